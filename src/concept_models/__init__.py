@@ -1,0 +1,1 @@
+"""Text classifiers that discover their own concepts and predict from them alone."""

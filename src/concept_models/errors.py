@@ -1,0 +1,9 @@
+"""The errors that the command line reports as one message, without a traceback."""
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and, where there is one, the fix."""
+
+
+class JudgeError(RuntimeError):
+    """The judge cannot go on: a wrong key, a dead server, a spent budget or too many failed answers."""
