@@ -1,0 +1,1 @@
+"""Reading files and Hub data sets, finding their columns and labels, and tokenizing."""

@@ -1,0 +1,116 @@
+"""Which columns hold the texts and the labels: the ones named, or the obvious ones."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from concept_models.data.tables import LABEL_NAMES, TEXT_NAMES, Table, cell_text, is_blank, listing, name_key
+from concept_models.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+PAIR_NAMES = {"text": "textpair", "sentence1": "sentence2", "text1": "text2", "premise": "hypothesis"}
+_SAMPLE_ROWS = 1_000
+
+
+def find_column(table: Table, name: str) -> str | None:
+    """The column of that name, whatever its case, spacing and punctuation."""
+    if name in table.columns:
+        return name
+    matches = [column for column in table.columns if name_key(column) == name_key(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def require_column(table: Table, name: str) -> str:
+    column = find_column(table, name)
+    if column is None:
+        raise InputError(f"{table.source} has no column {name!r}. Its columns: {listing(list(table.columns), 30)}.")
+    return column
+
+
+def find_text_column(table: Table, name: str | None, taken: Sequence[str | None] = ()) -> str:
+    if name is not None:
+        return require_column(table, name)
+    taken_keys = {name_key(other) for other in taken if other}
+    free = [column for column in table.columns if name_key(column) not in taken_keys]
+    prose = [column for column in free if _is_prose(table, column)]
+    named = _with_known_name(free, TEXT_NAMES)
+    if len(named) == 1:
+        if name_key(named[0]) != "text" and (others := [column for column in prose if column != named[0]]):
+            logger.info(f"{table.source}: {listing(others)} may hold texts too; --text-column chooses.")
+        return named[0]
+    if not named and not _has_header(table):
+        raise InputError(
+            f"{table.source} seems to have no header: it starts with {listing(list(table.columns))}. "
+            "Add a first row that names the columns, such as text and label, or pass --text-column."
+        )
+    if len(prose) == 1:
+        return prose[0]
+    raise InputError(
+        f"{table.source}: cannot tell which column holds the texts. "
+        f"Pass --text-column with one of {listing(prose or named or free, 30)}."
+    )
+
+
+def find_pair_column(table: Table, name: str | None, text: str) -> str | None:
+    column = require_column(table, name) if name else find_column(table, PAIR_NAMES.get(name_key(text), "text_pair"))
+    if column == text and name:
+        raise InputError(f"{table.source}: the column {text!r} cannot be both texts of a pair.")
+    return None if column == text else column
+
+
+def find_label_columns(table: Table, name: str | None, texts: Sequence[str], required: bool) -> list[str]:
+    """One column, or several 0/1 columns when `name` lists them. None is obvious and not `required`: no columns."""
+    if name is not None:
+        parts = [name] if find_column(table, name) else [part.strip() for part in name.split(",") if part.strip()]
+        columns = list(dict.fromkeys(require_column(table, part) for part in parts or [name]))
+        if set(columns) & set(texts):
+            raise InputError(f"{table.source}: one column cannot hold both the texts and the labels.")
+        return columns
+    free = [column for column in table.columns if column not in texts]
+    named = _with_known_name(free, LABEL_NAMES)
+    if len(named) == 1 or not required:
+        return named if len(named) == 1 else []
+    if not free:
+        raise InputError(f"{table.source} has no column of labels, only {listing(texts)}.")
+    repeating = [column for column in free if _has_few_values(table, column)]
+    if not named and len(repeating or free) == 1:
+        return repeating or free
+    raise InputError(
+        f"{table.source}: cannot tell which column holds the labels. "
+        f"Pass --label-column with one of {listing(list(dict.fromkeys(named + repeating)) or free, 30)}."
+    )
+
+
+def _with_known_name(columns: Sequence[str], groups: Sequence[set[str]]) -> list[str]:
+    for names in groups:
+        if found := [column for column in columns if name_key(column) in names]:
+            return found
+    return []
+
+
+def _sample(table: Table, column: str) -> list[str]:
+    """Cells from all over the column, since files are often sorted by label."""
+    values = table.columns[column]
+    return [cell_text(value) for value in values[:: len(values) // _SAMPLE_ROWS + 1] if not is_blank(value)]
+
+
+def _is_prose(table: Table, column: str) -> bool:
+    if not any(isinstance(value, str) for value in table.columns[column]):
+        return False
+    values = _sample(table, column)
+    # Two words, or a run of a script that is written without spaces.
+    wordy = sum(bool(re.search(r"[^\W\d]\W* \W*[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}", v[:200])) for v in values)
+    return 2 * wordy > len(values) and 2 * len(set(values)) > len(values)
+
+
+def _has_few_values(table: Table, column: str) -> bool:
+    values = _sample(table, column)
+    return 1 < len(set(values)) <= 0.7 * len(values)
+
+
+def _has_header(table: Table) -> bool:
+    """Whether unfamiliar column names are names at all: taking a row of data for them would lose it."""
+    return len(table.columns) > 1 and not any(
+        name.isdigit() or len(name.split()) > 5 or name in _sample(table, name) for name in table.columns
+    )

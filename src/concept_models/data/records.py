@@ -1,0 +1,85 @@
+"""JSON and JSON Lines text, told apart by content, since both go by the name .json."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from concept_models.data.tables import Table, check_width, listing
+from concept_models.errors import InputError
+
+_NOT_SPACE = re.compile(r"\S")
+
+
+def read_records(source: str, text: str) -> Table:
+    lines, values = zip(*_values(source, text), strict=True)
+    if len(values) > 1:
+        return _from_records(source, values, lines, "line")
+    document = values[0]
+    if isinstance(document, dict):
+        wrapped = [key for key, value in document.items() if _is_record_list(value)]
+        if len(wrapped) > 1:
+            raise InputError(f"{source} holds several lists of records ({listing(wrapped)}). Give each its own file.")
+        if _is_column_set(document) and not (wrapped and len(document) == 1):
+            return _from_columns(source, document)
+        if wrapped:
+            document = document[wrapped[0]]
+    records = document if isinstance(document, list) else [document]
+    return _from_records(source, records, range(1, len(records) + 1), "record")
+
+
+def _values(source: str, text: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line it starts on."""
+    # Not strict, so that a tab or line break typed inside a string is part of the text.
+    decoder = json.JSONDecoder(strict=False)
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{source} is not valid JSON or JSON Lines: {error}.") from error
+        yield line, value
+
+
+def _is_record_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _is_column_set(document: dict[str, Any]) -> bool:
+    return {type(value) for value in document.values()} in ({list}, {dict})
+
+
+def _from_columns(source: str, columns: dict[str, Any]) -> Table:
+    check_width(source, len(columns))
+    if all(isinstance(column, dict) for column in columns.values()):
+        # pandas' default: each column maps a row's index to its value.
+        index = dict.fromkeys(key for column in columns.values() for key in column)
+        columns = {name: [column.get(key) for key in index] for name, column in columns.items()}
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"{source}: the columns differ in length: {listing(list(lengths.items()))}.")
+    return Table(source, columns, range(1, max(lengths.values()) + 1))
+
+
+def _from_records(source: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
+    if all(isinstance(record, str) for record in records):
+        return Table(source, {"text": list(records)}, numbers, unit)
+    columns: dict[str, list[Any]] = {}
+    spellings: dict[str, str] = {}
+    for i, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise InputError(
+                f'{source}, {unit} {numbers[i]}: expected an object such as {{"text": ..., "label": ...}}, '
+                f"but found {listing([record])}."
+            )
+        for key, value in record.items():
+            # "Text" in one record is "text" in another, unless a record has both.
+            name = spellings.setdefault(key.strip().casefold(), key)
+            name = key if name in record else name
+            if name not in columns:
+                check_width(source, len(columns) + 1)
+                columns[name] = [None] * len(records)
+            columns[name][i] = value
+    return Table(source, columns, numbers, unit)

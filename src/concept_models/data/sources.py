@@ -1,0 +1,76 @@
+"""What `DATA` points at: a file, a folder of splits or a data set on the Hub."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from concept_models.data.files import SUFFIXES, check_size, read_file, table_from_arrow
+from concept_models.data.tables import Table
+from concept_models.errors import InputError
+
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
+    ("validation", "val", "valid", "dev"), "validation"
+)
+WHOLE_FILE = "all"
+"""The name of a single file's only split."""
+
+_HUB_ID = re.compile(r"(?P<repo>(?P<owner>\w[\w.-]*)/[\w.-]+)(:(?P<config>[\w.-]+))?", re.ASCII)
+_OTHER_FILE_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".gz", ".zip", ".arrow")
+
+Splits = dict[str, Callable[[], Table]]
+"""A reader for each split, so that only the ones needed are read."""
+
+
+def find_splits(source: str | os.PathLike, encoding: str | None = None, wanted: Sequence[str] = ()) -> Splits:
+    name = os.fspath(source)
+    path = Path(os.path.expanduser(name))
+    if name and os.path.isdir(path):
+        return {split: partial(read_file, file, encoding, wanted) for split, file in _split_files(path).items()}
+    if name and os.path.exists(path):
+        return {WHOLE_FILE: partial(read_file, path, encoding, wanted)}
+    hub_id = _HUB_ID.fullmatch(name)
+    if not hub_id or name.lower().endswith(SUFFIXES + _OTHER_FILE_SUFFIXES) or os.path.isdir(hub_id["owner"]):
+        hint = "" if path.suffix or os.sep in name else " A data set on the Hub is named owner/name."
+        raise InputError(f"{name}: no such file or folder.{hint}")
+    return _hub_splits(name, hub_id["repo"], hub_id["config"])
+
+
+def _split_files(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for file in sorted(folder.glob("*")):
+        split = SPLIT_NAMES.get(file.stem.lower())
+        if split and file.suffix.lower() in SUFFIXES:
+            if split in files:
+                raise InputError(f"{folder} has two {split} files, {files[split].name} and {file.name}. Keep one.")
+            files[split] = file
+    if not files:
+        raise InputError(f"{folder} has no train, validation or test file (such as train.csv). Give a file's path.")
+    return files
+
+
+def _hub_splits(name: str, repo: str, config: str | None) -> Splits:
+    import datasets
+    import huggingface_hub
+
+    try:
+        if not huggingface_hub.is_offline_mode():
+            # One quick question first: `load_dataset` retries for a long time, and this may be a mistyped path.
+            huggingface_hub.dataset_info(repo, timeout=5)
+        loaded = datasets.load_dataset(repo, config)
+    except Exception as error:  # The Hub client, its HTTP library and the builders share no base class.
+        raise InputError(
+            f"{name}: no such file or folder, and it could not be loaded from the Hub as a data set: {error}"
+        ) from error
+    splits: Splits = {}
+    for split, dataset in loaded.items():
+        usual = SPLIT_NAMES.get(split, split)
+        splits[split if usual in loaded else usual] = partial(_hub_table, f"{name} ({split})", dataset)
+    return splits
+
+
+def _hub_table(source: str, dataset: Any) -> Table:
+    check_size(source, dataset.data.nbytes)
+    return table_from_arrow(source, dataset.with_format("arrow")[:], dataset.features.to_dict())

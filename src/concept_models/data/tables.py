@@ -1,0 +1,140 @@
+"""The table that every format is read into, and how a grid of cells becomes one."""
+
+import logging
+import math
+import re
+import reprlib
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from concept_models.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+MAX_COLUMNS = 2_000
+HEADER_SEARCH_ROWS = 50
+
+# A name in the first group settles the choice; the others are obvious only when they have no rival.
+TEXT_NAMES = (
+    {"text"},
+    {"texts", "content", "sentence", "review", "comment", "body", "document", "message", "tweet", "utterance"}
+    | {"feedback", "description", "abstract", "question", "query", "input", "sentence1", "text1", "premise"},
+)
+LABEL_NAMES = (
+    {"label", "labels"},
+    {"class", "category", "categories", "target", "sentiment", "rating", "stars", "score", "topic", "topics"}
+    | {"intent", "tag", "tags", "emotion", "polarity"},
+)
+
+Row = tuple[int, Sequence[Any]]
+"""A row's number in its file, and its cells."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of plain Python values. `ClassLabel` ids are already names, whose order is in `class_names`."""
+
+    source: str
+    columns: dict[str, list[Any]]
+    numbers: Sequence[int]
+    unit: str = "row"
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.numbers:
+            raise InputError(f"{self.source} has no rows of data.")
+
+    def place(self, index: int) -> str:
+        return f"{self.source}, {self.unit} {self.numbers[index]}"
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a person sees it: spreadsheets and data frames store the number 1 as 1.0."""
+    if isinstance(value, str):
+        return value
+    if is_blank(value):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def name_key(name: Any) -> str:
+    """What is left of a column name without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", cell_text(name)).casefold())
+
+
+def listing(items: Sequence[Any], most: int = 8) -> str:
+    """The first few items, short enough for a message."""
+    shorten = reprlib.Repr()
+    shorten.maxstring = 60
+    shown = ", ".join(shorten.repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def warn_skipped(source: str, unit: str, numbers: Sequence[int], reason: str) -> None:
+    if numbers:
+        s = "s" if len(numbers) > 1 else ""
+        logger.warning(f"{source}: skipped {len(numbers):,} row{s} {reason} ({unit}{s} {listing(numbers)}).")
+
+
+def check_width(source: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{source} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def filled(cells: Sequence[Any]) -> int:
+    return sum(not is_blank(cell) for cell in cells)
+
+
+def header_score(cells: Sequence[Any], wanted: Sequence[str]) -> int:
+    """How sure it is that these cells are column names, given the names that the user asked for."""
+    keys = {name_key(cell) for cell in cells if not is_blank(cell)}
+    has_text = any(keys & names for names in TEXT_NAMES)
+    has_label = len(keys) > 1 and any(keys & names for names in LABEL_NAMES)
+    return 3 * len(keys & {name_key(name) for name in wanted}) + has_text + has_label
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
+    """The index of the header: the first row with the most known names, else the first as full as the data."""
+    top = [cells for _, cells in rows[:HEADER_SEARCH_ROWS]]
+    widths = [filled(cells) for cells in top]
+    usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
+    return max(range(len(top)), key=lambda i: (header_score(top[i], wanted), widths[i] >= usual))
+
+
+def table_from_rows(source: str, unit: str, rows: Sequence[Row], start: int) -> Table:
+    """The table under the header `rows[start]`, less the rows that only lay it out."""
+    warn_skipped(source, unit, [number for number, cells in rows[:start] if filled(cells)], "above the header")
+    header = [cell_text(cell).strip() for cell in rows[start][1]]
+    end = max(i for i, (_, cells) in enumerate(rows) if filled(cells)) + 1
+    kept, empty, layout = [], [], []
+    for number, cells in rows[start + 1 : end]:
+        texts = [cell_text(cell).strip() for cell in cells]
+        if not any(texts):
+            empty.append(number)
+        elif len(header) > 1 and (texts == header or all(re.fullmatch(r"([-=_*]{3,})?", text) for text in texts)):
+            layout.append(number)
+        else:
+            kept.append((number, cells))
+    warn_skipped(source, unit, empty, "with nothing in any cell")
+    warn_skipped(source, unit, layout, "holding a ruled line or the header again")
+
+    used = {i for _, cells in kept for i, cell in enumerate(cells) if not is_blank(cell)}
+    names = dict.fromkeys(used, "") | {i: name for i, name in enumerate(header) if name}
+    check_width(source, len(names))
+    columns: dict[str, list[Any]] = {}
+    for i in sorted(names):
+        name = names[i] or f"column {i + 1}"
+        if name in columns:
+            logger.warning(f"{source}: two columns are called {name!r}; the later one is '{name} {i + 1}' here.")
+            name = f"{name} {i + 1}"
+        columns[name] = [cells[i] if i < len(cells) else None for _, cells in kept]
+    return Table(source, columns, [number for number, _ in kept], unit)
