@@ -1,0 +1,29 @@
+"""Whole words and their character offsets, in any script."""
+
+import regex
+
+_LETTERS = r"[[\w\u00ad]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Extended_Pictographic}]]+"
+_WORD = regex.compile(
+    "|".join(
+        [
+            # Chinese and Japanese mark no word boundaries, so each ideograph counts as a word, as does a run of kana.
+            r"\p{Han}\p{M}*",
+            r"\p{Hiragana}[\p{Hiragana}\p{M}]*",
+            r"\p{Katakana}[\p{Katakana}ー\p{M}]*",
+            rf"{_LETTERS}(?:(?:['’]|(?<=\d)[.,](?=\d)){_LETTERS})*",  # "wasn't" and "3.50" stay whole
+            r"(?=\S)\X",  # a punctuation mark, or an emoji with all its joiners
+        ]
+    ),
+    regex.V1,
+)
+_PUNCTUATION = regex.compile(r"[\p{P}\p{Z}\p{C}\p{Sk}\p{Sm}\s]*")
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """The `(start, end)` of every word, emoji and punctuation mark in `text`, in order."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def is_punctuation(word: str) -> bool:
+    """Whether `word` holds nothing but punctuation, operators and spacing. Emoji and currency signs say something."""
+    return _PUNCTUATION.fullmatch(word) is not None

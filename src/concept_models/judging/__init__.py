@@ -1,0 +1,1 @@
+"""Judges name concepts and highlight words from a name alone."""

@@ -1,0 +1,80 @@
+"""What a judge is asked, and how it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+MAX_NAME_WORDS = 10
+
+
+class Span(NamedTuple):
+    """One word, as character offsets into its text."""
+
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class Exemplar:
+    """A passage of a training text, with the words that one concept attends to."""
+
+    text: str
+    spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class ConceptEvidence:
+    """All that a judge sees of a concept when naming it."""
+
+    exemplars: tuple[Exemplar, ...]  # the strongest, strongest first
+    phrases: tuple[str, ...]  # short key phrases, best first
+    words: tuple[tuple[str, float], ...]  # the words it attends to most, with their shares of its attention
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A concept's name, or `None` when the judge finds no meaning that its exemplars share."""
+
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One question of the forward simulation: a text, and its explanation with the prediction left out."""
+
+    text: str
+    concepts: tuple[tuple[str, float], ...]  # each active concept's name and activation, strongest first
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Names concepts, and highlights words from a name alone.
+
+    Every method answers a whole batch, in order. `None` marks an item that got no usable answer; it never means
+    "meaningless" or "no words". `task` says in a sentence what the model predicts.
+    """
+
+    @property
+    def description(self) -> str:
+        """Which judge this is, for logs and for the figures that it gives."""
+
+    def name_concepts(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
+        """Name each concept in at most `MAX_NAME_WORDS` words."""
+
+    def highlight(self, items: Sequence[tuple[str, str]], task: str) -> list[list[Span] | None]:
+        """For each (name, text), the words of the text that express the name, with weights from 0 to 1."""
+
+    def same_meaning(self, pairs: Sequence[tuple[str, str]], task: str) -> list[bool | None]:
+        """For each pair of names, whether they mean the same."""
+
+
+@runtime_checkable
+class Reader(Judge, Protocol):
+    """A judge that can also take a reader's place in the paper's two studies."""
+
+    def find_intruders(self, groups: Sequence[Sequence[Exemplar]], task: str) -> list[int | None]:
+        """For each group, the index of the exemplar whose highlighted words do not belong with the others."""
+
+    def simulate(self, cases: Sequence[Case], taught: Sequence[tuple[Case, str]], task: str) -> list[str | None]:
+        """Guess the model's label for each case, after seeing the `taught` cases with the model's labels."""

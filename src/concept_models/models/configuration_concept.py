@@ -1,0 +1,118 @@
+"""Configurations of the concept classifiers."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
+from transformers.configuration_utils import SubConfigSpec
+
+FORMAT_VERSION = 1
+DEFAULT_NUM_CONCEPTS = 20
+MAX_CONCEPTS = 2000
+DEFAULT_WINDOW_LENGTH = 256
+MIN_WINDOW_LENGTH = 8
+
+
+class ConceptHeadConfig(PreTrainedConfig):
+    """The fields that every concept classifier has, whatever its encoder.
+
+    Args:
+        num_concepts: Number of concept prototypes (M in the paper). `None` lets `ConceptTrainer` choose from the data.
+        sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between concepts for a token (phi in Eq. 1).
+        gated: Whether a token may abstain from every concept. `--recipe paper` turns it off.
+        window_length: The most tokens the encoder reads at once. Longer texts are read in overlapping windows.
+        reference_length: A text with more tokens than this has its attention scaled by `reference_length / length`,
+            so that length alone does not make a prediction certain. `None` turns the scaling off.
+        silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
+        concept_names: One name per concept. A concept's id is its index here, and never changes.
+        concept_words: The words that each concept attends to most.
+        concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
+        disabled_concepts: Ids of the concepts that get no attention.
+        merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
+        training_summary: What the model card says about training. `None` until the model is trained.
+        concept_format_version: Version of the saved format.
+    """
+
+    keys_to_ignore_at_inference = ["concept_activations", "concept_attention", "concept_scores", "concept_features"]
+
+    num_concepts: int | None = None
+    choose_num_concepts: bool = False
+    sparse_softmax: str = "sparsemax"
+    gated: bool = True
+    window_length: int | None = None
+    reference_length: int | None = None
+    silent_token_ids: list[int] | None = None
+    concept_names: list[str] | None = None
+    concept_words: list[list[str]] | None = None
+    concept_importances: list[float] | None = None
+    disabled_concepts: list[int] | None = None
+    merged_concepts: list[list[int]] | None = None
+    training_summary: dict[str, Any] | None = None
+    concept_format_version: int = FORMAT_VERSION
+
+    @property
+    def encoder(self) -> PreTrainedConfig:
+        """The configuration of the encoder under the concept head."""
+        return self
+
+    @property
+    def longest_window(self) -> int:
+        positions = getattr(self.encoder, "max_position_embeddings", 512)
+        # RoBERTa and its relatives spend two positions on padding, and so have 514 of them for 512 tokens.
+        return positions if positions % 512 == 0 else positions - 2
+
+    @property
+    def live_concepts(self) -> list[int]:
+        """Ids of the concepts that take part in predictions: neither disabled nor merged into another."""
+        gone = {*(self.disabled_concepts or ()), *(source for source, _ in self.merged_concepts or ())}
+        return [concept for concept in range(self.num_concepts or 0) if concept not in gone]
+
+    def complete(self) -> None:
+        """Check the fields and fill the empty ones.
+
+        The model calls this, because `from_pretrained` applies its keywords only after `__post_init__`.
+        """
+        if self.concept_format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model is saved in format {self.concept_format_version}, but this release of concept-models "
+                f"reads formats up to {FORMAT_VERSION}. Upgrade concept-models."
+            )
+        if self.num_concepts is None:
+            self.num_concepts, self.choose_num_concepts = DEFAULT_NUM_CONCEPTS, True
+        if not 2 <= self.num_concepts <= MAX_CONCEPTS:
+            raise ValueError(f"num_concepts must be between 2 and {MAX_CONCEPTS}, not {self.num_concepts}.")
+        if self.sparse_softmax not in ("sparsemax", "normmax"):
+            raise ValueError(f"sparse_softmax must be 'sparsemax' or 'normmax', not {self.sparse_softmax!r}.")
+        if self.window_length is None:
+            self.window_length = min(DEFAULT_WINDOW_LENGTH, self.longest_window)
+        if not MIN_WINDOW_LENGTH <= self.window_length <= self.longest_window:
+            raise ValueError(
+                f"This encoder reads {MIN_WINDOW_LENGTH} to {self.longest_window} tokens at once, not "
+                f"{self.window_length}. Longer texts need no setting: they are read in overlapping windows."
+            )
+        if self.silent_token_ids is None:
+            roles = ("pad", "bos", "eos", "cls", "sep")
+            special = {getattr(self.encoder, f"{role}_token_id", None) for role in roles}
+            self.silent_token_ids = sorted(token for token in special if isinstance(token, int))
+        if self.concept_names is None:
+            self.concept_names = [f"concept {concept}" for concept in range(self.num_concepts)]
+        if len(self.concept_names) != self.num_concepts:
+            raise ValueError(f"There are {len(self.concept_names)} concept_names for {self.num_concepts} concepts.")
+
+
+class RobertaConceptConfig(ConceptHeadConfig, RobertaConfig):
+    """Configuration of `RobertaForConceptClassification`: `RobertaConfig` plus the fields of the concept head."""
+
+    model_type = "roberta-concept"
+
+
+class ConceptConfig(ConceptHeadConfig):
+    """Configuration of `ModelForConceptClassification`: the concept head over the encoder in `encoder_config`."""
+
+    model_type = "concept"
+    sub_configs_defaults = {"encoder_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
+
+    encoder_config: dict | PreTrainedConfig | None = None
+
+    @property
+    def encoder(self) -> PreTrainedConfig:
+        return self.encoder_config

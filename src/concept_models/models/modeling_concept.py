@@ -1,0 +1,259 @@
+"""Text classifiers that predict from concept activations alone (ECO-Concept, Sun et al., 2025)."""
+
+import copy
+import inspect
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel, RobertaModel
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConceptConfig
+from .saving import SavingMixin
+from .slot_attention import SlotAttention, normalize
+from .windows import plan_windows
+
+# The windows of long texts pass the encoder this many tokens at a time, which bounds the memory of a prediction.
+TOKENS_PER_PASS = 4096
+
+
+@dataclass
+class ConceptClassifierOutput(ModelOutput):
+    """What a concept classifier returns.
+
+    Args:
+        loss: The task's loss, when `labels` are given. `ConceptTrainer` adds the concept losses.
+        logits: (batch, labels), a linear function of `concept_activations` and nothing else.
+        concept_activations: (batch, concepts), `concept_attention` summed over the tokens.
+        concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
+        concept_scores: (batch, tokens, concepts), before the sparse softmax. Only with `features_top_k`.
+        concept_features: (concepts, k, hidden), of each concept's most active texts. Only with `features_top_k`.
+    """
+
+    loss: torch.Tensor | None = None
+    logits: torch.Tensor | None = None
+    concept_activations: torch.Tensor | None = None
+    concept_attention: torch.Tensor | None = None
+    concept_scores: torch.Tensor | None = None
+    concept_features: torch.Tensor | None = None
+
+
+def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | None) -> torch.Tensor:
+    """The loss that transformers' sequence classifiers use for `problem_type`. logits: (batch, labels)"""
+    if problem_type == "regression":
+        return F.mse_loss(logits, labels.to(logits.dtype).view_as(logits))
+    if problem_type == "multi_label_classification":
+        return F.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
+    return F.cross_entropy(logits, labels.view(-1))
+
+
+class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
+    """The concept head. Subclasses put an encoder under it, at `base_model_prefix`."""
+
+    config: ConceptHeadConfig
+    supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False  # the loss is a mean, which Trainer must scale for gradient accumulation
+    _supports_sdpa = True
+
+    def _add_head(self) -> None:
+        self.config.complete()
+        self.slots = SlotAttention(self.config.encoder.hidden_size, self.config.num_concepts)
+        self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
+
+    def _reset_head(self) -> None:
+        """Start a new head, after the number of concepts or labels has changed in the configuration."""
+        device, dtype = self.classifier.weight.device, self.classifier.weight.dtype
+        self.config.concept_names = None
+        self._add_head()
+        for part in (self.slots, self.classifier):
+            part.apply(self._init_weights).to(device, dtype)
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, SlotAttention):
+            init.normal_(module.prototypes, std=0.1)
+            init.zeros_(module.prototype_bias)
+            for projection in (module.query, module.key, module.value):
+                init.eye_(projection.weight)
+        elif isinstance(module, nn.GRUCell):
+            for parameter in module.parameters():
+                init.uniform_(parameter, -(module.hidden_size**-0.5), module.hidden_size**-0.5)
+        else:
+            super()._init_weights(module)
+
+    @property
+    def problem_type(self) -> str:
+        """`config.problem_type`, or what the number of labels implies."""
+        return self.config.problem_type or (
+            "regression" if self.config.num_labels == 1 else "single_label_classification"
+        )
+
+    def contribution_weights(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The classifier's weight (labels, concepts) and bias (labels,), as explanations use them.
+
+        Softmax ignores a shift common to all labels, so for a single-label task both are centred over the labels.
+        """
+        weight, bias = self.classifier.weight.float(), self.classifier.bias.float()
+        if self.problem_type == "single_label_classification":
+            return weight - weight.mean(0), bias - bias.mean()
+        return weight, bias
+
+    def _route(self, attention: torch.Tensor) -> torch.Tensor:
+        """Apply merges and disabling to (..., concepts). They follow the competition, so other concepts stay put."""
+        if not (self.config.merged_concepts or self.config.disabled_concepts):
+            return attention
+        targets = torch.arange(self.config.num_concepts, device=attention.device)
+        for source, target in self.config.merged_concepts or ():
+            targets[source] = target
+        disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long, device=attention.device)
+        return torch.zeros_like(attention).index_add(-1, targets, attention).index_fill(-1, disabled, 0)
+
+    def _attend(self, states: torch.Tensor, keep_details: bool) -> list[torch.Tensor]:
+        """Encoder states (batch, tokens, hidden) -> attention (batch, tokens, concepts), then scores and tokens."""
+        tokens = normalize(states)
+        scores = self.slots.scores(tokens)
+        attention = self.slots.attention(tokens, scores, self.config.sparse_softmax, self.config.gated)
+        return [attention, scores, tokens] if keep_details else [attention]
+
+    def _read(self, inputs: dict[str, torch.Tensor], keep_details: bool) -> list[torch.Tensor]:
+        """`_attend` to every token of the inputs, in windows if they are too long or padded on the left."""
+        mask = inputs["attention_mask"]
+        if mask.shape[1] <= self.config.window_length and mask[:, 0].all():
+            return self._attend(self.base_model(**inputs)[0], keep_details)
+        stitched: list[torch.Tensor] = []
+        plan = plan_windows(mask, self.config.window_length)
+        for windows in plan.split(max(1, TOKENS_PER_PASS // plan.positions.shape[1])):
+            cut = {name: windows.take(values) for name, values in inputs.items()}
+            parts = self._attend(self.base_model(**cut)[0], keep_details)
+            stitched = stitched or [part.new_zeros(*mask.shape, part.shape[-1]) for part in parts]
+            for whole, part in zip(stitched, parts, strict=True):
+                windows.put(whole, part)
+        return stitched
+
+    def _token_weights(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        """(batch, tokens): zero where a token holds no concept, otherwise the scale for its text's length."""
+        silent = torch.tensor(self.config.silent_token_ids, dtype=input_ids.dtype, device=input_ids.device)
+        weights = (attention_mask.bool() & ~torch.isin(input_ids, silent)).float()
+        if self.config.reference_length is None:
+            return weights
+        lengths = attention_mask.sum(1, keepdim=True).clamp_min(self.config.reference_length)
+        return weights * (self.config.reference_length / lengths)
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        attention_mask: torch.Tensor | None = None,
+        token_type_ids: torch.Tensor | None = None,
+        labels: torch.Tensor | None = None,
+        features_top_k: int | None = None,
+        return_dict: bool | None = None,
+    ) -> ConceptClassifierOutput | tuple:
+        """Predict from texts of any length.
+
+        Args:
+            input_ids: (batch, tokens)
+            attention_mask: (batch, tokens). By default, everything but the padding token.
+            token_type_ids: (batch, tokens), for encoders that use them.
+            labels: (batch,) class ids or values, or (batch, labels) for a multi-label task.
+            features_top_k: Also return what the concept losses need, for this many texts per concept.
+            return_dict: Return a plain tuple when false.
+        """
+        if attention_mask is None:
+            padding = self.config.encoder.pad_token_id
+            attention_mask = (input_ids != (-1 if padding is None else padding)).long()
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+        if token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = token_type_ids
+
+        attention, *details = self._read(inputs, keep_details=features_top_k is not None)
+        attention = (self._route(attention) * self._token_weights(input_ids, attention_mask)[..., None]).transpose(1, 2)
+        activations = attention.sum(-1)  # Eq. 5
+        # Eq. 6, in full precision so that contributions add up to the logit under autocast too.
+        with torch.autocast(activations.device.type, enabled=False):
+            logits = F.linear(activations, self.classifier.weight.float(), self.classifier.bias.float())
+
+        loss = None
+        if labels is not None:
+            if self.config.problem_type is None and self.config.num_labels > 1 and labels.is_floating_point():
+                self.config.problem_type = "multi_label_classification"
+            loss = task_loss(logits, labels, self.problem_type)
+        output = ConceptClassifierOutput(
+            loss=loss,
+            logits=logits,
+            concept_activations=activations,
+            concept_attention=attention,
+            concept_scores=details[0] if details else None,
+            concept_features=self.slots.top_features(details[1], attention, features_top_k) if details else None,
+        )
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+
+class RobertaForConceptClassification(ConceptPreTrainedModel):
+    """RoBERTa with a concept head. `from_pretrained` takes a plain RoBERTa checkpoint or a trained one."""
+
+    config: RobertaConceptConfig
+    base_model_prefix = "roberta"
+    _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"pooler\."]
+
+    def __init__(self, config: RobertaConceptConfig) -> None:
+        super().__init__(config)
+        config.model_type = RobertaConceptConfig.model_type  # a plain checkpoint leaves "roberta" here
+        self.roberta = RobertaModel(config, add_pooling_layer=False)
+        self._add_head()
+        self.post_init()
+
+
+class ModelForConceptClassification(ConceptPreTrainedModel):
+    """Any text encoder with a concept head. Start one with `from_backbone`; load a trained one by `from_pretrained`."""
+
+    config: ConceptConfig
+    base_model_prefix = "backbone"
+
+    def __init__(self, config: ConceptConfig) -> None:
+        if config.model_type != ConceptConfig.model_type:
+            # Otherwise `from_pretrained` would load no tensor from a plain checkpoint, and raise nothing.
+            raise ValueError(
+                f"This is a plain {config.model_type} checkpoint, not a concept model. "
+                "Use ModelForConceptClassification.from_backbone to put a concept head on it."
+            )
+        super().__init__(config)
+        self.backbone = AutoModel.from_config(config.encoder, **_without_pooler(config.encoder))
+        self._add_head()
+        self.post_init()
+
+    @classmethod
+    def from_backbone(cls, name: str | os.PathLike, **kwargs: Any) -> Self:
+        """Put a new concept head on the pretrained encoder `name`, a folder or a Hub model id.
+
+        `revision`, `token`, `cache_dir`, `local_files_only` and `subfolder` say where to find it, `dtype` and
+        `attn_implementation` how to run it. The other keywords are fields of `ConceptConfig`, such as `num_labels`.
+        """
+        hub_keys = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
+        hub = {key: kwargs.pop(key) for key in hub_keys if key in kwargs}
+        encoder_config = AutoConfig.from_pretrained(name, **hub)
+        if isinstance(encoder_config, ConceptHeadConfig):
+            raise ValueError(f"{name} is a concept model already. Load it with AutoModel.from_pretrained.")
+        if encoder_config.is_encoder_decoder or not hasattr(encoder_config, "vocab_size"):
+            raise ValueError(f"{name} is a {encoder_config.model_type} model, not a text encoder such as BERT.")
+        dtype = kwargs.pop("dtype", torch.float32)  # a checkpoint stored in half precision would not train
+        attention = kwargs.pop("attn_implementation", None)
+        backbone = AutoModel.from_pretrained(
+            name, dtype=dtype, attn_implementation=attention, **_without_pooler(encoder_config), **hub
+        )
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+        kwargs.setdefault("silent_token_ids", sorted(tokenizer.all_special_ids))
+        model = cls(ConceptConfig(encoder_config=copy.deepcopy(backbone.config), **kwargs)).to(backbone.dtype)
+        model.backbone, model.config.encoder_config = backbone, backbone.config
+        model.name_or_path = model.config.name_or_path = str(name)
+        return model.eval()
+
+
+def _without_pooler(config: PreTrainedConfig) -> dict[str, bool]:
+    """The keyword that leaves out the encoder's unused pooler, if it has one."""
+    encoder_class = AutoModel._model_mapping[type(config)]
+    return {"add_pooling_layer": False} if "add_pooling_layer" in inspect.signature(encoder_class).parameters else {}

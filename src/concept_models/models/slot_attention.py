@@ -1,0 +1,81 @@
+"""Slot attention over concept prototypes (Eq. 1 and 2 of ECO-Concept)."""
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+
+def sparsemax(scores: torch.Tensor) -> torch.Tensor:
+    """The Euclidean projection of the last axis onto the simplex (Martins and Astudillo, 2016)."""
+    scores = scores - scores.amax(-1, keepdim=True).detach()
+    with torch.no_grad():
+        ranked = scores.sort(-1, descending=True).values
+        sizes = torch.arange(1, scores.shape[-1] + 1, device=scores.device)
+        support = scores > ((ranked.cumsum(-1) - 1) / sizes).amax(-1, keepdim=True)
+    threshold = ((scores * support).sum(-1, keepdim=True) - 1) / support.sum(-1, keepdim=True)
+    return (scores - threshold) * support
+
+
+def normmax(scores: torch.Tensor) -> torch.Tensor:
+    """Normmax with alpha 2 over the last axis (Blondel et al., 2020), in closed form.
+
+    The result is proportional to `relu(scores - threshold)`, at the threshold that gives that vector unit length.
+    """
+    scores = scores - scores.amax(-1, keepdim=True).detach()
+    with torch.no_grad():
+        ranked = scores.sort(-1, descending=True).values.clamp_min(-2)  # nothing below -1 can be in the support
+        sizes = torch.arange(1, scores.shape[-1] + 1, device=scores.device)
+        squared_lengths = ranked.square().cumsum(-1) - 2 * ranked * ranked.cumsum(-1) + sizes * ranked.square()
+        support = scores >= ranked.gather(-1, (squared_lengths < 1).sum(-1, keepdim=True) - 1)
+    size = support.sum(-1, keepdim=True)
+    mean = (scores * support).sum(-1, keepdim=True) / size
+    spread = ((scores - mean) * support).square().sum(-1, keepdim=True)
+    excess = (scores - mean + ((1 - spread).clamp_min(1e-12) / size).sqrt()).clamp_min(0) * support
+    return excess / excess.sum(-1, keepdim=True)
+
+
+def normalize(states: torch.Tensor) -> torch.Tensor:
+    """Layer norm with no weights of its own; the projection that follows can learn any."""
+    return F.layer_norm(states, states.shape[-1:])
+
+
+class SlotAttention(nn.Module):
+    """Concept prototypes that compete for each token."""
+
+    def __init__(self, hidden_size: int, num_concepts: int) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(torch.empty(num_concepts, hidden_size))
+        self.prototype_bias = nn.Parameter(torch.empty(num_concepts))
+        self.query = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.key = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.gate = nn.Linear(hidden_size, 1)
+        # Only the regularisers use these two.
+        self.value = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.update = nn.GRUCell(hidden_size, hidden_size)
+
+    def scores(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Normalised tokens (..., hidden) -> the argument of Eq. 1's sparse softmax (..., concepts)."""
+        # With the key projection folded into the few queries, no tokens x hidden x hidden product remains.
+        queries = self.query(normalize(self.prototypes)) @ self.key.weight  # (concepts, hidden)
+        return F.linear(tokens, queries / math.sqrt(tokens.shape[-1]), self.prototype_bias)
+
+    def attention(self, tokens: torch.Tensor, scores: torch.Tensor, sparse_softmax: str, gated: bool) -> torch.Tensor:
+        """Each token's attention (..., concepts). It sums to 1, or with `gated` to at most 1."""
+        scores = scores.float()  # the thresholds are too coarse in half precision
+        attention = sparsemax(scores) if sparse_softmax == "sparsemax" else normmax(scores)
+        return attention * self.gate(tokens).float().sigmoid() if gated else attention
+
+    def top_features(self, tokens: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
+        """Eq. 2 for the `k` texts that activate each concept most, strongest first.
+
+        tokens (batch, tokens, hidden), attention (batch, concepts, tokens) -> (concepts, k, hidden)
+        """
+        activations = attention.sum(-1, keepdim=True)
+        pooled = (attention / (activations + 1e-6)).to(tokens.dtype) @ tokens  # (batch, concepts, hidden)
+        top = activations.topk(min(k, len(tokens)), dim=0).indices
+        values = self.value(pooled.take_along_dim(top, dim=0).transpose(0, 1))  # projected after pooling: far cheaper
+        # One GRU step from the prototype bounds the features; without it the distinctiveness loss grows without end.
+        state = normalize(self.prototypes)[:, None].expand_as(values).to(values.dtype)
+        return self.update(values.flatten(0, 1), state.flatten(0, 1)).view_as(values)

@@ -1,0 +1,1 @@
+"""Showing explanations: in the terminal, in a notebook and as a report."""
