@@ -1,6 +1,7 @@
 """Which columns hold the texts and the labels: the ones named, or the obvious ones."""
 
 import logging
+import random
 import re
 from collections.abc import Sequence
 
@@ -39,6 +40,8 @@ def find_text_column(table: Table, name: str | None, taken: Sequence[str | None]
         if name_key(named[0]) != "text" and (others := [column for column in prose if column != named[0]]):
             logger.info(f"{table.source}: {listing(others)} may hold texts too; --text-column chooses.")
         return named[0]
+    if not named and len(table.columns) == 1 and _with_known_name(list(table.columns), LABEL_NAMES):
+        raise InputError(f"{table.source} has no column of texts, only {listing(list(table.columns))}.")
     if not named and not _has_header(table):
         raise InputError(
             f"{table.source} seems to have no header: it starts with {listing(list(table.columns))}. "
@@ -92,7 +95,8 @@ def _with_known_name(columns: Sequence[str], groups: Sequence[set[str]]) -> list
 def _sample(table: Table, column: str) -> list[str]:
     """Cells from all over the column, since files are often sorted by label."""
     values = table.columns[column]
-    return [cell_text(value) for value in values[:: len(values) // _SAMPLE_ROWS + 1] if not is_blank(value)]
+    drawn = random.Random(0).sample(values, min(len(values), _SAMPLE_ROWS))
+    return [cell_text(value) for value in drawn if not is_blank(value)]
 
 
 def _is_prose(table: Table, column: str) -> bool:

@@ -63,8 +63,8 @@ def read_examples(
         else:
             kept.append(i)
     if not kept:
-        needed = listing([*text_columns, *label_columns])
-        raise InputError(f"{table.source} has no row with a value in each of the columns {needed}.")
+        missing = f"a label in {listing(label_columns)}" if no_label else f"a text in {listing(text_columns)}"
+        raise InputError(f"{table.source} has no usable rows: they lack {missing}.")
     warn_skipped(table.source, table.unit, no_text, "with no text")
     warn_skipped(table.source, table.unit, no_label, "with no label")
     texts = {name: [column[i] for i in kept] for name, column in texts.items()}

@@ -30,7 +30,9 @@ def read_file(path: Path, encoding: str | None = None, wanted: Sequence[str] = (
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
     try:
-        check_size(str(path), path.stat().st_size)
+        check_size(str(path), size := path.stat().st_size)
+        if size == 0:
+            raise InputError(f"{path} is empty.")
         if suffix == ".parquet":
             return _read_parquet(path)
         if suffix == ".xlsx":

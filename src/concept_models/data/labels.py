@@ -72,7 +72,7 @@ def encode_labels(values: Iterable[Any], task: Task, class_names: Sequence[str] 
     """An id, a list of 0.0 and 1.0, or a float for each value. Pass `class_names` when `values` are ids into them."""
     values = _resolve_ids(values, class_names)
     if task.problem_type == MULTI_LABEL:
-        return _encode_multi_label(_as_lists(values), task)
+        return _encode_multi_label(_as_lists(values, task.label_names), task)
     if missing := sum(map(is_blank, values)):
         raise InputError(f"{missing:,} of {len(values):,} rows have no label. Remove or label them.")
     if task.problem_type == REGRESSION:
@@ -120,7 +120,8 @@ def _name(value: Any) -> str:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFKC", _name(name)).replace("\N{MINUS SIGN}", "-").casefold()
+    folded = unicodedata.normalize("NFKC", _name(name)).replace("\N{MINUS SIGN}", "-").casefold()
+    return re.sub(r"(?<=\w)\.$", "", folded)
 
 
 def _guess_problem_type(values: Sequence[Any], named: bool) -> str:
@@ -134,12 +135,12 @@ def _guess_problem_type(values: Sequence[Any], named: bool) -> str:
 
 
 def _merge_spellings(counts: Counter[str]) -> Counter[str]:
-    """Count labels that differ only in case under their commonest spelling."""
+    """Count labels that differ only in case or a final full stop under their commonest spelling."""
     spellings: dict[str, list[str]] = {}
     for name, _ in counts.most_common():
         spellings.setdefault(_key(name), []).append(name)
     if merged := [names for names in spellings.values() if len(names) > 1]:
-        logger.warning(f"Labels that differ only in case count as one, the first of each group: {listing(merged)}.")
+        logger.warning(f"Each of these groups of spellings counts as one label, its first: {listing(merged)}.")
     return Counter({names[0]: sum(counts[name] for name in names) for names in spellings.values()})
 
 
@@ -206,10 +207,11 @@ def _is_written_list(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"\[(['\"\d].*)?\]", value.strip()))
 
 
-def _as_lists(values: Sequence[Any]) -> list[list[Any]]:
+def _as_lists(values: Sequence[Any], known: Sequence[str] = ()) -> list[list[Any]]:
     # One separator for the column, so that "food, drink; service" keeps its comma.
     cells = [value for value in values if isinstance(value, str)]
-    separator = next((mark for mark in ";|\n" if any(mark in cell for cell in cells)), ",")
+    marks = [mark for mark in ";|\n," if not any(mark in name for name in known)]
+    separator = next((mark for mark in marks if any(mark in cell for cell in cells)), ";")
 
     def items(value: Any) -> Sequence[Any]:
         if _is_written_list(value):

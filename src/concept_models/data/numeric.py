@@ -13,11 +13,17 @@ from concept_models.errors import InputError
 logger = logging.getLogger(__name__)
 
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[., ])\d{3}((?P=mark)\d{3})*(?P<decimals>(?!(?P=mark))[.,]\d+)?")
 _NUMBER_IN_NAME = re.compile(rf"(?:[^\W\d]+[ _])*({_NUMBER})(?:[ _-][^\W\d]+)*")
 
 
 def _plain(value: Any) -> str:
-    return unicodedata.normalize("NFKC", cell_text(value)).replace("\N{MINUS SIGN}", "-").strip()
+    text = unicodedata.normalize("NFKC", cell_text(value)).replace("\N{MINUS SIGN}", "-").strip()
+    grouped = _GROUPED.fullmatch(text)
+    # A point or comma surely groups thousands only when the other one marks the decimals.
+    if grouped and (grouped["decimals"] or grouped["mark"] == " "):
+        return text.replace(grouped["mark"], "")
+    return text
 
 
 def as_number(value: Any) -> float | None:

@@ -38,6 +38,11 @@ def _values(source: str, text: str) -> Iterator[tuple[int, Any]]:
         start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{source} is not valid JSON or JSON Lines at line {error.lineno}, column {error.colno}, "
+                f"near {text[max(error.pos - 15, 0) : error.pos + 15]!r}: {error.msg}."
+            ) from error
         except (ValueError, RecursionError) as error:
             raise InputError(f"{source} is not valid JSON or JSON Lines: {error}.") from error
         yield line, value

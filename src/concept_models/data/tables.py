@@ -110,6 +110,11 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
     return max(range(len(top)), key=lambda i: (header_score(top[i], wanted), widths[i] >= usual))
 
 
+def _is_total(cells: Sequence[Any]) -> bool:
+    first, *rest = [name_key(cell) for cell in cells if not is_blank(cell)]
+    return first in ("total", "totals", "grandtotal", "sum") and bool(rest) and all(key.isdigit() for key in rest)
+
+
 def table_from_rows(source: str, unit: str, rows: Sequence[Row], start: int) -> Table:
     """The table under the header `rows[start]`, less the rows that only lay it out."""
     warn_skipped(source, unit, [number for number, cells in rows[:start] if filled(cells)], "above the header")
@@ -124,8 +129,10 @@ def table_from_rows(source: str, unit: str, rows: Sequence[Row], start: int) -> 
             layout.append(number)
         else:
             kept.append((number, cells))
+    if kept and _is_total(kept[-1][1]):
+        layout.append(kept.pop()[0])
     warn_skipped(source, unit, empty, "with nothing in any cell")
-    warn_skipped(source, unit, layout, "holding a ruled line or the header again")
+    warn_skipped(source, unit, layout, "holding a ruled line, a total or the header again")
 
     used = {i for _, cells in kept for i, cell in enumerate(cells) if not is_blank(cell)}
     names = dict.fromkeys(used, "") | {i: name for i, name in enumerate(header) if name}
