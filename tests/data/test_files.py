@@ -1,0 +1,138 @@
+import csv
+import json
+
+import openpyxl
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from concept_models.data import files
+from concept_models.data.files import read_file
+from concept_models.errors import InputError
+
+COLUMNS = {"text": ["Café, très bon", "NA", "2024-01-02"], "label": ["01", "1", "null"]}
+RECORDS = [{"text": text, "label": label} for text, label in zip(*COLUMNS.values(), strict=True)]
+CSV = 'text,label\n"Café, très bon",01\nNA,1\n2024-01-02,null\n'
+SEMICOLONS = "text;label\r\nCafé, très bon;01\r\nNA;1\r\n2024-01-02;null\r\n"
+JSON_LINES = "\n\n".join(map(json.dumps, RECORDS))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(tmp_path / name, **options)
+
+    return write_and_read
+
+
+FORMS = {
+    "plain [1].CSV": CSV,
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "windows.csv": SEMICOLONS.encode("cp1252"),
+    "unicode.txt": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "pipes.csv": SEMICOLONS.replace(";", "|"),
+    "old-mac.csv": CSV.replace("\n", "\r"),
+    "declared.csv": "sep=;\r\n" + SEMICOLONS,
+    "titled.csv": "Review\nExported by,Ann\n\n" + CSV,
+    "gaps.csv": CSV.replace("NA,", "\n,\n---,---\ntext,label\nNA,") + "\n\n",
+    "totalled.csv": CSV + "Total,2\n",
+    "trailing.csv": CSV.replace("\n", ",\n"),
+    "spaced.csv": 'label, text\n01, "Café, très bon"\n1, NA\nnull, 2024-01-02',
+    "records.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "columns.json": json.dumps(COLUMNS),
+    "pandas.json": json.dumps({name: dict(enumerate(values)) for name, values in COLUMNS.items()}),
+    "lines.json": JSON_LINES,
+    "mixed-case.jsonl": JSON_LINES.replace('"text": "NA"', '"Text": "NA"'),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_table(read, name):
+    assert read(name, FORMS[name]).columns == COLUMNS
+
+
+def test_skipped_rows_are_counted_aloud(read, caplog):
+    assert read("a.csv", "Title\ntext,label\na,x\n\n,\nb,y\n").numbers == [3, 6]
+    assert "skipped 1 row above the header (line 1)" in caplog.text
+    assert "skipped 2 rows with nothing in any cell (lines 4, 5)" in caplog.text
+
+
+def test_a_single_column_keeps_its_commas(read):
+    assert read("a.csv", "text\nGood, really\nBad, sadly\n").columns == {"text": ["Good, really", "Bad, sadly"]}
+
+
+def test_quotes_in_a_plain_tsv_file_are_characters(read):
+    table = read("a.tsv", 'text\tlabel\n" open\ta\nshut "\tb\n"Wow" he said\tc\n')
+    assert table.columns["text"] == ['" open', 'shut "', '"Wow" he said']
+
+
+def test_rows_between_two_stray_quotes_are_pointed_out(read, caplog):
+    read("a.csv", 'text,label\n"open,good\nis 5",bad\nfine,good\n')
+    assert "line 2: a quoted cell seems to hold other rows" in caplog.text
+
+
+def test_a_named_encoding(read):
+    assert read("a.csv", "text\nвкусно\n".encode("cp1251"), encoding="cp1251").columns == {"text": ["вкусно"]}
+
+
+def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on this export"])
+    sheet = book.create_sheet("Data")
+    for row in [["Spring survey"], [], [None, "Text", "Label"], [None, "NA", 1.0], [None, "Fine", "#N/A"]]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    table = read_file(tmp_path / "a.xlsx")
+    assert (table.columns, table.numbers) == ({"Text": ["NA", "Fine"], "Label": [1, None]}, [4, 5])
+    assert "read the sheet 'Data', and not 'Sheet'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "text,label\n", "no rows of data"),
+        ("a.csv", ",\n,\n", "no rows of data"),
+        ("a.csv", 'text,label\nfine,a\n"open,b\nlost,c\n', "line 3: a cell opens with a quote"),
+        ("a.csv", "text,label\nfine,a\nGood, really,b\n", "line 3 has 3 cells"),
+        ("a.csv", "text,label\nGood, really,b\nBad, sadly,a\n", "line 2 has 3 cells"),
+        ("a.csv", "text,label,note\nfine,a,\nGood, really,b,\nok,a,\n", "line 3 has 4 cells"),
+        ("a.csv", "text,label\nfine,a\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        ("a.jsonl", '{"text": "a"}\n{"text": "b"\n{"text": "c"}', "not valid JSON.*line 3"),
+        ("a.jsonl", '{"text": "a"}\n\n7', "line 3: expected an object"),
+        ("a.json", "[]", "no rows of data"),
+        ("a.json", '{"text": ["a", "b"], "label": [1]}', "differ in length"),
+        ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists of records"),
+        ("a.xlsx", CSV, "not a valid xlsx"),
+        ("a.parquet", CSV, "not a valid Parquet"),
+        ("a.pkl", CSV, "Save it as one of .csv"),
+    ],
+)
+def test_a_broken_file_gets_a_message_that_names_the_cause(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content)
+
+
+def test_the_size_limit(read, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10)
+    with pytest.raises(InputError, match="the limit is"):
+        read("a.csv", CSV)
+
+
+ANY_TEXT = st.text(st.one_of(st.sampled_from(',;\t|"\n\r '), st.characters(codec="utf-8")), max_size=20)
+ROWS = st.lists(st.tuples(ANY_TEXT, st.sampled_from(["good", "bad"])), min_size=1, max_size=6)
+
+
+@seed(0)
+@settings(max_examples=150, deadline=None, database=None)
+@given(ROWS, st.sampled_from([",", ";", "\t", "|", "json"]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_any_text_survives_a_round_trip(tmp_path_factory, rows, form, encoding):
+    path = tmp_path_factory.getbasetemp() / ("round-trip.json" if form == "json" else "round-trip.csv")
+    with path.open("w", encoding=encoding, newline="") as file:
+        if form == "json":
+            file.writelines(json.dumps({"text": t, "label": label}, ensure_ascii=False) + "\n" for t, label in rows)
+        else:
+            csv.writer(file, delimiter=form).writerows([("text", "label"), *rows])
+    assert list(zip(*read_file(path).columns.values(), strict=True)) == rows
