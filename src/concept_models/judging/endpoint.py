@@ -1,0 +1,58 @@
+"""The address and key of an OpenAI-compatible server."""
+
+import os
+import re
+from urllib.parse import urlsplit
+
+import openai
+
+from ..errors import JudgeError
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_CONNECT_SECONDS = 10.0
+_SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and hiding it would garble ordinary words
+
+
+class Endpoint:
+    """Holds the client, and keeps its key out of everything that is shown or stored."""
+
+    def __init__(self, base_url: str | None, api_key: str | None, timeout: float) -> None:
+        base_url = base_url or os.environ.get("OPENAI_BASE_URL")
+        self._key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
+        if not self._key and not base_url:
+            raise JudgeError(
+                "The OpenAI judge needs a key: set OPENAI_API_KEY. For a server of your own, which may need no key, "
+                "give its base URL or set OPENAI_BASE_URL."
+            )
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise JudgeError("The API key has a line break or a character outside ASCII. Copy it again.")
+        base_url = base_url or _OPENAI_URL
+        self.address = self.redact(_without_credentials(base_url))
+        self.client = openai.OpenAI(
+            base_url=base_url,
+            api_key=self._key or "none",  # the client refuses an empty key
+            timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            max_retries=0,  # its own retries would escape the budget
+        )
+
+    def redact(self, text: str) -> str:
+        """`text` without the key, which servers echo."""
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+
+    def excerpt(self, text: str) -> str:
+        """The start of a server's message, fit to show: on one line, and without the key or a masked form of it."""
+        text = re.sub(r"\bsk-\S+|\S*\*{3,}\S*", "[key]", self.redact(text)[:2000])
+        if self._key:
+            text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "[key]", text)
+        return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
+
+
+def _without_credentials(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise JudgeError("The judge's base URL must look like http://localhost:8000/v1.")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
