@@ -1,0 +1,83 @@
+"""What the report and the notebook view share: their templates, and the highlighting of words."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+FAINTEST_WORD = 0.05  # as a share of the strongest word's effect; marking every word would mark nothing
+FEWEST_ACCOUNTS = 6
+LEADING_CONCEPTS = 6
+
+
+class Mark(NamedTuple):
+    """A highlighted stretch of a text. `effect` is negative where it speaks against the label."""
+
+    start: int
+    end: int
+    effect: float
+    concept: int
+    name: str
+
+
+def read_asset(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["signed"] = signed
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def signed(value: float, scale: float) -> str:
+    """`value` with its sign, and with enough decimals to compare numbers of about the size of `scale`."""
+    decimals = next((decimals for decimals in (0, 2, 3, 4, 5, 6) if scale >= 30 / 10**decimals), 2)
+    return f"{value:+z,.{decimals}f}".replace("-", "−")
+
+
+def texts_of(explanation: Mapping[str, Any]) -> dict[str, str]:
+    return {field: explanation[field] for field in ("text", "text_pair") if field in explanation}
+
+
+def accounts_of(explanation: Mapping[str, Any], also: Collection[str] = ()) -> list[Mapping[str, Any]]:
+    """The parts of an explanation that each add up to one label's score.
+
+    Of many labels, these are the predicted ones, those in `also` and the likeliest few, likeliest first.
+    """
+    if "explanations" not in explanation:
+        return [explanation]
+    wanted = {*explanation["labels"], *also}
+    ranked = sorted(explanation["explanations"], key=lambda account: -account["score"])
+    return [account for rank, account in enumerate(ranked) if rank < FEWEST_ACCOUNTS or account["label"] in wanted]
+
+
+def split_at_marks(text: str, marks: Iterable[Mark]) -> list[tuple[str, Mark | None]]:
+    """`text` in pieces. A word goes to the concept it moves most, and a concept's neighbouring words are joined."""
+    strongest = {mark.start: mark for mark in sorted(marks, key=lambda mark: abs(mark.effect))}
+    floor = FAINTEST_WORD * max((abs(mark.effect) for mark in strongest.values()), default=0)
+    runs: list[Mark] = []
+    for mark in sorted(mark for mark in strongest.values() if abs(mark.effect) > floor):
+        if runs and runs[-1].concept == mark.concept and not text[runs[-1].end : mark.start].strip(" "):
+            runs[-1] = runs[-1]._replace(end=mark.end)
+        else:
+            runs.append(mark)
+    pieces: list[tuple[str, Mark | None]] = []
+    position = 0
+    for run in runs:
+        pieces += [(text[position : run.start], None), (text[run.start : run.end], run)]
+        position = run.end
+    return [*pieces, (text[position:], None)]
