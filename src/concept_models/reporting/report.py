@@ -1,0 +1,139 @@
+"""The report: one self-contained HTML page about a model and its predictions."""
+
+import base64
+import hashlib
+import math
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..judging.protocol import Exemplar
+from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
+from .packing import Truth, encode, pack_predictions, to_json
+
+MAX_PREDICTIONS = 10_000
+MAX_BYTES = 8_000_000
+LABELS_PER_DIRECTION = 3
+MIX_UPS = 5
+
+# A metric's heading, its number format, and what it means.
+METRICS = {
+    "accuracy": ("Accuracy", ".1%", "The share of texts that the model got exactly right."),
+    "macro_f1": ("Macro F1", ".3f", "How well labels are found, with rare ones counting as much as common. 1 is best."),
+    "micro_f1": ("Micro F1", ".3f", "How well labels are found, with common ones counting for more. 1 is best."),
+    "pearson": ("Correlation", ".3f", "How closely predictions rise and fall with the true values. 1 is best."),
+    "mean_absolute_error": ("Average error", ",.4g", "How far a prediction is from the true value. 0 is best."),
+    "effective_concepts": ("Concepts in real use", ".1f", "Roughly how many concepts share the work between them."),
+    "filler_share": ("Filler words", ".1%", "Attention spent on punctuation and words like “the”. Lower is better."),
+    "coherence": ("Coherence", ".3f", "How much each concept’s words belong together. Higher is better."),
+}
+
+
+@dataclass(frozen=True)
+class ConceptSummary:
+    """One concept, over all the texts."""
+
+    id: int
+    name: str
+    importance: float  # its share of the total, from 0 to 1
+    weights: Sequence[float]  # per label, what one unit of activation adds to the (centred) logit or to the value
+    words: Sequence[str]
+    exemplars: Sequence[Exemplar]
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that the page shows."""
+
+    title: str
+    problem_type: str
+    label_names: Sequence[str]
+    concepts: Sequence[ConceptSummary]  # the live ones; ids may have gaps
+    metrics: Mapping[str, float]
+    confusion: Sequence[Sequence[int]] | None  # [true][predicted], over all the texts
+    predictions: Sequence[tuple[Mapping[str, Any], Truth]]  # in random order, so that any prefix is a fair sample
+    total_texts: int
+
+
+def write_report(report: Report, path: str | os.PathLike[str]) -> None:
+    """Write the page, or leave `path` as it was. Predictions that would take the page past `MAX_BYTES` are left out."""
+    page = encode(_render_page(report))
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="_report-", dir=target.parent) as staging:
+            draft = Path(staging, "report.html")
+            draft.write_bytes(page)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {target}: {error.strerror}.") from error
+
+
+def _render_page(report: Report) -> str:
+    regression = report.problem_type == "regression"
+    css, script = read_asset("explanation.css") + read_asset("report.css"), read_asset("report.js")
+    concepts = sorted(report.concepts, key=lambda concept: -concept.importance)
+    settings = {
+        "task": report.problem_type,
+        "labels": list(report.label_names),
+        "names": {int(concept.id): concept.name for concept in concepts},
+        "faintestWord": FAINTEST_WORD,
+        "leadingConcepts": LEADING_CONCEPTS,
+    }
+    values = {
+        "report": report,
+        "regression": regression,
+        "css": css,
+        "script": script,
+        "policy": (
+            f"default-src 'none'; style-src {_hash_source(css)}; script-src {_hash_source(script)}; "
+            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        ),
+        "settings": to_json(settings),
+        "concepts": [_describe_concept(concept, report.label_names) for concept in concepts],
+        "largest_weight": max((abs(weight) for concept in concepts for weight in concept.weights), default=0) or 1,
+        "metrics": [_describe_metric(key, value) for key, value in report.metrics.items()],
+        "mix_ups": _commonest_mix_ups(report),
+    }
+    budget = MAX_BYTES - len(encode(render("report.html.jinja", rows=[], **values)))
+    rows = pack_predictions(report.predictions, report.label_names, regression, budget)
+    return render("report.html.jinja", rows=rows, **values)
+
+
+def _hash_source(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _describe_concept(concept: ConceptSummary, label_names: Sequence[str]) -> dict[str, Any]:
+    pushes = sorted(zip(concept.weights, label_names, strict=True), key=lambda push: -abs(push[0]))
+    floor = 0.2 * abs(pushes[0][0])  # a weaker push is not worth naming beside the strongest
+    return {
+        **vars(concept),
+        "towards": [name for weight, name in pushes if weight > floor][:LABELS_PER_DIRECTION],
+        "against": [name for weight, name in pushes if weight < -floor][:LABELS_PER_DIRECTION],
+        "exemplars": [
+            split_at_marks(exemplar.text, (Mark(*span, concept.id, concept.name) for span in exemplar.spans))
+            for exemplar in concept.exemplars
+        ],
+    }
+
+
+def _describe_metric(key: str, value: float) -> tuple[str, str, str]:
+    heading, number_format, gloss = METRICS.get(key, (key.replace("_", " ").capitalize(), ",.6g", ""))
+    return heading, format(value, number_format) if math.isfinite(value) else "n/a", gloss
+
+
+def _commonest_mix_ups(report: Report) -> list[tuple[int, str, str]]:
+    if report.confusion is None:
+        return []
+    mix_ups = [
+        (count, report.label_names[true], report.label_names[predicted])
+        for true, row in enumerate(report.confusion)
+        for predicted, count in enumerate(row)
+        if count and true != predicted
+    ]
+    return sorted(mix_ups, key=lambda mix_up: -mix_up[0])[:MIX_UPS]
