@@ -1,1 +1,66 @@
-"""Text classifiers that discover their own concepts and predict from them alone."""
+"""Text classifiers that discover their own concepts and predict from them alone.
+
+Importing the package registers its models with the `Auto` classes, and the `concept-classification` pipeline.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from .errors import InputError, JudgeError
+from .explaining.editing import edit_concepts
+from .explaining.pipeline import ConceptClassificationPipeline
+from .judging.protocol import Judge
+from .models.configuration_concept import ConceptConfig, RobertaConceptConfig
+from .models.modeling_concept import ModelForConceptClassification, RobertaForConceptClassification
+
+if TYPE_CHECKING:
+    from .judging.local_judge import LocalJudge
+    from .judging.openai_judge import OpenAIJudge
+    from .training.arguments import ConceptTrainingArguments
+    from .training.refitting import refit_classifier
+    from .training.trainer import ConceptTrainer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConceptConfig",
+    "ConceptTrainer",
+    "ConceptTrainingArguments",
+    "InputError",
+    "Judge",
+    "JudgeError",
+    "LocalJudge",
+    "ModelForConceptClassification",
+    "OpenAIJudge",
+    "RobertaConceptConfig",
+    "RobertaForConceptClassification",
+    "edit_concepts",
+    "refit_classifier",
+]
+
+# These take seconds to import, which a program that only predicts should not pay.
+_LAZY_MODULES = {
+    "ConceptTrainer": ".training.trainer",
+    "ConceptTrainingArguments": ".training.arguments",
+    "LocalJudge": ".judging.local_judge",
+    "OpenAIJudge": ".judging.openai_judge",
+    "refit_classifier": ".training.refitting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY_MODULES[name], __name__), name)
+
+
+for _model in (RobertaForConceptClassification, ModelForConceptClassification):
+    AutoConfig.register(_model.config_class.model_type, _model.config_class)
+    AutoModel.register(_model.config_class, _model)
+    AutoModelForSequenceClassification.register(_model.config_class, _model)
+PIPELINE_REGISTRY.register_pipeline(
+    "concept-classification", ConceptClassificationPipeline, pt_model=AutoModelForSequenceClassification, type="text"
+)

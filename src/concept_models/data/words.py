@@ -1,6 +1,10 @@
 """Whole words and their character offsets, in any script."""
 
+import numpy as np
 import regex
+
+REACH = 6  # words, over which nearness falls to 1/e
+CLAUSE_BREAK = 12  # a punctuation mark sets words as far apart as this many words do
 
 _LETTERS = r"[[\w\u00ad]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Extended_Pictographic}]]+"
 _WORD = regex.compile(
@@ -27,3 +31,12 @@ def word_spans(text: str) -> list[tuple[int, int]]:
 def is_punctuation(word: str) -> bool:
     """Whether `word` holds nothing but punctuation, operators and spacing. Emoji and currency signs say something."""
     return _PUNCTUATION.fullmatch(word) is not None
+
+
+def nearness(punctuation: np.ndarray) -> np.ndarray:
+    """How much each word belongs with each other: (words, words), from which words are punctuation (words,).
+
+    It falls with distance, and steeply across punctuation, which marks the end of a clause in every language.
+    """
+    positions = np.cumsum(1 + CLAUSE_BREAK * punctuation, dtype=np.float32)
+    return np.exp(-np.abs(positions[:, None] - positions) / REACH)

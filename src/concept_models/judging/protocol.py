@@ -78,3 +78,11 @@ class Reader(Judge, Protocol):
 
     def simulate(self, cases: Sequence[Case], taught: Sequence[tuple[Case, str]], task: str) -> list[str | None]:
         """Guess the model's label for each case, after seeing the `taught` cases with the model's labels."""
+
+
+@runtime_checkable
+class Announcing(Protocol):
+    """A judge that costs something, and says how much before the loop starts."""
+
+    def announce(self, concepts: int, passages: int, characters: int, rounds: int) -> None:
+        """State what up to `rounds` rounds will take, each of which names `concepts` and highlights `passages`."""

@@ -24,6 +24,7 @@ class ConceptHeadConfig(PreTrainedConfig):
             so that length alone does not make a prediction certain. `None` turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
+        fixed_names: Ids of the concepts that the user named. Neither training nor a judge renames them.
         concept_words: The words that each concept attends to most.
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
         disabled_concepts: Ids of the concepts that get no attention.
@@ -32,7 +33,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_format_version: Version of the saved format.
     """
 
-    keys_to_ignore_at_inference = ["concept_activations", "concept_attention", "concept_scores", "concept_features"]
+    keys_to_ignore_at_inference = ["concept_activations", "concept_attention"]
 
     num_concepts: int | None = None
     choose_num_concepts: bool = False
@@ -42,6 +43,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     reference_length: int | None = None
     silent_token_ids: list[int] | None = None
     concept_names: list[str] | None = None
+    fixed_names: list[int] | None = None
     concept_words: list[list[str]] | None = None
     concept_importances: list[float] | None = None
     disabled_concepts: list[int] | None = None

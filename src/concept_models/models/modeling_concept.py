@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,6 +34,7 @@ class ConceptClassifierOutput(ModelOutput):
         concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
         concept_scores: (batch, tokens, concepts), before the sparse softmax. Only with `features_top_k`.
         concept_features: (concepts, k, hidden), of each concept's most active texts. Only with `features_top_k`.
+        teacher_logits: (batch, labels), from the black-box head that guides training. Only with `features_top_k`.
     """
 
     loss: torch.Tensor | None = None
@@ -41,6 +43,7 @@ class ConceptClassifierOutput(ModelOutput):
     concept_attention: torch.Tensor | None = None
     concept_scores: torch.Tensor | None = None
     concept_features: torch.Tensor | None = None
+    teacher_logits: torch.Tensor | None = None
 
 
 def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | None) -> torch.Tensor:
@@ -60,17 +63,26 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
     accepts_loss_kwargs = False  # the loss is a mean, which Trainer must scale for gradient accumulation
     _supports_sdpa = True
 
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Self:
+        """As `PreTrainedModel.from_pretrained`, but by default from safetensors only and in full precision."""
+        if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
+            kwargs["dtype"] = torch.float32  # a checkpoint stored in half precision would not train
+        return super().from_pretrained(*args, **{"use_safetensors": True, **kwargs})
+
     def _add_head(self) -> None:
         self.config.complete()
         self.slots = SlotAttention(self.config.encoder.hidden_size, self.config.num_concepts)
         self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
+        # A mean-pooling black box that the concepts learn to imitate. It has no part in a prediction.
+        self.teacher = nn.Linear(self.config.encoder.hidden_size, self.config.num_labels)
 
     def _reset_head(self) -> None:
         """Start a new head, after the number of concepts or labels has changed in the configuration."""
         device, dtype = self.classifier.weight.device, self.classifier.weight.dtype
         self.config.concept_names = None
         self._add_head()
-        for part in (self.slots, self.classifier):
+        for part in (self.slots, self.classifier, self.teacher):
             part.apply(self._init_weights).to(device, dtype)
 
     @torch.no_grad()
@@ -113,27 +125,39 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long, device=attention.device)
         return torch.zeros_like(attention).index_add(-1, targets, attention).index_fill(-1, disabled, 0)
 
-    def _attend(self, states: torch.Tensor, keep_details: bool) -> list[torch.Tensor]:
-        """Encoder states (batch, tokens, hidden) -> attention (batch, tokens, concepts), then scores and tokens."""
-        tokens = normalize(states)
-        scores = self.slots.scores(tokens)
-        attention = self.slots.attention(tokens, scores, self.config.sparse_softmax, self.config.gated)
-        return [attention, scores, tokens] if keep_details else [attention]
+    def _encode(self, inputs: dict[str, torch.Tensor], keep: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        """`keep` of every token's normalised state, (..., hidden) -> (..., width), as (batch, tokens, width).
 
-    def _read(self, inputs: dict[str, torch.Tensor], keep_details: bool) -> list[torch.Tensor]:
-        """`_attend` to every token of the inputs, in windows if they are too long or padded on the left."""
+        Inputs that are too long, or padded on the left, are read in windows, of which only the kept part is stored.
+        """
         mask = inputs["attention_mask"]
         if mask.shape[1] <= self.config.window_length and mask[:, 0].all():
-            return self._attend(self.base_model(**inputs)[0], keep_details)
-        stitched: list[torch.Tensor] = []
+            return keep(normalize(self.base_model(**inputs)[0]))
+        stitched = None
         plan = plan_windows(mask, self.config.window_length)
         for windows in plan.split(max(1, TOKENS_PER_PASS // plan.positions.shape[1])):
-            cut = {name: windows.take(values) for name, values in inputs.items()}
-            parts = self._attend(self.base_model(**cut)[0], keep_details)
-            stitched = stitched or [part.new_zeros(*mask.shape, part.shape[-1]) for part in parts]
-            for whole, part in zip(stitched, parts, strict=True):
-                windows.put(whole, part)
+            kept = keep(normalize(self.base_model(**{name: windows.take(part) for name, part in inputs.items()})[0]))
+            stitched = kept.new_zeros(*mask.shape, kept.shape[-1]) if stitched is None else stitched
+            windows.put(stitched, kept)
+        assert stitched is not None
         return stitched
+
+    def _token_states(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        """(batch, tokens, hidden): what the concept head reads."""
+        return self._encode(self._encoder_inputs(**inputs), lambda tokens: tokens)
+
+    def _encoder_inputs(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor | None = None
+    ) -> dict[str, torch.Tensor]:
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+        if token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = token_type_ids
+        return inputs
+
+    def _attend(self, tokens: torch.Tensor, scores: torch.Tensor | None = None) -> torch.Tensor:
+        """Eq. 1: token states (..., hidden) -> (..., concepts)."""
+        scores = self.slots.scores(tokens) if scores is None else scores
+        return self._route(self.slots.attention(tokens, scores, self.config.sparse_softmax, self.config.gated))
 
     def _token_weights(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         """(batch, tokens): zero where a token holds no concept, otherwise the scale for its text's length."""
@@ -143,6 +167,30 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
             return weights
         lengths = attention_mask.sum(1, keepdim=True).clamp_min(self.config.reference_length)
         return weights * (self.config.reference_length / lengths)
+
+    def _classify(
+        self, attention: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor
+    ) -> dict[str, torch.Tensor]:
+        """Eq. 5 and 6, from attention (batch, tokens, concepts)."""
+        attention = (attention * self._token_weights(input_ids, attention_mask)[..., None]).transpose(1, 2)
+        activations = attention.sum(-1)
+        # In full precision, so that contributions add up to the logit under autocast too.
+        with torch.autocast(activations.device.type, enabled=False):
+            logits = F.linear(activations, self.classifier.weight.float(), self.classifier.bias.float())
+        return {"logits": logits, "concept_activations": activations, "concept_attention": attention}
+
+    def _classify_for_training(
+        self, tokens: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor, top_k: int
+    ) -> dict[str, torch.Tensor]:
+        """`_classify` from token states (batch, tokens, hidden), with all that the concept losses need."""
+        scores = self.slots.scores(tokens)
+        fields = self._classify(self._attend(tokens, scores), input_ids, attention_mask)
+        real = attention_mask[..., None].to(tokens.dtype)
+        return fields | {
+            "concept_scores": scores,
+            "concept_features": self.slots.top_features(tokens, fields["concept_attention"], top_k),
+            "teacher_logits": self.teacher((tokens * real).sum(1) / real.sum(1).clamp_min(1)),
+        }
 
     def forward(
         self,
@@ -166,30 +214,16 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         if attention_mask is None:
             padding = self.config.encoder.pad_token_id
             attention_mask = (input_ids != (-1 if padding is None else padding)).long()
-        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
-        if token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = token_type_ids
-
-        attention, *details = self._read(inputs, keep_details=features_top_k is not None)
-        attention = (self._route(attention) * self._token_weights(input_ids, attention_mask)[..., None]).transpose(1, 2)
-        activations = attention.sum(-1)  # Eq. 5
-        # Eq. 6, in full precision so that contributions add up to the logit under autocast too.
-        with torch.autocast(activations.device.type, enabled=False):
-            logits = F.linear(activations, self.classifier.weight.float(), self.classifier.bias.float())
-
-        loss = None
+        inputs = self._encoder_inputs(input_ids, attention_mask, token_type_ids)
+        if features_top_k is None:
+            fields = self._classify(self._encode(inputs, self._attend), input_ids, attention_mask)
+        else:
+            fields = self._classify_for_training(self._token_states(inputs), input_ids, attention_mask, features_top_k)
         if labels is not None:
             if self.config.problem_type is None and self.config.num_labels > 1 and labels.is_floating_point():
                 self.config.problem_type = "multi_label_classification"
-            loss = task_loss(logits, labels, self.problem_type)
-        output = ConceptClassifierOutput(
-            loss=loss,
-            logits=logits,
-            concept_activations=activations,
-            concept_attention=attention,
-            concept_scores=details[0] if details else None,
-            concept_features=self.slots.top_features(details[1], attention, features_top_k) if details else None,
-        )
+            fields["loss"] = task_loss(fields["logits"], labels, self.problem_type)
+        output = ConceptClassifierOutput(**fields)
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
 
@@ -230,8 +264,9 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
     def from_backbone(cls, name: str | os.PathLike, **kwargs: Any) -> Self:
         """Put a new concept head on the pretrained encoder `name`, a folder or a Hub model id.
 
-        `revision`, `token`, `cache_dir`, `local_files_only` and `subfolder` say where to find it, `dtype` and
-        `attn_implementation` how to run it. The other keywords are fields of `ConceptConfig`, such as `num_labels`.
+        `revision`, `token`, `cache_dir`, `local_files_only` and `subfolder` say where to find it, `dtype`,
+        `attn_implementation` and `use_safetensors` how to load it. The other keywords are fields of `ConceptConfig`,
+        such as `num_labels` and `num_concepts`.
         """
         hub_keys = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
         hub = {key: kwargs.pop(key) for key in hub_keys if key in kwargs}
@@ -240,11 +275,9 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
             raise ValueError(f"{name} is a concept model already. Load it with AutoModel.from_pretrained.")
         if encoder_config.is_encoder_decoder or not hasattr(encoder_config, "vocab_size"):
             raise ValueError(f"{name} is a {encoder_config.model_type} model, not a text encoder such as BERT.")
-        dtype = kwargs.pop("dtype", torch.float32)  # a checkpoint stored in half precision would not train
-        attention = kwargs.pop("attn_implementation", None)
-        backbone = AutoModel.from_pretrained(
-            name, dtype=dtype, attn_implementation=attention, **_without_pooler(encoder_config), **hub
-        )
+        defaults = {"dtype": torch.float32, "attn_implementation": None, "use_safetensors": True}
+        loading = {key: kwargs.pop(key, default) for key, default in defaults.items()}
+        backbone = AutoModel.from_pretrained(name, **loading, **_without_pooler(encoder_config), **hub)
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
         kwargs.setdefault("silent_token_ids", sorted(tokenizer.all_special_ids))
         model = cls(ConceptConfig(encoder_config=copy.deepcopy(backbone.config), **kwargs)).to(backbone.dtype)

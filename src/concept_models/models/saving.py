@@ -43,15 +43,8 @@ class SavingMixin:
             self._tokenizer.save_pretrained(folder)
         (folder / "README.md").write_text(render_model_card(self), encoding="utf-8")
 
-    def save_pretrained(
-        self, save_directory: str | os.PathLike, is_main_process: bool = True, push_to_hub: bool = False, **kwargs: Any
-    ) -> None:
-        """As `PreTrainedModel.save_pretrained`, with the tokenizer, the model's code and a model card."""
-        if not is_main_process:
-            return
-        target = Path(save_directory)
-        hub = {key: kwargs.pop(key) for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
-        repo_id = kwargs.pop("repo_id", target.absolute().name)
+    def _save_files(self, target: Path, **kwargs: Any) -> list[str]:
+        """Save the model in `target`, and return the names of its files."""
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
             self._write_files(Path(staging), **kwargs)
@@ -62,6 +55,18 @@ class SavingMixin:
         for weights in target.glob("model*.safetensors*"):
             if not kwargs.get("variant") and weights.name not in {file.name for file in files}:
                 weights.unlink()  # shards of an earlier save would be loaded in place of the new weights
+        return [file.name for file in files]
+
+    def save_pretrained(
+        self, save_directory: str | os.PathLike, is_main_process: bool = True, push_to_hub: bool = False, **kwargs: Any
+    ) -> None:
+        """As `PreTrainedModel.save_pretrained`, with the tokenizer, the model's code and a model card."""
+        if not is_main_process:
+            return
+        target = Path(save_directory)
+        hub = {key: kwargs.pop(key) for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
+        repo_id = kwargs.pop("repo_id", target.absolute().name)
+        self._save_files(target, **kwargs)
         if push_to_hub:
             self.push_to_hub(repo_id, **hub)
 

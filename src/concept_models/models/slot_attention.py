@@ -48,9 +48,10 @@ class SlotAttention(nn.Module):
         super().__init__()
         self.prototypes = nn.Parameter(torch.empty(num_concepts, hidden_size))
         self.prototype_bias = nn.Parameter(torch.empty(num_concepts))
+        # The second half of each prototype: how much of the concept a token holds, once the concept has won it.
+        self.prototype_gates = nn.Linear(hidden_size, num_concepts)
         self.query = nn.Linear(hidden_size, hidden_size, bias=False)
         self.key = nn.Linear(hidden_size, hidden_size, bias=False)
-        self.gate = nn.Linear(hidden_size, 1)
         # Only the regularisers use these two.
         self.value = nn.Linear(hidden_size, hidden_size, bias=False)
         self.update = nn.GRUCell(hidden_size, hidden_size)
@@ -65,7 +66,7 @@ class SlotAttention(nn.Module):
         """Each token's attention (..., concepts). It sums to 1, or with `gated` to at most 1."""
         scores = scores.float()  # the thresholds are too coarse in half precision
         attention = sparsemax(scores) if sparse_softmax == "sparsemax" else normmax(scores)
-        return attention * self.gate(tokens).float().sigmoid() if gated else attention
+        return attention * self.prototype_gates(tokens).float().sigmoid() if gated else attention
 
     def top_features(self, tokens: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
         """Eq. 2 for the `k` texts that activate each concept most, strongest first.

@@ -1,0 +1,112 @@
+"""What the benchmarks share: data, one concept model, and the black box beside it."""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import datasets
+import numpy as np
+import torch
+import transformers
+from torch import nn
+
+from concept_models import ConceptTrainer, ConceptTrainingArguments
+from concept_models.cli.models import load_untrained
+from concept_models.data.labels import Task
+from concept_models.data.loading import load_training_data
+from concept_models.metrics.task import task_metrics
+from concept_models.models.modeling_concept import task_loss
+from concept_models.training.examples import LengthGroupedSampler
+from concept_models.training.labelling import label_settings
+from concept_models.training.objective import task_scale
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+RUNS = Path(__file__).with_name("runs")
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+datasets.disable_progress_bars()
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with one folder of Parquet splits per set")
+    parser.add_argument("--model", default=MINILM)
+    parser.add_argument("--split", default="test", choices=["validation", "test"], help="tune on validation only")
+    return parser
+
+
+def load(source: Path, train_rows: int | None = None) -> tuple[datasets.DatasetDict, Task]:
+    splits, task = load_training_data(source)
+    if train_rows and train_rows < len(splits["train"]):
+        splits["train"] = splits["train"].shuffle(seed=0).select(range(train_rows))
+    return splits, task
+
+
+def make_trainer(
+    splits: datasets.DatasetDict, task: Task, encoder: str, seed: int = 0, num_concepts: int | None = 20, **arguments
+) -> ConceptTrainer:
+    """Every run on the same encoder and texts shares one cache of the frozen layers."""
+    transformers.set_seed(seed)
+    model, tokenizer = load_untrained(encoder, num_concepts=num_concepts, **label_settings(task))
+    quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+    args = ConceptTrainingArguments(
+        tempfile.mkdtemp(), seed=seed, frozen_cache_dir=str(RUNS / "cache"), **quiet, **arguments
+    )
+    trainer = ConceptTrainer(
+        model, args, train_dataset=splits["train"], eval_dataset=splits["validation"], processing_class=tokenizer
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer
+
+
+def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset) -> dict[str, float]:
+    """Train a linear head on the mean token state, with the trainer's encoder, layers, epochs, batches and schedule."""
+    model, args, runner = trainer.model, trainer.args, trainer._runner
+    trainer._prepare_encoder()
+    train, test = trainer._examples(trainer.train_dataset), trainer._examples(held_out)
+    head = nn.Linear(model.config.encoder.hidden_size, model.config.num_labels)
+    encoder = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
+    groups = [{"params": encoder}, {"params": head.parameters(), "lr": args.head_learning_rate}]
+    optimizer = torch.optim.AdamW(groups, args.learning_rate, weight_decay=args.weight_decay, fused=True)
+    size, epochs = args.per_device_train_batch_size, int(args.num_train_epochs)
+    steps = epochs * -(-len(train) // size)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, args.get_warmup_steps(steps), steps)
+    sampler, scale = LengthGroupedSampler(train.lengths, size, args.seed), task_scale(train.labels, model.problem_type)
+    model.train()
+    for epoch in range(epochs):
+        sampler.set_epoch(epoch)
+        for batch in torch.tensor(list(sampler)).split(size):
+            inputs = train.inputs(batch.tolist(), model.device)
+            with runner.skipping(runner.cached_states(train, batch.tolist())):
+                tokens, real = model._token_states(inputs), inputs["attention_mask"][..., None]
+            logits = head((tokens * real).sum(1) / real.sum(1))
+            (scale * task_loss(logits, train.labels[batch], model.problem_type)).backward()
+            nn.utils.clip_grad_norm_([*encoder, *head.parameters()], args.max_grad_norm)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+    means = {index: states.mean(0) for index, states in runner.token_states(test, range(len(test)), "")}
+    logits = head(torch.stack([means[index] for index in range(len(test))])).detach().numpy()
+    return task_metrics(logits, np.array(test.labels), model.problem_type)
+
+
+def remembered(name: str, compute) -> dict:
+    """A result is written as soon as it is made, so an interrupted benchmark goes on where it stopped."""
+    path = RUNS / f"{name}.json"
+    if not path.exists():
+        start = time.perf_counter()
+        result = compute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({**result, "total_seconds": round(time.perf_counter() - start)}))
+    return json.loads(path.read_text())
+
+
+def print_table(rows: list[dict], columns: list[str]) -> None:
+    def cell(value) -> str:
+        return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    for line in (columns, ["---"] * len(columns), *([cell(row.get(name)) for name in columns] for row in rows)):
+        print(f"| {' | '.join(line)} |", flush=True)

@@ -1,0 +1,45 @@
+"""`concept-models demo`"""
+
+import argparse
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from ..explaining.explanation import Explainer
+from ..explaining.reading import read_texts
+from ..reporting.terminal import print_explanation
+from . import train
+from .models import load_trained
+
+EPOCHS = 6  # the sample is small
+MARKER_NAME = "_demo"
+TEXTS = (
+    "Lovely pasta, but we waited an hour.",
+    "The soup was cold and bland, and our waiter was rude about it.",
+    "Friendly staff, generous portions and a quiet terrace.",
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument(
+        "--output", default="demo-model", metavar="DIR", help="the model's folder (default: demo-model)"
+    )
+    parser.add_argument("--model", default=train.DEFAULT_MODEL, help="the pretrained encoder: a folder or a Hub id")
+    parser.add_argument("--judge", default="local", help="local, local:ENCODER or none")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    # The demo replaces its own model without asking, but not one that was saved there since.
+    marker, config = Path(options.output, MARKER_NAME), Path(options.output, "config.json")
+    own = marker.is_file() and config.is_file() and marker.read_bytes() == config.read_bytes()
+    with as_file(files("concept_models.data") / "sample_reviews.csv") as sample:
+        arguments = [str(sample), f"--num-train-epochs={EPOCHS}"]
+        arguments += [f"--{name}={getattr(options, name)}" for name in ("output", "model", "judge")]
+        train.run(train.build_parser().parse_args([*arguments, *(["--overwrite"] if own or options.overwrite else [])]))
+    marker.write_bytes(config.read_bytes())
+    model, tokenizer = load_trained(options.output)
+    print()
+    for explanation in map(Explainer(model), read_texts(model, tokenizer, TEXTS)):
+        print_explanation(explanation)

@@ -1,0 +1,42 @@
+"""`concept-models evaluate`"""
+
+import argparse
+import json
+from typing import Any
+
+from ..data.loading import load_evaluation_data
+from ..metrics.evaluation import measure, perturbation_metrics
+from ..metrics.judged import judged_metrics
+from ..reporting.terminal import print_metrics
+from ..training.labelling import describe_task, task_of
+from .models import load_trained, reads_pairs
+from .options import DATA_HELP, MODEL_HELP, add_data_options, add_judge_options, data_options, make_judge
+
+# Not the local judge's own encoder, which would be marking its own names.
+READER_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_data_options(parser, split=True)
+    add_judge_options(parser, "none")
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    model, tokenizer = load_trained(options.model)
+    dataset = load_evaluation_data(
+        options.data, task_of(model), data_options(options), options.split, reads_pairs(model)
+    )
+    judge = make_judge(options, READER_ENCODER)
+    found, measured = measure(model, tokenizer, dataset.to_dict())
+    metrics: dict[str, Any] = {"texts": len(dataset), "concepts": len(model.config.live_concepts), **measured}
+    metrics |= perturbation_metrics(model, tokenizer, found)
+    judged = judge and judged_metrics(model, found.readings, judge, options.task_description or describe_task(model))
+    if options.json:
+        print(json.dumps(metrics | ({"judged": judged} if judged else {})))
+    else:
+        print_metrics(metrics | (judged or {}))

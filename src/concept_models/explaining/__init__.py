@@ -1,0 +1,1 @@
+"""Explanations, exemplars, the pipeline and editing."""

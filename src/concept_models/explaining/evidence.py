@@ -1,0 +1,164 @@
+"""What the texts say about each concept: its words, key phrases and exemplars."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.words import is_punctuation
+from ..judging.protocol import ConceptEvidence, Exemplar, Span
+from .reading import Reading
+
+PASSAGE_WORDS = 50
+NAMING_EXEMPLARS = 10
+TOP_WORDS = 50
+TOP_PHRASES = 40
+PHRASE_REACH = 3  # "service was very slow" is the widest phrase
+# Names and words are saved with the model, so they must not single out one training text.
+MIN_TEXTS = 2
+MAX_WORD_CHARACTERS = 30
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The part of a text where a concept is most active."""
+
+    index: int  # of the text, among the readings
+    words: range  # of that text's words
+    offset: int  # of the passage in its text, in characters
+    exemplar: Exemplar
+
+
+def passage(reading: Reading, index: int, concept: int) -> Passage:
+    weights, spans = reading.attention[:, concept], reading.words.spans
+    peak = int(weights.argmax())
+    side = np.flatnonzero(spans[:, 0] == spans[peak, 0])  # a passage stays within one text of a pair
+    first = max(side[0], min(peak - PASSAGE_WORDS // 2, side[-1] + 1 - PASSAGE_WORDS))
+    words = range(first, min(first + PASSAGE_WORDS, side[-1] + 1))
+    offset, end = int(spans[words[0], 1]), int(spans[words[-1], 2])
+    marked = tuple(
+        Span(int(spans[word, 1]) - offset, int(spans[word, 2]) - offset, float(weights[word]))
+        for word in words
+        if weights[word] >= 0.1 * weights[peak]
+    )
+    return Passage(index, words, offset, Exemplar(reading.words.texts[spans[peak, 0]][offset:end], marked))
+
+
+def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[Passage]:
+    """The passages of the texts that activate a concept most, strongest first, without near copies."""
+    active = (index for index, reading in enumerate(readings) if reading.attention[:, concept].any())
+    passages: list[Passage] = []
+    seen: list[set[str]] = []
+    for index in heapq.nlargest(4 * count, active, key=lambda index: readings[index].activations[concept]):
+        candidate = passage(readings[index], index, concept)
+        text = candidate.exemplar.text.casefold()
+        words = set(text.split())
+        if all(len(words & other) < 0.7 * len(words | other) for other in seen):
+            passages.append(candidate)
+            seen.append(words)
+        if len(passages) == count:
+            break
+    return passages
+
+
+class WordCounts:
+    """Each word's attention from each concept, summed over texts."""
+
+    def __init__(self, readings: Iterable[Reading] = ()) -> None:
+        self.attention: dict[str, np.ndarray] = {}  # (concepts,) each
+        self.occurrences: Counter[str] = Counter()
+        self.texts: Counter[str] = Counter()
+        for reading in readings:
+            self.add(reading)
+
+    def add(self, reading: Reading) -> None:
+        words = [word.lower() for word in reading.words.strings()]
+        self.occurrences.update(words)
+        self.texts.update(set(words))
+        for word, weights in zip(words, reading.attention, strict=True):
+            self.attention[word] = self.attention.get(word, 0) + weights
+
+    def top_words(self, concept: int, count: int) -> list[tuple[str, float]]:
+        """The words that mark a concept, with their shares of its attention.
+
+        Attention alone would put the commonest words first in every concept, so it counts together with the part of
+        a word's occurrences that the concept takes.
+        """
+        totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
+        usable = (word for word in totals if self.is_usable(word))
+        best = heapq.nlargest(count, usable, key=lambda word: totals[word] ** 1.5 / (self.occurrences[word] + 3) ** 0.5)
+        total = sum(totals.values())
+        return [(word, totals[word] / total) for word in best]
+
+    def is_usable(self, word: str) -> bool:
+        return self.texts[word] >= MIN_TEXTS and len(word) <= MAX_WORD_CHARACTERS and not is_punctuation(word)
+
+
+def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, list[str]]:
+    """Pairs of nearby words that one concept attends to together, best first, for each concept.
+
+    "The service was slow" and "slow service" count as one pair, which is written in its shortest common form.
+    """
+    strength: dict[int, Counter] = defaultdict(Counter)
+    forms: dict[frozenset[str], Counter] = defaultdict(Counter)
+    for reading in readings:
+        words, spans = [word.lower() for word in reading.words.strings()], reading.words.spans.tolist()
+        attended = reading.attention.any(1)
+        in_this_text = set()
+        for first in np.flatnonzero(attended).tolist():
+            if not counts.is_usable(words[first]):
+                continue
+            for last in range(first + 1, min(first + PHRASE_REACH + 1, len(words))):
+                if spans[last][0] != spans[first][0] or not counts.is_usable(words[last]):
+                    break
+                if not attended[last] or words[last] == words[first]:
+                    continue
+                pair = frozenset((words[first], words[last]))
+                together = np.sqrt(reading.attention[first] * reading.attention[last])
+                strength[int(together.argmax())][pair] += float(together.max())
+                form = reading.words.texts[spans[first][0]][spans[first][1] : spans[last][2]]
+                in_this_text.add((pair, (last - first, " ".join(form.lower().split()))))
+        for pair, form in sorted(in_this_text, key=lambda found: found[1]):
+            forms[pair][form] += 1
+
+    def written(pair: frozenset[str]) -> str | None:
+        common = [(-texts / width**3, form) for (width, form), texts in forms[pair].items() if texts >= MIN_TEXTS]
+        return min(common)[1] if common else None
+
+    return {
+        concept: [form for pair, weight in pairs.most_common(4 * TOP_PHRASES) if weight and (form := written(pair))]
+        for concept, pairs in strength.items()
+    }
+
+
+def gather_evidence(readings: Sequence[Reading], concepts: Iterable[int]) -> dict[int, ConceptEvidence]:
+    counts = WordCounts(readings)
+    phrases = _key_phrases(readings, counts)
+    return {
+        concept: ConceptEvidence(
+            exemplars=tuple(found.exemplar for found in top_passages(readings, concept, NAMING_EXEMPLARS)),
+            phrases=tuple(phrases.get(concept, [])[:TOP_PHRASES]),
+            words=tuple(counts.top_words(concept, TOP_WORDS)),
+        )
+        for concept in concepts
+    }
+
+
+def key_phrase_names(evidence: ConceptEvidence) -> list[str]:
+    """Names that need no judge, best first: key phrases made of the concept's own top words, then those words."""
+    top = [word for word, _ in evidence.words[:10]]
+    typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top[:3])]
+    return [*typical, *([", ".join(top[:2])] if top else []), *evidence.phrases, *top]
+
+
+def distinct_names(candidates: dict[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:
+    """Give each concept, in the dictionary's order, its first candidate that is still free."""
+    used = {name.casefold() for name in taken}
+    names = {}
+    for concept, options in candidates.items():
+        fallback = f"{options[0] if options else 'concept'} {concept}"
+        names[concept] = next((name for name in options if name.casefold() not in used), fallback)
+        used.add(names[concept].casefold())
+    return names

@@ -1,0 +1,55 @@
+"""The `concept-classification` pipeline."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from transformers import Pipeline
+
+from ..data.tokenizing import words_of_texts
+from ..errors import InputError
+from .explanation import Explainer, Explanation
+from .reading import Reading, pad_inputs
+
+
+class ConceptClassificationPipeline(Pipeline):
+    """Predicts and explains.
+
+    Call it with a text, a `{"text": ..., "text_pair": ...}` dictionary, or a list of either. `without=[3, "long wait"]`
+    gives the prediction that the model would make without those concepts.
+    """
+
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Not isinstance: with trust_remote_code, the class is the copy that was saved beside the model.
+        if not hasattr(self.model.config, "concept_names"):
+            raise InputError(
+                f"{self.model.name_or_path} is not a concept model. Train one with `concept-models train`."
+            )
+
+    def _sanitize_parameters(self, without: Collection[int | str] | int | str | None = None) -> tuple[dict, dict, dict]:
+        if without is None:
+            return {}, {}, {}
+        return {}, {}, {"without": [without] if isinstance(without, int | str) else without}
+
+    def preprocess(self, inputs: str | Mapping[str, str]) -> dict[str, Any]:
+        text, pair = (inputs.get("text"), inputs.get("text_pair")) if isinstance(inputs, Mapping) else (inputs, None)
+        encoded, words = words_of_texts(self.tokenizer, [text], None if pair is None else [pair])  # type: ignore[list-item]
+        return {**pad_inputs(encoded, self.tokenizer.pad_token_id), "words": words[0]}
+
+    def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        words = inputs.pop("words")
+        output = self.model(**inputs, return_dict=True)
+        return {
+            "attention": output.concept_attention,
+            "logits": output.logits,
+            "mask": inputs["attention_mask"],
+            "words": words,
+        }
+
+    def postprocess(self, outputs: dict[str, Any], without: Collection[int | str] = ()) -> Explanation:
+        attention = outputs["attention"][0][:, outputs["mask"][0].bool()]  # a batch arrives here still padded
+        reading = Reading.from_tokens(outputs["words"], attention, outputs["logits"][0])
+        return Explainer(self.model, without)(reading)

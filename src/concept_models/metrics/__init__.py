@@ -1,0 +1,1 @@
+"""Task and concept metrics, as `evaluate` modules that need no network."""

@@ -1,0 +1,102 @@
+"""Measures of concept quality that need no judge. None means much alone: nonsense can meet any one of them."""
+
+from collections.abc import Sequence
+
+import datasets
+import numpy as np
+from scipy.stats import entropy, kendalltau
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from ..data.words import is_punctuation
+from .base import NUMBER, NUMBERS, WORDS, OfflineMetric
+
+# For measuring only: training finds its own fillers, in any language. A negation is not filler.
+NEGATIONS = {"no", "not", "nor", "never", "none", "nothing", "nobody", "nowhere", "neither", "cannot", "noone"}
+FUNCTION_WORDS = ENGLISH_STOP_WORDS - NEGATIONS
+LEAST_ENGLISH_SHARE = 0.15
+
+
+def is_filler(word: str) -> bool:
+    stem, _, ending = word.lower().replace("’", "'").partition("'")
+    return is_punctuation(word) or (stem in FUNCTION_WORDS and ending != "t")
+
+
+class EffectiveConcepts(OfflineMetric):
+    """The exponential of the entropy of the concepts' importance shares: how many concepts really count."""
+
+    columns = {"importances": NUMBER}
+
+    def _compute(self, importances: list[float]) -> dict[str, float]:
+        return {"effective_concepts": float(np.exp(entropy(importances))) if sum(importances) else 0.0}
+
+
+class FillerShare(OfflineMetric):
+    """The part of importance-weighted attention on function words and punctuation. `None` unless the text is English.
+
+    One row per distinct word: the word, its number of occurrences, and its weighted attention over all of them.
+    """
+
+    columns = {"words": datasets.Value("string"), "occurrences": NUMBER, "weights": NUMBER}
+
+    def _compute(self, words: list[str], occurrences: list[float], weights: list[float]) -> dict[str, float | None]:
+        english = np.average([word in FUNCTION_WORDS for word in words], weights=occurrences)
+        if english < LEAST_ENGLISH_SHARE or not sum(weights):
+            return {"filler_share": None}
+        return {"filler_share": float(np.average([is_filler(word) for word in words], weights=weights))}
+
+
+class Coherence(OfflineMetric):
+    """C_V coherence (Röder et al., 2015) of `topics`, lists of words, in `texts`, lists of words too."""
+
+    columns = {"texts": WORDS}
+    WINDOW = 110
+    EPSILON = 1e-12
+
+    def _compute(self, texts: list[list[str]], topics: Sequence[Sequence[str]]) -> dict[str, float | None]:
+        scores = [self._score(texts, list(topic)) for topic in topics if len(topic) > 1]
+        return {"coherence": float(np.mean(scores)) if scores else None}
+
+    def _score(self, texts: list[list[str]], topic: list[str]) -> float:
+        together, windows, column = np.zeros((len(topic), len(topic))), 0, {word: i for i, word in enumerate(topic)}
+        for text in texts:
+            width = min(self.WINDOW, len(text))
+            windows += len(text) - width + 1
+            if found := [(position + 1, column[word]) for position, word in enumerate(text) if word in column]:
+                seen = np.zeros((len(text) + 1, len(topic)))
+                seen[tuple(zip(*found, strict=True))] = 1
+                seen = seen.cumsum(0)
+                present = (seen[width:] > seen[:-width]).astype(float)  # (windows, words)
+                together += present.T @ present
+        joint, alone = together / windows + self.EPSILON, np.diag(together) / windows
+        npmi = np.log(joint / np.outer(alone, alone)) / -np.log(joint)
+        whole = npmi.sum(0)
+        return float((npmi @ whole / (np.linalg.norm(npmi, axis=1) * np.linalg.norm(whole))).mean())
+
+
+class Robustness(OfflineMetric):
+    """Kendall's tau between each text's top concepts, ranked before (`references`) and after a small change.
+
+    Rows are the concepts' importance-weighted activations. Texts with fewer than two active concepts are left out.
+    """
+
+    columns = {"predictions": NUMBERS, "references": NUMBERS}
+
+    def _compute(self, predictions: list, references: list, top: int = 5) -> dict[str, float | None]:
+        taus = []
+        for after, before in zip(np.array(predictions), np.array(references), strict=True):
+            best = np.argsort(-before)[: min(top, np.count_nonzero(before))]
+            if len(best) > 1:
+                taus.append(np.nan_to_num(kendalltau(before[best], after[best]).statistic))
+        return {"robustness": float(np.mean(taus)) if taus else None}
+
+
+class DeletionRatio(OfflineMetric):
+    """The fall in the prediction without the top supporting concept's words, over its fall without as many random ones.
+
+    `None` when random deletions cost nothing on average, since the ratio then has no meaning.
+    """
+
+    columns = {"concept_falls": NUMBER, "random_falls": NUMBER}
+
+    def _compute(self, concept_falls: list[float], random_falls: list[float]) -> dict[str, float | None]:
+        return {"deletion_ratio": sum(concept_falls) / sum(random_falls) if sum(random_falls) > 0 else None}

@@ -1,0 +1,146 @@
+"""Measuring a model on a data set."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+from tqdm.auto import tqdm
+from transformers import PreTrainedTokenizerBase
+
+from ..data.labels import MULTI_LABEL, SINGLE_LABEL
+from ..data.words import is_punctuation
+from ..explaining.evidence import WordCounts
+from ..explaining.explanation import shown_words
+from ..explaining.reading import Reading, read_texts
+from ..models.modeling_concept import ConceptPreTrainedModel
+from .concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
+from .perturbing import nearest_words, real_words, rewrite, with_synonyms, with_typos
+from .task import task_metrics
+
+MAX_KEPT_TEXTS = 10_000
+MAX_KEPT_CHARACTERS = 10_000_000
+# Each perturbation runs the encoder again, so it takes a smaller sample.
+MAX_PERTURBED_TEXTS = 500
+MAX_PERTURBED_WORDS = 30_000
+THESAURUS_WORDS = 5000
+
+Metrics = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A model's outputs on a whole data set, and its full readings of a random sample."""
+
+    logits: np.ndarray  # (texts, labels)
+    activations: np.ndarray  # (texts, concepts)
+    sample: dict[int, Reading]  # by row, in random order
+
+    @property
+    def readings(self) -> list[Reading]:
+        return list(self.sample.values())
+
+
+def survey(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None
+) -> Survey:
+    order = np.random.default_rng(0).permutation(len(texts))[:MAX_KEPT_TEXTS]
+    size = np.searchsorted(np.cumsum([len(texts[row]) for row in order]), MAX_KEPT_CHARACTERS) + 1
+    sample: dict = dict.fromkeys(order[:size].tolist())
+    logits, activations = [], []
+    readings = tqdm(read_texts(model, tokenizer, texts, pairs), "Reading", len(texts), unit="text", leave=False)
+    for row, reading in enumerate(readings):
+        logits.append(reading.logits)
+        activations.append(reading.activations)
+        if row in sample:
+            sample[row] = reading
+    return Survey(np.array(logits), np.array(activations), sample)
+
+
+def concept_strengths(model: ConceptPreTrainedModel) -> np.ndarray:
+    """(concepts,) what one unit of activation weighs: the classifier's part of Eq. 8."""
+    return model.contribution_weights()[0].detach().abs().sum(0).cpu().numpy()
+
+
+def importance_shares(model: ConceptPreTrainedModel, activations: np.ndarray) -> np.ndarray:
+    """Eq. 8 over activations (texts, concepts), as shares of the total: (concepts,)."""
+    importances = activations.mean(0) * concept_strengths(model)
+    return importances / (importances.sum() or 1)
+
+
+def coherence(readings: Sequence[Reading], counts: WordCounts, concepts: Sequence[int]) -> Metrics:
+    """C_V of each concept's top ten words."""
+    texts = [[word.lower() for word in reading.words.strings() if not is_punctuation(word)] for reading in readings]
+    return Coherence().compute(texts=texts, topics=[[word for word, _ in counts.top_words(c, 10)] for c in concepts])
+
+
+def concept_metrics(model: ConceptPreTrainedModel, found: Survey) -> Metrics:
+    """Effective concepts, filler share and coherence."""
+    metrics = EffectiveConcepts().compute(importances=importance_shares(model, found.activations).tolist())
+    counts = WordCounts(found.readings)
+    if not counts.attention:
+        return metrics
+    weights = np.array(list(counts.attention.values())) @ concept_strengths(model)
+    words = list(counts.attention)
+    occurrences = [counts.occurrences[word] for word in words]
+    metrics |= FillerShare().compute(words=words, occurrences=occurrences, weights=weights.tolist())
+    return metrics | coherence(found.readings, counts, model.config.live_concepts)
+
+
+def measure(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, rows: Mapping[str, list]
+) -> tuple[Survey, Metrics]:
+    """The metrics that one pass over the columns `text`, `text_pair` and `label` gives. The last two are optional."""
+    found = survey(model, tokenizer, rows["text"], rows.get("text_pair"))
+    task = task_metrics(found.logits, np.array(rows["label"]), model.problem_type) if "label" in rows else {}
+    return found, {**task, **concept_metrics(model, found)}
+
+
+def perturbation_metrics(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, found: Survey) -> Metrics:
+    """The deletion ratio, and robustness to typos and to synonyms."""
+    readings = found.readings[:MAX_PERTURBED_TEXTS]
+    readings = readings[: np.searchsorted(np.cumsum([len(r.words) for r in readings]), MAX_PERTURBED_WORDS) + 1]
+    random, strengths = np.random.default_rng(0), concept_strengths(model)
+
+    def reread(rows: list[list[str]]) -> Iterator[Reading]:
+        texts, *pairs = zip(*rows, strict=True)
+        return read_texts(model, tokenizer, texts, pairs[0] if pairs else None)
+
+    def robustness(rows: list[list[str]]) -> float | None:
+        after = [(reading.activations * strengths).tolist() for reading in reread(rows)]
+        before = [(reading.activations * strengths).tolist() for reading in readings]
+        return Robustness().compute(predictions=after, references=before)["robustness"]
+
+    common = [word for word, _ in WordCounts(found.readings).occurrences.most_common(THESAURUS_WORDS)]
+    synonyms = nearest_words(common, tokenizer, model.get_input_embeddings().weight)
+    metrics: Metrics = {
+        "robustness_typos": robustness([with_typos(reading.words, random) for reading in readings]),
+        "robustness_synonyms": robustness([with_synonyms(reading.words, synonyms, random) for reading in readings]),
+    }
+    supported = [(reading, words) for reading in readings if (words := _supporting_words(model, reading))]
+    if not supported:
+        return {"deletion_ratio": None, **metrics}
+
+    def falls(deleted: list[list[int]]) -> list[float]:
+        rows = [rewrite(r.words, dict.fromkeys(words, "")) for (r, _), words in zip(supported, deleted, strict=True)]
+        pairs = zip(supported, reread(rows), strict=True)
+        return [_fall(model, before.logits, after.logits) for (before, _), after in pairs]
+
+    chance = [random.permutation(real_words(reading.words))[: len(words)].tolist() for reading, words in supported]
+    ratio = DeletionRatio().compute(concept_falls=falls([words for _, words in supported]), random_falls=falls(chance))
+    return ratio | metrics
+
+
+def _supporting_words(model: ConceptPreTrainedModel, reading: Reading) -> list[int]:
+    """The highlighted words of the concept that adds most to the top label. Regression has no label to support."""
+    contributions = (
+        model.contribution_weights()[0][reading.logits.argmax()].detach().cpu().numpy() * reading.activations
+    )
+    if model.problem_type not in (SINGLE_LABEL, MULTI_LABEL) or contributions.max() <= 0:
+        return []
+    return sorted(set(shown_words(reading, int(contributions.argmax()))) & set(real_words(reading.words)))
+
+
+def _fall(model: ConceptPreTrainedModel, before: np.ndarray, after: np.ndarray) -> float:
+    probabilities = softmax if model.problem_type == SINGLE_LABEL else expit
+    return float((probabilities(before) - probabilities(after))[before.argmax()])

@@ -1,0 +1,77 @@
+"""Gathering what a report shows from a model and its readings of a data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sklearn.metrics import confusion_matrix
+
+from ..data.labels import MULTI_LABEL, SINGLE_LABEL
+from ..explaining.evidence import top_passages
+from ..explaining.explanation import Explainer
+from ..metrics.evaluation import Survey, importance_shares
+from ..models.modeling_concept import ConceptPreTrainedModel
+from .report import ConceptSummary, Report
+
+SHOWN_EXEMPLARS = 5
+
+
+def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
+    """The live concepts, as the model's configuration describes them."""
+    config, weight = model.config, model.contribution_weights()[0].detach().cpu()
+    importances = config.concept_importances or [0.0] * config.num_concepts
+    words = config.concept_words or [[]] * config.num_concepts
+    return [
+        ConceptSummary(c, config.concept_names[c], importances[c], weight[:, c].tolist(), words[c], ())
+        for c in config.live_concepts
+    ]
+
+
+class _Predictions(Sequence):
+    """Explains on demand: a report stops reading when its page is full, and multi-label explanations are large."""
+
+    def __init__(self, model: ConceptPreTrainedModel, found: Survey, truths: Sequence[Any] | None) -> None:
+        self._explain, self._sample, self._truths = Explainer(model), list(found.sample.items()), truths
+
+    def __len__(self) -> int:
+        return len(self._sample)
+
+    def __getitem__(self, index: Any) -> Any:
+        row, reading = self._sample[index]
+        return self._explain(reading), None if self._truths is None else self._truths[row]
+
+
+def build_report(
+    model: ConceptPreTrainedModel,
+    found: Survey,
+    labels: list[Any] | None,
+    metrics: Mapping[str, float | None],
+    title: str,
+) -> Report:
+    names = [model.config.id2label[label] for label in range(model.config.num_labels)]
+    truths, confusion = labels, None
+    if labels is not None and model.problem_type == SINGLE_LABEL:
+        truths = [names[label] for label in labels]
+        confusion = confusion_matrix(labels, found.logits.argmax(1), labels=range(len(names))).tolist()
+    elif labels is not None and model.problem_type == MULTI_LABEL:
+        truths = [[name for name, on in zip(names, row, strict=True) if on] for row in labels]
+    shares, readings = importance_shares(model, found.activations), found.readings
+    concepts = [
+        replace(
+            concept,
+            importance=float(shares[concept.id]),
+            exemplars=[passage.exemplar for passage in top_passages(readings, concept.id, SHOWN_EXEMPLARS)],
+        )
+        for concept in summarize_concepts(model)
+    ]
+    measured = {name: value for name, value in metrics.items() if value is not None}
+    return Report(
+        title,
+        model.problem_type,
+        names,
+        concepts,
+        measured,
+        confusion,
+        _Predictions(model, found, truths),
+        len(found.logits),
+    )

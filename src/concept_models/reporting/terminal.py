@@ -1,0 +1,95 @@
+"""Concepts and explanations for a terminal. Users' text is only ever printed as plain text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .report import ConceptSummary
+
+SHOWN_CONCEPTS = 5
+SHOWN_WORDS = 6
+MARKED_SHARE = 0.3  # of a concept's strongest word in the text
+COLOURS = ("cyan", "magenta", "yellow", "green", "blue")
+# Control characters could rewrite the screen. One for one, so that offsets hold.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> Text:
+    return Text(_CONTROL.sub(" ", text))
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    return console if console.is_terminal else Console(highlight=False, width=120)
+
+
+def _table(*columns: str, right: Sequence[str] = ()) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(column, justify="right" if column in right else "left", overflow="fold")
+    return table
+
+
+def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str]) -> None:
+    table = _table("id", "concept", "importance", "pushes", "words", right=("id", "importance"))
+    for concept in sorted(concepts, key=lambda concept: -concept.importance):
+        weight, label = max(zip(concept.weights, label_names, strict=True))
+        push = f"{'towards' if weight > 0 else 'against'} {label}"
+        cells = (
+            str(concept.id),
+            concept.name,
+            f"{concept.importance:.0%}",
+            push,
+            ", ".join(concept.words[:SHOWN_WORDS]),
+        )
+        table.add_row(*map(plain, cells))
+    _console().print(table)
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    width = max(map(len, metrics), default=0)
+    for name, value in metrics.items():
+        shown = "n/a" if value is None else f"{value:.3f}" if isinstance(value, float) else value
+        _console().print(plain(f"{name:{width}}  {shown}"), soft_wrap=True)
+
+
+def print_explanation(explanation: Mapping[str, Any]) -> None:
+    """For a multi-label model, the predicted labels are explained, or else the likeliest one."""
+    accounts = explanation.get("explanations", [explanation])
+    predicted = [account for account in accounts if account["label"] in explanation.get("labels", ())]
+    for account in predicted or [max(accounts, key=lambda account: account["score"])]:
+        _print_account(explanation, account)
+
+
+def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:
+    texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
+    table = _table("adds", "concept", "words", right=("adds",))
+    marks: dict[tuple[str, int, int], tuple[float, str]] = {}
+    for concept, colour in zip(account["concepts"], COLOURS, strict=False):
+        strongest = max((span["weight"] for span in concept["spans"]), default=0)
+        words = []
+        for span in sorted(concept["spans"], key=lambda span: -span["weight"]):
+            if span["weight"] >= MARKED_SHARE * strongest:
+                field, start, end = place = span.get("field", "text"), span["start"], span["end"]
+                marks[place] = max(marks.get(place, (0, "")), (span["weight"], colour))
+                words.append(explanation[field][start:end])
+        name = plain(concept["name"])
+        name.stylize(colour)
+        table.add_row(
+            f"{concept['contribution']:+.2f}", name, plain(", ".join(list(dict.fromkeys(words))[:SHOWN_WORDS]))
+        )
+    if rest := account["concepts"][SHOWN_CONCEPTS:]:
+        table.add_row(f"{sum(concept['contribution'] for concept in rest):+.2f}", f"{len(rest)} more")
+    table.add_row(f"{account['baseline']:+.2f}", "baseline")
+    for (field, start, end), (_, colour) in marks.items():
+        texts[field].stylize(f"bold underline {colour}", start, end)
+    score = f"{account['score']:.0%}" if "scores" in explanation else f"{account['score']:.3g}"
+    console = _console()
+    for text in texts.values():
+        console.print(text, soft_wrap=True)
+    console.print(plain(f"=> {account['label']} ({score})"), style="bold")
+    console.print(table, "")

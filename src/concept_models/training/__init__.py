@@ -1,0 +1,1 @@
+"""Training: arguments, losses, the trainer, seeding, the frozen-layer cache and enhancement."""

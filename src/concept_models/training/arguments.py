@@ -1,0 +1,90 @@
+"""The arguments of `ConceptTrainer`. Their help texts are also the command line's."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from transformers import TrainingArguments
+
+from ..errors import InputError
+
+RECIPES = ("default", "paper")
+
+
+def _option(default: Any, help: str, **metadata: Any) -> Any:
+    return field(default=default, metadata={"help": help, **metadata})
+
+
+@dataclass
+class ConceptTrainingArguments(TrainingArguments):
+    """`TrainingArguments` with defaults that suit a concept model, and the settings of its recipe and losses."""
+
+    # Inherited fields with other defaults.
+    per_device_train_batch_size: int = _option(32, "Texts in a training batch, on each device.")
+    per_device_eval_batch_size: int = _option(16, "Texts in an evaluation batch, on each device.")
+    num_train_epochs: float = _option(4.0, "Passes over the training data.")
+    learning_rate: float | None = _option(
+        None, "The encoder's peak learning rate. By default, chosen from its width and trainable_layers."
+    )
+    warmup_steps: float = _option(0.06, "Steps of warm-up, or their share of all steps if below 1.")
+    weight_decay: float = _option(0.01, "Weight decay of AdamW.")
+    logging_steps: float = _option(0.1, "Steps between logs, or their share of all steps if below 1.")
+    save_total_limit: int | None = _option(1, "Checkpoints to keep, besides the best one.")
+    train_sampling_strategy: str = _option("group_by_length", "How batches are drawn; as in TrainingArguments.")
+
+    recipe: str = _option(
+        "default",
+        "'default' seeds the concepts and keeps them readable; 'paper' is ECO-Concept as its authors train it.",
+        choices=RECIPES,
+    )
+    trainable_layers: int | str = _option(1, "How many of the encoder's top layers to train, or 'all'.")
+    cache_frozen_layers: bool = _option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
+    frozen_cache_dir: str | None = _option(
+        None, "Keep that cache here, for later runs. By default it lies in output_dir until the program ends."
+    )
+    head_learning_rate: float = _option(1e-3, "The prototypes' peak learning rate; the classifier's follows from it.")
+    consistency_weight: float = _option(0.1, "Weight of the consistency loss (lambda_con).")
+    distinctiveness_weight: float = _option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
+    comprehensibility_weight: float = _option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
+    anchor_weight: float = _option(
+        0.6, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
+    )
+    features_top_k: int | None = _option(
+        None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
+    )
+    seed_concepts: dict[str, list[str]] | None = _option(
+        None, "Concepts to look for: each name with a few example phrases, or with none if it describes itself."
+    )
+    enhancement_rounds: int = _option(3, "The most rounds that enhance runs.")
+    enhancement_steps: int = _option(300, "Training steps in one round of enhance.")
+    max_accuracy_drop: float = _option(
+        0.005, "A round of enhance is undone if it leaves the validation score more than this below the start."
+    )
+    text_column: str | None = _option(None, "The column of texts. By default, found from its name.")
+    text_pair_column: str | None = _option(None, "The column of second texts, for pairs.")
+    label_column: str | None = _option(None, "The column of labels. By default, found from its name.")
+    hub_push_training_texts: bool = _option(
+        False, "Also upload the exemplars and the report, which quote the training data."
+    )
+
+    def __post_init__(self) -> None:
+        if self.recipe not in RECIPES:
+            raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}.")
+        if self.trainable_layers != "all":
+            if not str(self.trainable_layers).isdecimal():
+                raise InputError(f"trainable_layers must be 0 or more, or 'all', not {self.trainable_layers!r}.")
+            self.trainable_layers = int(self.trainable_layers)
+        weights = ("consistency_weight", "distinctiveness_weight", "comprehensibility_weight", "anchor_weight")
+        for name in (*weights, "learning_rate", "head_learning_rate", "enhancement_rounds", "max_accuracy_drop"):
+            if not (getattr(self, name) or 0) >= 0:
+                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")
+        for name in ("per_device_train_batch_size", "num_train_epochs", "features_top_k", "enhancement_steps"):
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
+                raise InputError(f"{name} must be more than 0, not {getattr(self, name)}.")
+        if self.seed_concepts and self.recipe == "paper":
+            raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
+        super().__post_init__()
+
+    @property
+    def top_k(self) -> int:
+        """The paper takes 10 of 256 texts; 10 of 32 would select almost nothing."""
+        return self.features_top_k or min(10, max(2, self.per_device_train_batch_size // 8))

@@ -1,0 +1,218 @@
+"""The second phase of ECO-Concept: a judge names the concepts, and they are trained to match their names."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from ..errors import InputError, JudgeError
+from ..explaining.evidence import NAMING_EXEMPLARS, PASSAGE_WORDS, gather_evidence, top_passages
+from ..explaining.reading import Reading
+from ..judging.protocol import Announcing, ConceptEvidence, Judge
+from ..metrics.task import HEADLINE, task_metrics
+from .arguments import ConceptTrainingArguments
+from .checkpoints import data_fingerprint
+from .comprehension import Target, train_to_highlights, trained_parameters
+from .examples import Examples
+from .labelling import describe_task
+from .naming import record_descriptions
+from .runner import Runner
+from .seeding import SAMPLE_TOKENS
+
+logger = logging.getLogger(__name__)
+
+HIGHLIGHTED_EXEMPLARS = 100
+STATE_NAME = "_enhancement.safetensors"
+STATE_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one round of enhancement did."""
+
+    score: float  # on the validation data, after the round's training: accuracy, micro F1 or Pearson's r
+    kept: bool  # false if it cost too much, and was undone
+    frozen: list[int]  # the concepts whose meaning has held so far
+
+
+@dataclass
+class _Progress:
+    first_score: float
+    # By concept: its name, or `None` if it is meaningless. A concept that the judge gave no answer for is absent.
+    names: dict[int, str | None]
+    rounds: list[Round] = field(default_factory=list)
+
+
+class Enhancement:
+    """One call of `ConceptTrainer.enhance`. The encoder stays as it is, so its states are computed once."""
+
+    def __init__(
+        self, runner: Runner, train: Examples, validation: Examples | None, judge: Judge, task_description: str | None,
+        args: ConceptTrainingArguments, log: Callable[[dict[str, float]], None],
+    ) -> None:  # fmt: skip
+        if args.world_size > 1:
+            raise InputError("enhance runs in one process. Save the model, and enhance it without torchrun.")
+        self._runner, self._model, self._train, self._judge = runner, runner.model, train, judge
+        self._args, self._log, self._task = args, log, task_description or describe_task(runner.model)
+        self._states = self._encode(train, "Reading for the judge")
+        if validation is None or validation.labels is None:
+            logger.warning("There is no labelled eval_dataset, so each round is checked on the training data.")
+            self._validation, self._validation_states = train, self._states
+        else:
+            self._validation, self._validation_states = validation, self._encode(validation, "Validating")
+        self._state_file, self._identity = Path(args.output_dir, STATE_NAME), self._fingerprint()
+        self._readings: dict[int, Reading] = {}
+        self.evidence: dict[int, ConceptEvidence] = {}
+
+    def _encode(self, examples: Examples, task: str) -> dict[int, torch.Tensor]:
+        sample = examples.sample(SAMPLE_TOKENS, self._args.seed)
+        return {index: tokens.half() for index, tokens in self._runner.token_states(examples, sample, task)}
+
+    def run(self) -> list[Round]:
+        concepts = self._model.config.live_concepts
+        progress = self._resume()
+        self._read()
+        if isinstance(self._judge, Announcing):
+            passages = len(concepts) * min(HIGHLIGHTED_EXEMPLARS, len(self._states))
+            characters = sum(min(len(r.words.texts[0]), 6 * PASSAGE_WORDS) for r in self._readings.values())
+            self._judge.announce(
+                len(concepts), passages, passages * characters // len(self._readings), self._args.enhancement_rounds
+            )
+        if progress is None:
+            progress = _Progress(self._score(), self._name(concepts))
+            if not progress.names:
+                raise JudgeError(f"{self._judge.description} gave no usable answer for any concept.")
+        self._finish_round(progress)
+        while len(progress.rounds) < self._args.enhancement_rounds:
+            frozen = progress.rounds[-1].frozen if progress.rounds else []
+            if set(frozen) == set(concepts) or (progress.rounds and not progress.rounds[-1].kept):
+                break
+            progress.rounds.append(self._round(progress, frozen))
+            self._finish_round(progress)
+        self._state_file.unlink()
+        if meaningless := [concept for concept, name in progress.names.items() if name is None]:
+            logger.warning(f"The judge found no shared meaning in concepts {meaningless}; key phrases name them.")
+        return progress.rounds
+
+    def _round(self, progress: _Progress, frozen: list[int]) -> Round:
+        model, number = self._model, len(progress.rounds) + 1
+        free = [concept for concept in model.config.live_concepts if concept not in frozen]
+        targets = self._highlight({concept: progress.names[concept] for concept in free if concept in progress.names})
+        before = {name: parameter.detach().clone() for name, parameter in trained_parameters(model).items()}
+        kept = False
+        try:
+            losses = train_to_highlights(model, self._train, self._states, targets, free, self._args, number)
+            score = self._score()
+            self._log({**losses, "enhancement_round": number, "validation_score": score})
+            if score < progress.first_score - self._args.max_accuracy_drop:
+                logger.warning(
+                    f"Round {number} took the validation score from {progress.first_score:.3f} to {score:.3f}, and is undone."
+                )
+                return Round(score, False, frozen)
+            self._read()
+            renamed = self._name(free)
+            held = self._unchanged(progress.names, renamed)
+            kept = True
+        finally:
+            if not kept:
+                model.load_state_dict(before, strict=False)
+        progress.names |= {concept: name for concept, name in renamed.items() if concept not in held}
+        logger.info(f"Round {number}: {len(frozen) + len(held)} of {len(frozen) + len(free)} concepts are stable.")
+        return Round(score, True, sorted([*frozen, *held]))
+
+    def _read(self) -> None:
+        self._readings = self._runner.read(self._train, self._states.items())
+        self.evidence = gather_evidence(list(self._readings.values()), self._model.config.live_concepts)
+
+    def _score(self) -> float:
+        assert self._validation.labels is not None
+        logits = self._runner.logits(self._validation, self._validation_states.items())
+        labels, problem_type = self._validation.labels[sorted(self._validation_states)], self._model.problem_type
+        return task_metrics(logits.numpy(), labels.numpy(), problem_type)[HEADLINE[problem_type]]
+
+    def _name(self, concepts: list[int]) -> dict[int, str | None]:
+        config = self._model.config
+        fixed = set(config.fixed_names or ())
+        # The judge sees every concept, since a name must also set a concept apart from the frozen ones.
+        asked = [
+            concept for concept in config.live_concepts if concept not in fixed and self.evidence[concept].exemplars
+        ]
+        answers = self._judge.name_concepts([self.evidence[concept] for concept in asked], self._task)
+        names = {concept: answer.name for concept, answer in zip(asked, answers, strict=True) if answer is not None}
+        names |= {concept: config.concept_names[concept] for concept in fixed}
+        return {concept: names[concept] for concept in concepts if concept in names}
+
+    def _unchanged(self, old: dict[int, str | None], new: dict[int, str | None]) -> list[int]:
+        pairs = {concept: (before, after) for concept, after in new.items() if after and (before := old.get(concept))}
+        asked = [concept for concept, (before, after) in pairs.items() if before.casefold() != after.casefold()]
+        answers = self._judge.same_meaning([pairs[concept] for concept in asked], self._task) if asked else []
+        changed = {concept for concept, same in zip(asked, answers, strict=True) if not same}
+        return [concept for concept in pairs if concept not in changed]
+
+    def _highlight(self, names: dict[int, str | None]) -> list[Target]:
+        """The judge's highlights on each concept's next exemplars, as targets for its tokens."""
+        indices, readings = list(self._readings), list(self._readings.values())
+        count = NAMING_EXEMPLARS + HIGHLIGHTED_EXEMPLARS
+        passages = [(c, found) for c in names for found in top_passages(readings, c, count)[NAMING_EXEMPLARS:]]
+        items = [(name, found.exemplar.text) for concept, found in passages if (name := names[concept])]
+        answers = iter(self._judge.highlight(items, self._task) if items else [])
+        targets = []
+        for concept, found in passages:
+            spans = next(answers) if names[concept] else []
+            if spans is not None:  # no answer is not the same as no words
+                targets.append(
+                    Target.from_spans(indices[found.index], concept, readings[found.index].words, found, spans)
+                )
+        return targets
+
+    def _fingerprint(self) -> str:
+        """What must be the same for an interrupted call to resume: the model it began with, the data and the judge."""
+        names = ("seed", "comprehensibility_weight", "enhancement_steps", "max_accuracy_drop", "head_learning_rate")
+        settings = [
+            data_fingerprint(self._train),
+            self._judge.description,
+            self._task,
+            [getattr(self._args, n) for n in names],
+        ]
+        digest = sha256(json.dumps([*settings, self._model.config.live_concepts]).encode())
+        for tensor in (*trained_parameters(self._model).values(), self._states[min(self._states)]):
+            digest.update(tensor.detach().float().cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+    def _finish_round(self, progress: _Progress) -> None:
+        """Give the model its names, and write down what a resumed call needs."""
+        preferred = {concept: name for concept, name in progress.names.items() if name}
+        record_descriptions(self._model, list(self._readings.values()), self.evidence, preferred)
+        self._model.config.training_summary["settings"]["judge"] = self._judge.description
+        metadata = {
+            "format_version": str(STATE_FORMAT_VERSION),
+            "identity": self._identity,
+            "progress": json.dumps(asdict(progress)),
+        }
+        partial = self._state_file.with_suffix(".partial")
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        save_file(
+            {name: tensor.detach().cpu() for name, tensor in trained_parameters(self._model).items()}, partial, metadata
+        )
+        partial.replace(self._state_file)
+
+    def _resume(self) -> _Progress | None:
+        if not self._state_file.is_file():
+            return None
+        with safe_open(self._state_file, "pt") as file:
+            metadata = file.metadata()
+            if (metadata["format_version"], metadata["identity"]) != (str(STATE_FORMAT_VERSION), self._identity):
+                return None
+            self._model.load_state_dict(
+                {name: file.get_tensor(name) for name in trained_parameters(self._model)}, strict=False
+            )
+        saved = json.loads(metadata["progress"])
+        logger.info(f"Resuming enhancement after round {len(saved['rounds'])}.")
+        names = {int(concept): name for concept, name in saved["names"].items()}
+        return _Progress(saved["first_score"], names, [Round(**fields) for fields in saved["rounds"]])

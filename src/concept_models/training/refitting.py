@@ -1,0 +1,34 @@
+"""Refitting the classifier to the concepts that are left after an edit."""
+
+from typing import Any
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from ..errors import InputError
+from ..models.modeling_concept import ConceptPreTrainedModel
+from .examples import Examples, Table
+from .fitting import fit_linear
+from .labelling import read_labels
+from .runner import Runner
+from .seeding import CLASSIFIER_PENALTY
+
+
+def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, dataset: Any) -> None:
+    """Fit the model's linear classifier anew, in place, on a labelled data set. The concepts stay as they are."""
+    table = Table(dataset)
+    examples = Examples(table, tokenizer, read_labels(model, table, None))
+    if examples.labels is None:
+        raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(table.names)}.")
+    runner = Runner(model, "all", show_progress=True)
+    found = {
+        index: runner.classify(examples, index, states)["concept_activations"][0].cpu()
+        for index, states in runner.token_states(examples, range(len(examples)), "Refitting")
+    }
+    activations = torch.stack([found[index] for index in range(len(examples))])
+    fitted = fit_linear(activations, examples.labels, model.config.num_labels, model.problem_type, CLASSIFIER_PENALTY)
+    model.classifier.load_state_dict(fitted.state_dict())
+    if model.config.training_summary:
+        importances = activations.mean(0) * model.contribution_weights()[0].detach().abs().sum(0).cpu()
+        model.config.concept_importances = (importances / importances.sum().clamp_min(1e-9)).tolist()
+        model.config.training_summary["metrics"] = {}  # they described the earlier classifier
