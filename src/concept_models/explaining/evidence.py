@@ -63,6 +63,11 @@ def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[
     return passages
 
 
+def _token_counts(reading: Reading) -> np.ndarray:
+    """(words,), at least 1 each."""
+    return np.bincount(reading.words.of_token + 1, minlength=len(reading.words) + 1)[1:].clip(min=1)
+
+
 class WordCounts:
     """Each word's attention from each concept, summed over texts."""
 
@@ -70,6 +75,7 @@ class WordCounts:
         self.attention: dict[str, np.ndarray] = {}  # (concepts,) each
         self.occurrences: Counter[str] = Counter()
         self.texts: Counter[str] = Counter()
+        self.tokens: dict[str, int] = {}  # that the word is cut into
         for reading in readings:
             self.add(reading)
 
@@ -77,6 +83,7 @@ class WordCounts:
         words = [word.lower() for word in reading.words.strings()]
         self.occurrences.update(words)
         self.texts.update(set(words))
+        self.tokens.update(zip(words, _token_counts(reading).tolist(), strict=True))
         for word, weights in zip(words, reading.attention, strict=True):
             self.attention[word] = self.attention.get(word, 0) + weights
 
@@ -84,11 +91,11 @@ class WordCounts:
         """The words that mark a concept, with their shares of its attention.
 
         Attention alone would put the commonest words first in every concept, so it counts together with the part of
-        a word's occurrences that the concept takes.
+        a word's occurrences that the concept takes. It counts per token, or rare words, cut into many, would win.
         """
         totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
         usable = (word for word in totals if self.is_usable(word))
-        best = heapq.nlargest(count, usable, key=lambda word: totals[word] ** 1.5 / (self.occurrences[word] + 3) ** 0.5)
+        best = heapq.nlargest(count, usable, key=lambda word: (totals[word] / self.tokens[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5)
         total = sum(totals.values())
         return [(word, totals[word] / total) for word in best]
 
@@ -105,7 +112,7 @@ def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, l
     forms: dict[frozenset[str], Counter] = defaultdict(Counter)
     for reading in readings:
         words, spans = [word.lower() for word in reading.words.strings()], reading.words.spans.tolist()
-        attended = reading.attention.any(1)
+        attended, attention = reading.attention.any(1), reading.attention / _token_counts(reading)[:, None]
         in_this_text = set()
         for first in np.flatnonzero(attended).tolist():
             if not counts.is_usable(words[first]):
@@ -116,7 +123,7 @@ def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, l
                 if not attended[last] or words[last] == words[first]:
                     continue
                 pair = frozenset((words[first], words[last]))
-                together = np.sqrt(reading.attention[first] * reading.attention[last])
+                together = np.sqrt(attention[first] * attention[last])
                 strength[int(together.argmax())][pair] += float(together.max())
                 form = reading.words.texts[spans[first][0]][spans[first][1] : spans[last][2]]
                 in_this_text.add((pair, (last - first, " ".join(form.lower().split()))))

@@ -53,6 +53,8 @@ class Coherence(OfflineMetric):
     EPSILON = 1e-12
 
     def _compute(self, texts: list[list[str]], topics: Sequence[Sequence[str]]) -> dict[str, float | None]:
+        seen = {word for text in texts for word in text}
+        topics = [[word for word in topic if word in seen] for topic in topics]
         scores = [self._score(texts, list(topic)) for topic in topics if len(topic) > 1]
         return {"coherence": float(np.mean(scores)) if scores else None}
 

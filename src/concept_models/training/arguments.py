@@ -46,7 +46,7 @@ class ConceptTrainingArguments(TrainingArguments):
     distinctiveness_weight: float = _option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
     comprehensibility_weight: float = _option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
     anchor_weight: float = _option(
-        0.6, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
+        0.3, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
     )
     features_top_k: int | None = _option(
         None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."

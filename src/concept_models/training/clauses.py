@@ -13,7 +13,7 @@ from .fitting import fit_linear
 
 TOPIC_WIDTH = 48
 WHITENING = 0.25  # halfway to full whitening (0.5), so that a few dominant directions do not decide every cluster
-EVIDENCE_WEIGHT = 0.35  # beside a topic of length 1
+EVIDENCE_WEIGHT = 0.4  # beside a topic of length 1
 NEUTRAL_PREFERENCE = 0.5
 PROBE_PENALTY = 0.5
 FILLER_DISCOUNT = 0.8
@@ -75,6 +75,8 @@ class ClauseSpace:
         self._meanings = F.normalize(meanings, dim=-1)  # (distinct words, hidden)
         self._probe = fit_linear(torch.stack(pooled), labels, num_labels, problem_type, PROBE_PENALTY).weight.T
 
+        # A probe can learn a rare word by heart, so such a word's evidence counts for less.
+        self._trust = mass / (mass + 2)
         strengths = (self._meanings @ self._probe).norm(dim=1)
         self._mean_strength = (mass @ strengths / mass.sum()).clamp_min(1e-9)
         weighted = self._meanings * (mass * strengths / self._mean_strength / mass.sum()).sqrt()[:, None]
@@ -101,4 +103,4 @@ class ClauseSpace:
         topic = text.smooth(meanings @ self._basis, text.weights / (1 + NEUTRAL_PREFERENCE * strengths.square()))
         evidence = text.smooth(unit @ self._probe, text.weights)
         points = torch.cat([F.normalize(topic, dim=-1), EVIDENCE_WEIGHT * F.normalize(evidence, dim=-1)], dim=1)
-        return points, text.weights * evidence.norm(dim=1) / self._mean_strength
+        return points, text.weights * self._trust[rows] * evidence.norm(dim=1) / self._mean_strength

@@ -3,7 +3,7 @@
 import torch
 
 # Scores are this much flatter than the logits of the topic classifier, so that sparsemax can split a token.
-SCORE_TEMPERATURE = 0.3
+SCORE_TEMPERATURE = 0.5
 
 
 def _mean_distance(points: torch.Tensor) -> torch.Tensor:

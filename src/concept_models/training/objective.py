@@ -18,10 +18,10 @@ from .seeding import Anchors
 # The default recipe's fixed settings; docs/method.md says what each is for.
 TOKEN_DROPOUT = 0.25
 GATE_COST = 0.3
-DISTILLATION_WEIGHT = 2.0
+GATE_POWER = 0.5
 FILLER_COST = 4.0  # how much more than a content word a likely filler pays for its attention
-BALANCE_WEIGHT = 0.15
-FINAL_ANCHOR_SHARE = 1.0  # the anchor's weight falls to this part of itself by the last step
+BALANCE_WEIGHT = 0.1
+FINAL_ANCHOR_SHARE = 0.3  # the anchor's weight falls to this part of itself by the last step
 
 Terms = dict[str, tuple[float, torch.Tensor]]  # by name: the weight and the loss
 
@@ -62,6 +62,8 @@ class Objective:
         states = self._runner.cached_states(self._examples, indices)
         if layers is not None:
             layers.drop_dropout()
+            if self._anchors is not None and not self._args.activation_checkpointing:  # which needs training mode
+                plain.base_model.eval()  # token dropout takes dropout's place, and the step is a seventh faster
             if states is None and self._runner.can_skip:
                 states = layers.compute(inputs)  # one path with and without the cache, so that they agree
         lengths = inputs["attention_mask"].sum(1)
@@ -109,17 +111,20 @@ class Objective:
         affinity = self._anchors.affinity.to(ids.device)[topics]
         anchor_weight = self._args.anchor_weight * (1 - (1 - FINAL_ANCHOR_SHARE) * progress)
         teacher = output.teacher_logits.float()
+        teacher_loss = task_loss(teacher, labels, model.problem_type)
+        # A teacher that does worse than the concepts, as it does early on and with little data, would hold them back.
+        trust = (task_loss(output.logits, labels, model.problem_type) / (teacher_loss + 1e-9)).detach().clamp(max=1) ** 4
         return {
             "anchor_loss": (anchor_weight, anchor_loss(output.concept_scores, affinity, gates.detach())),
-            "gate_loss": (GATE_COST, (gates * costs).sum() / weights.count_nonzero().clamp_min(1)),
+            "gate_loss": (GATE_COST, (((gates + 1e-3) ** GATE_POWER - 1e-3**GATE_POWER) * costs).sum() / weights.count_nonzero().clamp_min(1)),
             "balance_loss": (
                 BALANCE_WEIGHT,
                 balance_loss(importance(output.concept_activations, model.contribution_weights()[0])),
             ),
-            "teacher_loss": (self._task_scale, task_loss(teacher, labels, model.problem_type)),
+            "teacher_loss": (self._task_scale, teacher_loss),
             "distillation_loss": (
-                DISTILLATION_WEIGHT * self._task_scale,
-                _distillation_loss(output.logits, teacher.detach(), model.problem_type),
+                self._task_scale,
+                trust * _distillation_loss(output.logits, teacher.detach(), model.problem_type),
             ),
         }
 

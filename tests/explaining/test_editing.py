@@ -1,0 +1,68 @@
+import pytest
+import torch
+from tiny import assert_same_weights, reviews
+from transformers import AutoModel
+
+from concept_models import InputError, edit_concepts, refit_classifier
+from concept_models.explaining.reading import read_texts
+from concept_models.training.naming import prune
+
+
+@pytest.fixture
+def inputs(tokenizer):
+    return tokenizer(list(reviews(60, 2)["text"]), padding=True, return_tensors="pt")
+
+
+def test_edits_keep_ids_survive_saving_and_leave_the_source(model, trained, inputs, tmp_path):
+    a, b, c, d, *_ = model.config.live_concepts
+    edit_concepts(model, rename={a: "mine"}, disable=[b], merge=[(c, d)]).save_pretrained(tmp_path)
+    edited = AutoModel.from_pretrained(tmp_path)
+    expected = model(**inputs).concept_activations.detach().clone()
+    expected[:, c] += expected[:, d]
+    expected[:, [b, d]] = 0
+    torch.testing.assert_close(edited(**inputs).concept_activations, expected)
+    assert edited.config.concept_names == [
+        "mine" if id_ == a else name for id_, name in enumerate(model.config.concept_names)
+    ]
+    source = AutoModel.from_pretrained(trained)
+    assert_same_weights(model, source)
+    assert model.config.to_dict() == source.config.to_dict()
+
+
+def test_merges_chain_and_the_result_can_be_disabled(model, inputs):
+    a, b, c, *_ = model.config.live_concepts
+    merged = edit_concepts(model, merge=[(b, c), (a, b)])
+    torch.testing.assert_close(
+        merged(**inputs).concept_activations[:, a], model(**inputs).concept_activations[:, [a, b, c]].sum(1)
+    )
+    assert not edit_concepts(merged, disable=[a])(**inputs).concept_activations[:, [a, b, c]].any()
+
+
+@pytest.mark.parametrize(
+    ("edits", "message"),
+    [({"disable": [99]}, "no concept 99"), ({"disable": ["nope"]}, "named"), ({"merge": [(1, 1)]}, "different"),
+     ({"disable": range(6)}, "without a concept"), ({"rename": {0: " "}}, "characters"),
+     ({"rename": {0: "x", 1: "X"}}, "too"), ({"merge": [(0, 1)], "disable": [1]}, "merged")],
+)  # fmt: skip
+def test_bad_edits_are_refused(model, edits, message):
+    with pytest.raises(InputError, match=message):
+        edit_concepts(model, **edits)
+
+
+def test_refitting_restores_a_ruined_classifier(model, tokenizer, inputs):
+    torch.nn.init.zeros_(model.classifier.weight)
+    refit_classifier(model, tokenizer, reviews(160))
+    guesses = [model.config.id2label[label] for label in model(**inputs).logits.argmax(1).tolist()]
+    assert sum(guess == label for guess, label in zip(guesses, reviews(60, 2)["label"], strict=True)) >= 52
+
+
+def test_dead_and_duplicate_concepts_are_dropped(model, tokenizer):
+    with torch.no_grad():
+        model.slots.prototype_bias[0] = -100
+        for name, parameter in model.slots.named_parameters():
+            if name.startswith("prototype"):
+                parameter[2] = parameter[1]
+        model.classifier.weight[:, 2] = model.classifier.weight[:, 1]
+    assert prune(model, list(read_texts(model, tokenizer, reviews(160)["text"][:])), merge_duplicates=True)
+    assert model.config.disabled_concepts == [0]
+    assert [sorted(pair) for pair in model.config.merged_concepts] == [[1, 2]]

@@ -1,0 +1,76 @@
+"""Tiny random encoders, and a small task that they can learn."""
+
+import random
+
+import torch
+from datasets import Dataset
+from transformers import AutoConfig, AutoModel, AutoTokenizer, BertTokenizer, set_seed
+
+from concept_models import ConceptTrainer, ConceptTrainingArguments, ModelForConceptClassification
+
+TOPICS = {
+    "food": (["tasty", "fresh"], ["bland", "stale"]),
+    "service": (["quick", "kind"], ["slow", "rude"]),
+    "room": (["calm", "cosy"], ["loud", "dark"]),
+}
+PLANTED = "zebra quartz umbrella violin"
+WORDS = [*TOPICS, *(word for sides in TOPICS.values() for side in sides for word in side), "the", "was", "and"]
+LABELS = ["bad", "good", "mixed"]
+ARCHITECTURES = {
+    "bert": {},
+    "roberta": {"max_position_embeddings": 66},
+    "xlm-roberta": {"max_position_embeddings": 66},
+    "distilbert": {"hidden_dim": 32},
+    "modernbert": {"global_attn_every_n_layers": 2, "local_attention": 8, "cls_token_id": 2, "sep_token_id": 3},
+}
+
+
+def save_encoder(folder, model_type="bert", tokenizer=None):
+    tokens = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", ".", ",", "##s", *WORDS, *PLANTED.split()]
+    tokenizer = tokenizer or BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
+    special = {
+        "pad_token_id": tokenizer.pad_token_id,
+        "bos_token_id": tokenizer.cls_token_id,
+        "eos_token_id": tokenizer.sep_token_id,
+    }
+    settings = {"max_position_embeddings": 66, **sizes, **special, **ARCHITECTURES[model_type]}
+    torch.manual_seed(0)
+    encoder = AutoModel.from_config(AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **settings))
+    with torch.no_grad():
+        encoder.get_input_embeddings().weight.mul_(5)  # so that words stand out from their positions
+    encoder.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def reviews(count, seed=0):
+    """Two clauses each. `stars` counts the good ones, and `faults` lists the topics of the bad ones."""
+    rng, rows = random.Random(seed), []
+    for _ in range(count):
+        clauses, faults = [], []
+        for topic in rng.sample(list(TOPICS), 2):
+            bad = rng.random() < 0.5
+            word = rng.choice(TOPICS[topic][bad])
+            clauses.append(rng.choice([f"{word} {topic}", f"the {topic} was {word}"]))
+            faults += [topic] * bad
+        label = ["good", "mixed", "bad"][len(faults)]
+        rows.append({"text": ", ".join(clauses) + ".", "label": label, "stars": 2.5 - len(faults), "faults": faults})
+    return Dataset.from_list(rows)
+
+
+def make_trainer(encoder, output, train=None, config=None, trainer=None, **arguments):
+    set_seed(0)
+    model = ModelForConceptClassification.from_backbone(encoder, **{"num_concepts": 6, **(config or {})})
+    defaults = {"num_train_epochs": 2, "per_device_train_batch_size": 16, "disable_tqdm": True, "enhancement_steps": 15}
+    options = {
+        "eval_dataset": reviews(40, 1),
+        "processing_class": AutoTokenizer.from_pretrained(encoder),
+        **(trainer or {}),
+    }
+    args = ConceptTrainingArguments(str(output), **{**defaults, **arguments})
+    return ConceptTrainer(model, args, train_dataset=reviews(160) if train is None else train, **options)
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=tolerance)

@@ -1,0 +1,180 @@
+"""The whole loop, against a scripted server."""
+
+import pytest
+import torch
+from scripted_server import (
+    MALFORMED,
+    MEANINGLESS,
+    RATE_LIMIT,
+    REFUSAL,
+    TRUNCATED,
+    ScriptedServer,
+    completion,
+    wrong_key,
+)
+from tiny import assert_same_weights, reviews
+from transformers import AutoModel
+
+from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge, OpenAIJudge
+from concept_models.judging.protocol import Naming, Span
+from concept_models.training import enhancement
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture
+def judge(server, tmp_path):
+    return lambda **options: OpenAIJudge("scripted", base_url=server.url, cache_dir=tmp_path / "answers", **options)
+
+
+@pytest.fixture
+def fresh(trained, tokenizer, tmp_path):
+    def make(**settings):
+        args = ConceptTrainingArguments(
+            str(tmp_path), disable_tqdm=True, **{"enhancement_steps": 15, "max_accuracy_drop": 1, **settings}
+        )
+        data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
+        return ConceptTrainer(AutoModel.from_pretrained(trained), args, **data)
+
+    return make
+
+
+@pytest.fixture
+def targets(monkeypatch):
+    """The targets of each round."""
+    seen, train = [], enhancement.train_to_highlights
+    monkeypatch.setattr(enhancement, "train_to_highlights", lambda *args: seen.append(args[3]) or train(*args))
+    return seen
+
+
+class RestlessJudge:
+    """Keeps the first concept's name, and renames the others every time."""
+
+    description = "restless"
+
+    def __init__(self, dies_at=None):
+        self.highlights, self.dies_at = 0, dies_at
+
+    def name_concepts(self, concepts, task):
+        return [Naming(f"name {index}") for index in range(len(concepts))][:1] + [
+            Naming(f"name {index} {sum(span.weight for span in concept.exemplars[0].spans)}")
+            for index, concept in enumerate(concepts[1:])
+        ]
+
+    def highlight(self, items, task):
+        self.highlights += 1
+        if self.highlights == self.dies_at:
+            raise KeyboardInterrupt
+        return [[Span(0, 3, 1.0)] for _ in items]
+
+    def same_meaning(self, pairs, task):
+        return [False] * len(pairs)
+
+
+def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
+    first = fresh()
+    assert first.enhance(judge())[0].kept
+    names = [first.model.config.concept_names[concept] for concept in first.model.config.live_concepts]
+    assert len(set(names)) == len(names)
+    assert first.state.log_history[0]["comprehensibility_loss"] > 0
+    before = model.state_dict()
+    moved = {name for name, weight in first.model.state_dict().items() if not torch.equal(weight, before[name])}
+    assert "slots.prototypes" in moved and all(name.startswith(("slots.prototype", "classifier.")) for name in moved)
+    highlighting = [request for request in server.requests if request.kind == "highlight"]
+    assert highlighting and all(
+        isinstance(text, str) for request in highlighting for text in request.data["passages"].values()
+    )
+
+    server.reset()
+    second = fresh()
+    second.enhance(judge())
+    assert server.requests == []
+    assert_same_weights(first.model, second.model)
+    assert second.model.config.concept_names == first.model.config.concept_names
+
+
+def test_the_loss_brings_attention_to_the_highlights(fresh):
+    def final_loss(weight):
+        trainer = fresh(comprehensibility_weight=weight, enhancement_steps=40)
+        trainer.enhance(RestlessJudge())
+        return trainer.state.log_history[-1]["comprehensibility_loss"]
+
+    assert final_loss(30) < 0.9 * final_loss(0)
+
+
+def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
+    one, three = fresh(enhancement_rounds=1, weight_decay=0.5), fresh(weight_decay=0.5)
+    one.enhance(RestlessJudge())
+    stable, *others = three.model.config.live_concepts
+    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[stable]] * 3
+    for name, after in three.model.slots.named_parameters():
+        if name.startswith("prototype"):
+            before = one.model.slots.get_parameter(name)
+            assert torch.equal(before[stable], after[stable])
+            assert not torch.equal(before[others], after[others])
+
+
+def test_killed_mid_round_it_resumes(fresh):
+    whole, resumed, judge = fresh(), fresh(), RestlessJudge()
+    whole.enhance(RestlessJudge())
+    with pytest.raises(KeyboardInterrupt):
+        fresh().enhance(RestlessJudge(dies_at=3))
+    assert len(resumed.enhance(judge)) == 3
+    assert judge.highlights == 1
+    assert_same_weights(resumed.model, whole.model)
+    assert resumed.model.config.concept_names == whole.model.config.concept_names
+
+
+def test_a_costly_round_is_undone(fresh, model):
+    trainer = fresh(max_accuracy_drop=0.005, comprehensibility_weight=1e4, head_learning_rate=0.3)
+    assert [done.kept for done in trainer.enhance(RestlessJudge())] == [False]
+    assert_same_weights(trainer.model, model)
+
+
+def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, targets):
+    server.script(MEANINGLESS, kind="name", number=1)
+    trainer = fresh(enhancement_rounds=1)
+    trainer.enhance(judge(max_concurrency=1))
+    own = [target for target in targets[0] if target.concept == trainer.model.config.live_concepts[0]]
+    assert own and all(target.judged.any() and not target.highlights.any() for target in own)
+    assert any(target.highlights.any() for target in targets[0])
+
+
+@pytest.mark.parametrize("fault", [REFUSAL, TRUNCATED, MALFORMED, RATE_LIMIT])
+def test_a_fault_costs_one_concept_its_targets_and_does_not_zero_them(fresh, judge, server, targets, fault):
+    def fail_first(request):
+        return fault if request.data == server.requests[0].data else None
+
+    server.script(fail_first, kind="name")
+    trainer = fresh(enhancement_rounds=1)
+    trainer.enhance(judge(max_concurrency=1))
+    assert {target.concept for target in targets[0]} == set(trainer.model.config.live_concepts[1:])
+
+
+def test_one_name_for_all_still_ends_distinct(fresh, judge, server):
+    server.script(completion({"meaningful": True, "name": "Dining"}), kind="name")
+    trainer = fresh()
+    trainer.enhance(judge())
+    names = [trainer.model.config.concept_names[concept] for concept in trainer.model.config.live_concepts]
+    assert "Dining" in names and len(set(names)) == len(names)
+
+
+def test_a_wrong_key_stops_early_and_leaves_the_model(fresh, judge, server, model):
+    server.script(wrong_key)
+    trainer = fresh()
+    with pytest.raises(JudgeError, match="key"):
+        trainer.enhance(judge(api_key="sk-wrong"))
+    assert len(server.requests) <= 8
+    assert_same_weights(trainer.model, model)
+
+
+def test_local_judge_runs_the_loop_and_keeps_the_users_names(fresh, encoder):
+    trainer = fresh()
+    mine = trainer.model.config.live_concepts[0]
+    trainer.model.config.concept_names[mine], trainer.model.config.fixed_names = "mine", [mine]
+    assert trainer.enhance(LocalJudge(encoder))
+    assert trainer.model.config.concept_names[mine] == "mine"

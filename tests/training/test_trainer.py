@@ -1,0 +1,195 @@
+import gc
+
+import numpy as np
+import pytest
+import torch
+from datasets import ClassLabel, Dataset
+from tiny import ARCHITECTURES, LABELS, assert_same_weights, make_trainer, reviews, save_encoder
+from transformers import AutoModel, EarlyStoppingCallback, TrainerCallback, pipeline
+
+from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
+from concept_models.training import objective
+from concept_models.training.frozen_layers import FrozenLayers
+from concept_models.training.seeding import choose_num_concepts
+
+
+def train(*args, **kwargs):
+    trainer = make_trainer(*args, **kwargs)
+    trainer.train()
+    return trainer
+
+
+def with_long_texts(dataset):
+    return dataset.map(
+        lambda row, index: {"text": " ".join([row["text"]] * (12 if index % 7 == 0 else 1))}, with_indices=True
+    )
+
+
+def test_training_learns_and_names_concepts(model):
+    config = model.config
+    assert config.training_summary["metrics"]["validation_accuracy"] >= 0.9
+    assert list(config.id2label.values()) == LABELS
+    names = [config.concept_names[concept] for concept in config.live_concepts]
+    assert len(set(names)) == len(names) >= 4
+    assert not any(name.startswith("concept") for name in names)
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_path, recipe):
+    trainer = train(encoder, tmp_path, recipe=recipe)
+    assert all(entry["consistency_loss"] > 0 > entry["distinctiveness_loss"] for entry in trainer.state.log_history[:3])
+    assert trainer.model.config.sparse_softmax == {"default": "sparsemax", "paper": "normmax"}[recipe]
+    before = AutoModel.from_pretrained(encoder).state_dict()
+    moved = {
+        name for name, weight in trainer.model.base_model.state_dict().items() if not torch.equal(weight, before[name])
+    }
+    assert moved and all(name.startswith("encoder.layer.2.") for name in moved)
+    assert all(trainer.concept_exemplars[concept][0].spans for concept in trainer.model.config.live_concepts)
+
+
+@pytest.mark.parametrize("name", ["consistency_weight", "distinctiveness_weight", "anchor_weight"])
+def test_each_loss_reaches_the_prototypes(encoder, tmp_path, name):
+    on, off = (train(encoder, tmp_path, max_steps=3, **{name: weight}).model for weight in (1, 0))
+    assert not torch.equal(on.slots.prototypes, off.slots.prototypes)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_cached_and_uncached_training_agree(architecture, tmp_path, monkeypatch):
+    encoder, data = save_encoder(tmp_path / "encoder", architecture), with_long_texts(reviews(48))
+    passes, compute = [], FrozenLayers.compute
+    monkeypatch.setattr(FrozenLayers, "compute", lambda *args: passes.append(1) or compute(*args))
+    cached = train(encoder, tmp_path / "cached", data, num_train_epochs=4, optim="sgd")
+    assert len(passes) <= 5  # not once a step
+    uncached = train(encoder, tmp_path / "uncached", data, num_train_epochs=4, optim="sgd", cache_frozen_layers=False)
+    logits = cached.predict(cached.eval_dataset).predictions
+    np.testing.assert_allclose(logits, uncached.predict(uncached.eval_dataset).predictions, atol=0.02)
+    inputs = cached.processing_class(list(cached.eval_dataset["text"]), padding=True, return_tensors="pt")
+    np.testing.assert_allclose(logits, cached.model(**inputs).logits.detach(), atol=1e-4)
+
+
+def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
+    trainer = train(encoder, tmp_path, max_steps=1, save_strategy="no")
+    assert list(tmp_path.glob("_frozen_layers/*"))
+    del trainer
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+class Interrupt(TrainerCallback):
+    def on_step_end(self, args, state, control, **kwargs):
+        if state.global_step == 17:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    "settings", [{"recipe": "paper"}, {"trainable_layers": "all"}, {"config": {"num_concepts": None}}]
+)
+def test_interrupted_run_resumes_to_the_same_weights(encoder, tmp_path, settings):
+    whole = train(encoder, tmp_path / "whole", num_train_epochs=3, **settings)
+    settings = settings | {"num_train_epochs": 3, "save_steps": 7}
+    with pytest.raises(KeyboardInterrupt):
+        train(encoder, tmp_path / "cut", trainer={"callbacks": [Interrupt()]}, **settings)
+    (tmp_path / "cut" / "checkpoint-21").mkdir()  # as if killed while saving
+    resumed = make_trainer(encoder, tmp_path / "cut", **settings)
+    resumed.train(resume_from_checkpoint=True)
+    assert_same_weights(resumed.model, whole.model)
+    assert resumed.model.config.concept_names == whole.model.config.concept_names
+    with pytest.raises(InputError, match="other data"):
+        make_trainer(encoder, tmp_path / "cut", reviews(160, 5), **settings).train(resume_from_checkpoint=True)
+
+
+def test_accumulation_and_split_batches_match_one_large_batch(encoder, tmp_path, monkeypatch):
+    # Without the terms that look across a batch, and without dropout.
+    settings = {"recipe": "paper", "consistency_weight": 0, "distinctiveness_weight": 0, "trainable_layers": 0}
+    settings |= {"optim": "sgd", "max_grad_norm": 0, "head_learning_rate": 0.01}
+    large = train(encoder, tmp_path, **settings).model
+    accumulated = train(encoder, tmp_path, per_device_train_batch_size=4, gradient_accumulation_steps=4, **settings)
+    assert_same_weights(accumulated.model, large, 1e-5)
+    monkeypatch.setattr("concept_models.training.trainer.MAX_STEP_TOKENS", 40)
+    assert_same_weights(train(encoder, tmp_path, **settings).model, large, 1e-5)
+
+
+def test_early_stopping_keeps_and_names_the_best_model(encoder, tmp_path):
+    scores = iter([0.1, 0.9, 0.2, 0.3])
+    trainer = train(
+        encoder, tmp_path, num_train_epochs=9, eval_strategy="epoch", save_strategy="epoch", load_best_model_at_end=True,
+        metric_for_best_model="score",
+        trainer={"compute_metrics": lambda _: {"score": next(scores)}, "callbacks": [EarlyStoppingCallback(2)]},
+    )  # fmt: skip
+    assert trainer.state.epoch == 4
+    assert torch.equal(
+        trainer.model.slots.prototypes, AutoModel.from_pretrained(tmp_path / "checkpoint-20").slots.prototypes
+    )
+    assert trainer.model.config.concept_words
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"bf16": True, "use_cpu": True}, {"per_device_train_batch_size": 1, "max_steps": 20}, {"activation_checkpointing": True},
+     {"label_smoothing_factor": 0.1, "train_sampling_strategy": "random"}, {"trainable_layers": 9}],
+)  # fmt: skip
+def test_trainer_options_still_learn(encoder, tmp_path, settings):
+    assert train(encoder, tmp_path, **settings).evaluate()["eval_accuracy"] > 0.7
+
+
+def test_tokenized_data_trains_like_raw_data(encoder, tokenizer, tmp_path):
+    raw = reviews(160).cast_column("label", ClassLabel(names=LABELS))
+    tokenized = raw.map(lambda row: tokenizer(row["text"], padding="max_length", max_length=20), remove_columns="text")
+    first, second = (train(encoder, tmp_path, data).model for data in (raw, tokenized.with_format("torch")))
+    assert_same_weights(first, second)
+    assert first.config.concept_names == second.config.concept_names
+
+
+def test_model_init_and_further_training(encoder, tokenizer, tmp_path):
+    args = ConceptTrainingArguments(str(tmp_path), num_train_epochs=2, disable_tqdm=True)
+    data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
+    first = ConceptTrainer(args=args, model_init=lambda: ModelForConceptClassification.from_backbone(encoder), **data)
+    first.train()
+    before = first.model.slots.prototypes.detach().clone()
+    second = ConceptTrainer(first.model, args, **data)
+    second.train()
+    assert torch.cosine_similarity(before, second.model.slots.prototypes).min() > 0.9  # not seeded anew
+    assert second.evaluate()["eval_accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(("column", "metric"), [("stars", "pearson"), ("faults", "micro_f1")])
+def test_regression_and_multi_label_learn_and_survive_saving(encoder, tmp_path, column, metric):
+    trainer = train(encoder, tmp_path, label_column=column, num_train_epochs=6)
+    assert trainer.evaluate()[f"eval_{metric}"] > 0.85
+    trainer.save_model()
+    logits = trainer.predict(trainer.eval_dataset).predictions[0]
+    explanation = pipeline("concept-classification", model=str(tmp_path))(trainer.eval_dataset[0]["text"])
+    for account, logit in zip(explanation.get("explanations", [explanation]), logits, strict=True):
+        assert account["baseline"] + sum(c["contribution"] for c in account["concepts"]) == pytest.approx(
+            logit, abs=1e-4
+        )
+
+
+def test_seeded_concept_keeps_its_name_and_finds_its_words(encoder, tmp_path):
+    config = train(encoder, tmp_path, seed_concepts={"noise": ["loud room"]}).model.config
+    assert config.concept_names[0] == "noise" and "loud" in config.concept_words[0][:3]
+
+
+def test_number_of_concepts_follows_the_data():
+    assert [choose_num_concepts(*sizes) for sizes in [(10_000, 5, 0), (300, 2, 0), (10_000, 77, 0)]] == [20, 15, 154]
+
+
+def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):
+    def labels_of(values, **config):
+        data = Dataset.from_dict({"text": ["tasty food"] * 12, "label": values * 4})
+        trainer = make_trainer(encoder, tmp_path, data, config, {"eval_dataset": None})
+        return list(trainer.model.config.id2label.values()), trainer._examples(data).labels[:3].tolist()
+
+    assert labels_of([10, 2, 1]) == (["1", "2", "10"], [2, 1, 0])
+    assert labels_of([1, 2, 3], num_labels=3) == (["1", "2", "3"], [0, 1, 2])
+    assert labels_of([2, 0, 2], num_labels=3) == (["0", "1", "2"], [2, 0, 2])
+    assert labels_of([2, 0, 1], id2label=dict(enumerate("xyz"))) == (["x", "y", "z"], [2, 0, 1])
+    with pytest.raises(InputError, match="num_labels=5"):
+        labels_of(["a", "b", "c"], num_labels=5)
+
+
+def test_task_scale_makes_a_regression_independent_of_its_unit():
+    labels = torch.tensor([1.0, 2.0, 6.0])
+    assert objective.task_scale(1000 * labels, "regression") * 1000**2 == pytest.approx(
+        objective.task_scale(labels, "regression")
+    )
