@@ -36,7 +36,8 @@ COLUMNS = [
 COLUMNS += ["robustness_typos", "robustness_synonyms", "aspect_accuracy"]
 
 
-def measure_model(trainer, source: Path, split: str, held_out) -> dict:
+def measure_model(trainer, source: Path, split: str, held_out) -> tuple[dict, list]:
+    """The metrics, and the readings that they come from."""
     model, examples, runner = trainer.model, trainer._examples(held_out), trainer._runner
     readings = runner.read(examples, runner.token_states(examples, range(len(examples)), ""))
     shuffled = {row: readings[row] for row in np.random.default_rng(0).permutation(len(readings)).tolist()}
@@ -50,7 +51,7 @@ def measure_model(trainer, source: Path, split: str, held_out) -> dict:
         rows = pd.read_parquet(source / f"{split}.parquet")
         result["aspect_accuracy"] = aspect_accuracy(rows, found.activations * concept_strengths(model))
         result["activations"] = found.activations.round(4).tolist()
-    return result
+    return result, found.readings
 
 
 def run(options, name: str, variant: str, seed: int, key: str) -> dict:
@@ -61,7 +62,7 @@ def run(options, name: str, variant: str, seed: int, key: str) -> dict:
         return black_box(trainer, splits[options.split])
     trainer.train()
     trainer.save_model(RUNS / key)
-    return measure_model(trainer, options.data / name, options.split, splits[options.split])
+    return measure_model(trainer, options.data / name, options.split, splits[options.split])[0]
 
 
 def main() -> None:
@@ -69,6 +70,7 @@ def main() -> None:
     arguments.add_argument("--sets", nargs="+", default=["cebab", "agnews", "scicite"])
     arguments.add_argument("--variants", nargs="+", choices=[*VARIANTS | ABLATIONS])
     arguments.add_argument("--seeds", type=int, default=3, help="on cebab; the other sets get one")
+    arguments.add_argument("--baseline-seeds", type=int, default=1, help="for every model but the default")
     arguments.add_argument("--train-rows", type=int)
     arguments.add_argument("--ablations", action="store_true")
     options = arguments.parse_args()
@@ -76,7 +78,8 @@ def main() -> None:
     for name in options.sets:
         for variant in options.variants or (ABLATIONS if options.ablations else VARIANTS):
             results = []
-            for seed in range(options.seeds if name == "cebab" else 1):
+            seeds = options.seeds if variant == "default" else min(options.seeds, options.baseline_seeds)
+            for seed in range(seeds if name == "cebab" else 1):
                 parts = (Path(options.model).name, name, options.train_rows or "all", options.split, variant, seed)
                 key = "_".join(map(str, parts)).replace(" ", "-")
                 results.append(remembered(key, partial(run, options, name, variant, seed, key)))

@@ -21,7 +21,6 @@ class ConceptTrainingArguments(TrainingArguments):
     # Inherited fields with other defaults.
     per_device_train_batch_size: int = _option(32, "Texts in a training batch, on each device.")
     per_device_eval_batch_size: int = _option(16, "Texts in an evaluation batch, on each device.")
-    num_train_epochs: float = _option(4.0, "Passes over the training data.")
     learning_rate: float | None = _option(
         None, "The encoder's peak learning rate. By default, chosen from its width and trainable_layers."
     )

@@ -13,7 +13,7 @@ from .fitting import fit_linear
 
 TOPIC_WIDTH = 48
 WHITENING = 0.25  # halfway to full whitening (0.5), so that a few dominant directions do not decide every cluster
-EVIDENCE_WEIGHT = 0.4  # beside a topic of length 1
+EVIDENCE_WEIGHT = 0.5  # beside a topic of length 1
 NEUTRAL_PREFERENCE = 0.5
 PROBE_PENALTY = 0.5
 FILLER_DISCOUNT = 0.8
@@ -76,7 +76,7 @@ class ClauseSpace:
         self._probe = fit_linear(torch.stack(pooled), labels, num_labels, problem_type, PROBE_PENALTY).weight.T
 
         # A probe can learn a rare word by heart, so such a word's evidence counts for less.
-        self._trust = mass / (mass + 2)
+        self._trust = mass / (mass + 1)
         strengths = (self._meanings @ self._probe).norm(dim=1)
         self._mean_strength = (mass @ strengths / mass.sum()).clamp_min(1e-9)
         weighted = self._meanings * (mass * strengths / self._mean_strength / mass.sum()).sqrt()[:, None]

@@ -18,7 +18,6 @@ from .seeding import Anchors
 # The default recipe's fixed settings; docs/method.md says what each is for.
 TOKEN_DROPOUT = 0.25
 GATE_COST = 0.3
-GATE_POWER = 0.5
 FILLER_COST = 4.0  # how much more than a content word a likely filler pays for its attention
 BALANCE_WEIGHT = 0.1
 FINAL_ANCHOR_SHARE = 0.3  # the anchor's weight falls to this part of itself by the last step
@@ -116,7 +115,7 @@ class Objective:
         trust = (task_loss(output.logits, labels, model.problem_type) / (teacher_loss + 1e-9)).detach().clamp(max=1) ** 4
         return {
             "anchor_loss": (anchor_weight, anchor_loss(output.concept_scores, affinity, gates.detach())),
-            "gate_loss": (GATE_COST, (((gates + 1e-3) ** GATE_POWER - 1e-3**GATE_POWER) * costs).sum() / weights.count_nonzero().clamp_min(1)),
+            "gate_loss": (GATE_COST, (gates * costs).sum() / weights.count_nonzero().clamp_min(1)),
             "balance_loss": (
                 BALANCE_WEIGHT,
                 balance_loss(importance(output.concept_activations, model.contribution_weights()[0])),
