@@ -32,7 +32,7 @@ def aspect_accuracy(rows: pd.DataFrame, weighted_activations: np.ndarray) -> flo
 
 
 def stability(first: np.ndarray, second: np.ndarray) -> float:
-    """The mean correlation of two runs' activations (texts, concepts) after optimal matching; a dropped concept has 0."""
+    """The mean correlation of two runs' activations (texts, concepts), optimally matched. A dropped concept has 0."""
     unit = [(run - run.mean(0)) / (run.std(0) + 1e-9) for run in (first, second)]
     correlations = unit[0].T @ unit[1] / len(first)
     return float(correlations[linear_sum_assignment(correlations, maximize=True)].mean())

@@ -57,9 +57,7 @@ honest, misled = fit(train), fit(tagged)
 config = misled.config
 shortcuts = [concept for concept in config.live_concepts if TAG.lower() in config.concept_words[concept][:1]]
 for concept in shortcuts:
-    print(
-        f"Concept {concept}, {config.concept_names[concept]!r}, has {config.concept_importances[concept]:.0%} of the importance."
-    )
+    print(f"Concept {concept}, {config.concept_names[concept]!r}: {config.concept_importances[concept]:.0%} importance")
 
 # The other concepts had no need to speak for that label while the tag did, so the classifier is fitted again.
 mended = edit_concepts(misled, disable=shortcuts)

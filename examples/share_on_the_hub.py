@@ -14,7 +14,7 @@ parser.add_argument("folder")
 parser.add_argument("repo_id")
 options = parser.parse_args()
 
-# This uploads the weights, tokenizer, code and model card. The report and exemplars quote training texts, and stay here.
+# This uploads the weights, tokenizer, code and model card. The report and exemplars quote texts, and stay here.
 AutoModel.from_pretrained(options.folder).push_to_hub(options.repo_id, private=True)
 
 explanation = pipeline("concept-classification", model=options.repo_id)("Lovely pasta, but we waited an hour.")

@@ -62,9 +62,12 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
 
 @pytest.mark.parametrize(
     ("columns", "options", "metric"),
-    [(["text", "stars"], ["--label-column", "stars"], "pearson"), (["text", "faults"], ["--label-column", "faults"], "micro_f1"),
-     (["text", "label"], [], "accuracy")],
-)  # fmt: skip
+    [
+        (["text", "stars"], ["--label-column", "stars"], "pearson"),
+        (["text", "faults"], ["--label-column", "faults"], "micro_f1"),
+        (["text", "label"], [], "accuracy"),
+    ],
+)
 def test_other_tasks_on_pairs(cli, train, tmp_path, columns, options, metric):
     pairs = (
         reviews(200)
@@ -80,10 +83,16 @@ def test_other_tasks_on_pairs(cli, train, tmp_path, columns, options, metric):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--model", "./missing"], "no such folder"), (["--num-concepts", 1], "between 2 and"), (["--max-length", 999], "at once"),
-     (["--trainable-layers", "some"], "'all'"), (["--judge", "gpt"], "--judge must be"), (["--label-column", "x"], "'x'"),
-     (["--base-url", "http://127.0.0.1:1"], "openai:NAME")],
-)  # fmt: skip
+    [
+        (["--model", "./missing"], "no such folder"),
+        (["--num-concepts", 1], "between 2 and"),
+        (["--max-length", 999], "at once"),
+        (["--trainable-layers", "some"], "'all'"),
+        (["--judge", "gpt"], "--judge must be"),
+        (["--label-column", "x"], "'x'"),
+        (["--base-url", "http://127.0.0.1:1"], "openai:NAME"),
+    ],
+)
 def test_mistakes_get_one_message_before_any_work(cli, train, data, tmp_path, options, message):
     assert message in cli(*train, data, *options, status=1)
     assert not (tmp_path / "out").exists()

@@ -40,10 +40,16 @@ def test_merges_chain_and_the_result_can_be_disabled(model, inputs):
 
 @pytest.mark.parametrize(
     ("edits", "message"),
-    [({"disable": [99]}, "no concept 99"), ({"disable": ["nope"]}, "named"), ({"merge": [(1, 1)]}, "different"),
-     ({"disable": range(6)}, "without a concept"), ({"rename": {0: " "}}, "characters"),
-     ({"rename": {0: "x", 1: "X"}}, "too"), ({"merge": [(0, 1)], "disable": [1]}, "merged")],
-)  # fmt: skip
+    [
+        ({"disable": [99]}, "no concept 99"),
+        ({"disable": ["nope"]}, "named"),
+        ({"merge": [(1, 1)]}, "different"),
+        ({"disable": range(6)}, "without a concept"),
+        ({"rename": {0: " "}}, "characters"),
+        ({"rename": {0: "x", 1: "X"}}, "too"),
+        ({"merge": [(0, 1)], "disable": [1]}, "merged"),
+    ],
+)
 def test_bad_edits_are_refused(model, edits, message):
     with pytest.raises(InputError, match=message):
         edit_concepts(model, **edits)

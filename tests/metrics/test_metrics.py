@@ -12,7 +12,7 @@ from concept_models.metrics.perturbing import rewrite, with_typos
 from concept_models.metrics.task import task_metrics
 
 
-# gensim forgets a word when one copy leaves its sliding window, though another may remain; so long texts have no repeats.
+# gensim forgets a word when one copy leaves its window, though another remains; so long texts have no repeats.
 @pytest.mark.parametrize(("length", "repeats"), [(40, True), (150, False)])
 def test_coherence_matches_gensim(length, repeats):
     rng, vocabulary = random.Random(0), [f"w{index}" for index in range(300)]

@@ -15,7 +15,8 @@ import sys, tiny
 from concept_models import RobertaForConceptClassification
 encoder, roberta, output = sys.argv[1:]
 train = tiny.reviews(60).add_item({"text": f"rude service, {tiny.PLANTED}, bland food.", "label": "bad"})
-trainer = tiny.make_trainer(encoder, output, train, push_to_hub=True, hub_model_id="team/trainer", save_steps=4, hub_token="hf_secret")
+hub = {"push_to_hub": True, "hub_model_id": "team/trainer", "hub_token": "hf_secret"}
+trainer = tiny.make_trainer(encoder, output, train, save_steps=4, **hub)
 trainer.train()
 open(f"{output}/report.html", "w").write(tiny.PLANTED)
 trainer.save_model()

@@ -99,7 +99,9 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
 
 def test_the_loss_brings_attention_to_the_highlights(fresh):
     def final_loss(weight):
-        trainer = fresh(comprehensibility_weight=weight, enhancement_steps=40)
+        trainer = fresh(
+            comprehensibility_weight=weight, enhancement_steps=60, enhancement_rounds=1, head_learning_rate=0.01
+        )
         trainer.enhance(RestlessJudge())
         return trainer.state.log_history[-1]["comprehensibility_loss"]
 

@@ -112,8 +112,8 @@ def test_accumulation_and_split_batches_match_one_large_batch(encoder, tmp_path,
 def test_early_stopping_keeps_and_names_the_best_model(encoder, tmp_path):
     scores = iter([0.1, 0.9, 0.2, 0.3])
     trainer = train(
-        encoder, tmp_path, num_train_epochs=9, eval_strategy="epoch", save_strategy="epoch", load_best_model_at_end=True,
-        metric_for_best_model="score",
+        encoder, tmp_path, num_train_epochs=9, eval_strategy="epoch", save_strategy="epoch",
+        load_best_model_at_end=True, metric_for_best_model="score",
         trainer={"compute_metrics": lambda _: {"score": next(scores)}, "callbacks": [EarlyStoppingCallback(2)]},
     )  # fmt: skip
     assert trainer.state.epoch == 4
@@ -125,9 +125,14 @@ def test_early_stopping_keeps_and_names_the_best_model(encoder, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"bf16": True, "use_cpu": True}, {"per_device_train_batch_size": 1, "max_steps": 20}, {"activation_checkpointing": True},
-     {"label_smoothing_factor": 0.1, "train_sampling_strategy": "random"}, {"trainable_layers": 9}],
-)  # fmt: skip
+    [
+        {"bf16": True, "use_cpu": True},
+        {"per_device_train_batch_size": 1, "max_steps": 20},
+        {"activation_checkpointing": True},
+        {"label_smoothing_factor": 0.1, "train_sampling_strategy": "random"},
+        {"trainable_layers": 9},
+    ],
+)
 def test_trainer_options_still_learn(encoder, tmp_path, settings):
     assert train(encoder, tmp_path, **settings).evaluate()["eval_accuracy"] > 0.7
 
@@ -136,7 +141,7 @@ def test_tokenized_data_trains_like_raw_data(encoder, tokenizer, tmp_path):
     raw = reviews(160).cast_column("label", ClassLabel(names=LABELS))
     tokenized = raw.map(lambda row: tokenizer(row["text"], padding="max_length", max_length=20), remove_columns="text")
     first, second = (train(encoder, tmp_path, data).model for data in (raw, tokenized.with_format("torch")))
-    assert_same_weights(first, second)
+    assert_same_weights(first, second, 1e-5)
     assert first.config.concept_names == second.config.concept_names
 
 

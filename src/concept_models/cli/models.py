@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
@@ -16,6 +16,7 @@ from ..models.modeling_concept import (
     ModelForConceptClassification,
     RobertaForConceptClassification,
 )
+from ..models.saving import find_tokenizer
 
 Loaded = tuple[ConceptPreTrainedModel, PreTrainedTokenizerBase]
 
@@ -36,6 +37,14 @@ def _loading(name: str) -> Iterator[None]:
         raise InputError(f"Cannot load the model {name}.{where} {str(error).strip().splitlines()[0]}") from error
 
 
+def _with_tokenizer(model: ConceptPreTrainedModel, name: str) -> Loaded:
+    if model._tokenizer is None:
+        model._tokenizer = find_tokenizer(name, model.config.encoder)
+    if model._tokenizer is None:
+        raise InputError(f"{name} has no tokenizer. Save the model's tokenizer in the same folder.")
+    return model, model._tokenizer
+
+
 def load_trained(name: str) -> Loaded:
     with _loading(name):
         if not isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), ConceptHeadConfig):
@@ -44,7 +53,7 @@ def load_trained(name: str) -> Loaded:
             )
         model = AutoModel.from_pretrained(name, trust_remote_code=False)
         device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        return model.to(device), AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return _with_tokenizer(model.to(device), name)
 
 
 def load_untrained(name: str, **settings: Any) -> Loaded:
@@ -58,7 +67,7 @@ def load_untrained(name: str, **settings: Any) -> Loaded:
             model = RobertaForConceptClassification.from_pretrained(name, **settings)
         else:
             model = ModelForConceptClassification.from_backbone(name, **settings)
-        return model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return _with_tokenizer(model, name)
 
 
 def reads_pairs(model: ConceptPreTrainedModel) -> bool:

@@ -95,7 +95,11 @@ class WordCounts:
         """
         totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
         usable = (word for word in totals if self.is_usable(word))
-        best = heapq.nlargest(count, usable, key=lambda word: (totals[word] / self.tokens[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5)
+        best = heapq.nlargest(
+            count,
+            usable,
+            key=lambda word: (totals[word] / self.tokens[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5,
+        )
         total = sum(totals.values())
         return [(word, totals[word] / total) for word in best]
 

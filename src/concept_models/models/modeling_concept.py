@@ -10,12 +10,12 @@ from typing import Any, Self
 import torch
 from torch import nn
 from torch.nn import functional as F
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel, RobertaModel
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, RobertaModel
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConceptConfig
-from .saving import SavingMixin
+from .saving import SavingMixin, find_tokenizer
 from .slot_attention import SlotAttention, normalize
 from .windows import plan_windows
 
@@ -278,11 +278,12 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
         defaults = {"dtype": torch.float32, "attn_implementation": None, "use_safetensors": True}
         loading = {key: kwargs.pop(key, default) for key, default in defaults.items()}
         backbone = AutoModel.from_pretrained(name, **loading, **_without_pooler(encoder_config), **hub)
-        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
-        kwargs.setdefault("silent_token_ids", sorted(tokenizer.all_special_ids))
+        if (tokenizer := find_tokenizer(name, encoder_config, **hub)) is not None:
+            kwargs.setdefault("silent_token_ids", sorted(tokenizer.all_special_ids))
         model = cls(ConceptConfig(encoder_config=copy.deepcopy(backbone.config), **kwargs)).to(backbone.dtype)
         model.backbone, model.config.encoder_config = backbone, backbone.config
         model.name_or_path = model.config.name_or_path = str(name)
+        model._tokenizer = tokenizer
         return model.eval()
 
 

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import logging
 from transformers.utils.hub import hf_api
@@ -13,6 +13,15 @@ from transformers.utils.hub import hf_api
 from .model_card import render_model_card
 
 logger = logging.get_logger(__name__)
+
+
+def find_tokenizer(name: str | os.PathLike, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase | None:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **hub)
+    except (OSError, ValueError):
+        return None
+    # From a folder with no tokenizer files, transformers makes a tokenizer that knows nothing but its special tokens.
+    return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None
 
 
 class SavingMixin:
@@ -35,11 +44,10 @@ class SavingMixin:
         kwargs["save_original_format"] = False
         super().save_pretrained(folder, **kwargs)  # type: ignore[misc]
         if self._tokenizer is None and self.name_or_path:
-            try:
-                self._tokenizer = AutoTokenizer.from_pretrained(self.name_or_path, config=self.config.encoder)
-            except (OSError, ValueError):
-                logger.warning(f"Found no tokenizer at {self.name_or_path}; save yours beside the model.")
-        if self._tokenizer is not None:
+            self._tokenizer = find_tokenizer(self.name_or_path, self.config.encoder)
+        if self._tokenizer is None:
+            logger.warning("This model came without a tokenizer. Save yours in the same folder.")
+        else:
             self._tokenizer.save_pretrained(folder)
         (folder / "README.md").write_text(render_model_card(self), encoding="utf-8")
 

@@ -47,6 +47,9 @@ class ConceptTrainingArguments(TrainingArguments):
     anchor_weight: float = _option(
         0.3, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
     )
+    distillation_weight: float = _option(
+        1.0, "How closely the concepts imitate a black box trained beside them. More is more accurate and less local."
+    )
     features_top_k: int | None = _option(
         None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
     )
@@ -73,6 +76,7 @@ class ConceptTrainingArguments(TrainingArguments):
                 raise InputError(f"trainable_layers must be 0 or more, or 'all', not {self.trainable_layers!r}.")
             self.trainable_layers = int(self.trainable_layers)
         weights = ("consistency_weight", "distinctiveness_weight", "comprehensibility_weight", "anchor_weight")
+        weights += ("distillation_weight",)
         for name in (*weights, "learning_rate", "head_learning_rate", "enhancement_rounds", "max_accuracy_drop"):
             if not (getattr(self, name) or 0) >= 0:
                 raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -59,6 +59,23 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
     }
 
 
+@torch.no_grad()
+def _at_own_strength(
+    model: ConceptPreTrainedModel, states: dict[int, torch.Tensor], targets: Sequence[Target]
+) -> list[Target]:
+    """Scale each concept's highlights to its mean peak attention on them.
+
+    A judge says which words belong, not how much they matter. A gate seldom opens fully, so a target of 1 would mostly
+    teach a concept to be louder. Without gates the peak is about 1, and the targets are the paper's.
+    """
+    peaks = defaultdict(list)
+    for target in targets:
+        attention = model._attend(states[target.example].to(model.device, model.dtype))[:, target.concept].cpu()
+        peaks[target.concept].append(float(attention[target.judged].max()))
+    strength = {concept: float(np.mean(found)) for concept, found in peaks.items()}
+    return [replace(target, highlights=target.highlights * strength[target.concept]) for target in targets]
+
+
 def train_to_highlights(
     model: ConceptPreTrainedModel, examples: Examples, states: dict[int, torch.Tensor], targets: Sequence[Target],
     free: list[int], args: ConceptTrainingArguments, round_number: int,
@@ -70,7 +87,7 @@ def train_to_highlights(
     """
     assert examples.labels is not None
     by_example = defaultdict(list)
-    for target in targets:
+    for target in _at_own_strength(model, states, targets):
         by_example[target.example].append(target)
     random = np.random.default_rng([args.seed, round_number])
     half = int(np.clip(TOKENS_PER_STEP // examples.lengths.mean(), 4, TEXTS_PER_STEP)) // 2

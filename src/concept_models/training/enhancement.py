@@ -112,7 +112,7 @@ class Enhancement:
             self._log({**losses, "enhancement_round": number, "validation_score": score})
             if score < progress.first_score - self._args.max_accuracy_drop:
                 logger.warning(
-                    f"Round {number} took the validation score from {progress.first_score:.3f} to {score:.3f}, and is undone."
+                    f"Round {number} is undone: validation fell from {progress.first_score:.3f} to {score:.3f}."
                 )
                 return Round(score, False, frozen)
             self._read()
@@ -181,7 +181,7 @@ class Enhancement:
             [getattr(self._args, n) for n in names],
         ]
         digest = sha256(json.dumps([*settings, self._model.config.live_concepts]).encode())
-        for tensor in (*trained_parameters(self._model).values(), self._states[min(self._states)]):
+        for tensor in (*trained_parameters(self._model).values(), *list(self._model.base_model.parameters())[-4:]):
             digest.update(tensor.detach().float().cpu().numpy().tobytes())
         return digest.hexdigest()
 

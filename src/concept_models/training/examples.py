@@ -24,9 +24,7 @@ class Table:
 
     def __init__(self, dataset: Any) -> None:
         if not hasattr(dataset, "__len__") or isinstance(dataset, dict):
-            raise InputError(
-                f"Give one split of a data set that has a length, such as dataset['train'], not {type(dataset).__name__}."
-            )
+            raise InputError(f"Give one split with a length, such as dataset['train'], not {type(dataset).__name__}.")
         if not len(dataset):
             raise InputError("The data set has no rows.")
         self._dataset = dataset.with_format(None) if isinstance(dataset, datasets.Dataset) else dataset
@@ -147,7 +145,7 @@ class IndexingCollator:
 
 
 class LengthGroupedSampler(torch.utils.data.Sampler[int]):
-    """Shuffled batches of similar length. The order depends on the seed and the epoch alone, so a run resumes exactly."""
+    """Shuffled batches of similar length. Only the seed and the epoch set the order, so a run resumes exactly."""
 
     BATCHES_PER_GROUP = 50
 

@@ -32,9 +32,8 @@ class FrozenLayers:
     def __init__(self, model: ConceptPreTrainedModel, trainable_layers: int) -> None:
         self.model = model
         encoder, depth = model.base_model, model.config.encoder.num_hidden_layers
-        stacks = [
-            (name, stack) for name, stack in encoder.named_modules() if isinstance(stack, nn.ModuleList) and len(stack) == depth
-        ]  # fmt: skip
+        lists = ((name, part) for name, part in encoder.named_modules() if isinstance(part, nn.ModuleList))
+        stacks = [(name, stack) for name, stack in lists if len(stack) == depth]
         if not stacks or not hasattr(encoder, "embeddings"):
             raise InputError(
                 f"{type(encoder).__name__} has no separate layers to freeze. Set trainable_layers to 'all'."

@@ -112,7 +112,9 @@ class Objective:
         teacher = output.teacher_logits.float()
         teacher_loss = task_loss(teacher, labels, model.problem_type)
         # A teacher that does worse than the concepts, as it does early on and with little data, would hold them back.
-        trust = (task_loss(output.logits, labels, model.problem_type) / (teacher_loss + 1e-9)).detach().clamp(max=1) ** 4
+        trust = (task_loss(output.logits, labels, model.problem_type) / (teacher_loss + 1e-9)).detach().clamp(
+            max=1
+        ) ** 4
         return {
             "anchor_loss": (anchor_weight, anchor_loss(output.concept_scores, affinity, gates.detach())),
             "gate_loss": (GATE_COST, (gates * costs).sum() / weights.count_nonzero().clamp_min(1)),
@@ -120,9 +122,9 @@ class Objective:
                 BALANCE_WEIGHT,
                 balance_loss(importance(output.concept_activations, model.contribution_weights()[0])),
             ),
-            "teacher_loss": (self._task_scale, teacher_loss),
+            "teacher_loss": (self._args.distillation_weight * self._task_scale, teacher_loss),
             "distillation_loss": (
-                self._task_scale,
+                self._args.distillation_weight * self._task_scale,
                 trust * _distillation_loss(output.logits, teacher.detach(), model.problem_type),
             ),
         }
