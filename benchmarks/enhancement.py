@@ -5,7 +5,6 @@ python benchmarks/enhancement.py --data DIR      # after concept_quality.py, who
 Name fit is scored on held-out texts by another encoder than the one that wrote and trained the names.
 """
 
-import sys
 import tempfile
 import time
 from functools import partial
@@ -36,7 +35,6 @@ def run(options, name: str, variant: str, key: str, reader: LocalJudge) -> dict:
     trainer._prepare_encoder()  # as after train(), the frozen layers are cached
     start = time.perf_counter()
     rounds = trainer.enhance(LocalJudge())
-    print(*trainer.state.log_history, sep="\n", file=sys.stderr)
     result = {"seconds": round(time.perf_counter() - start), "kept_rounds": sum(done.kept for done in rounds)}
     trainer.save_model(RUNS / key)
     trainer.eval_dataset = held_out = splits[options.split]

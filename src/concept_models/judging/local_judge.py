@@ -1,6 +1,7 @@
 """A judge that needs no key: key phrases from the data, compared by a sentence encoder."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,10 +19,12 @@ DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 64
 CANDIDATE_WORDS = 8
 # How a name is chosen, in units of cosine similarity.
-PHRASE_BONUS = 0.04  # "slow service" says more than "slow"
-RANK_COST = 0.003  # of each place down the list of key phrases, so that names are typical
+PHRASE_BONUS = 0.08  # "slow service" says more than "slow"
+RANK_COST = 0.007  # of each place down the list of key phrases
+TYPICAL_BONUS = 0.25  # for a name made of the concept's own strongest words, and not of some rare dish
+LENGTH_COST = 0.02  # of each word past the second
 RIVAL_COST = 0.5  # of the name's similarity to the nearest other concept
-LEAST_FIT = 0.15  # below this, no candidate is near the concept's words: they share no meaning
+LEAST_FIT = 0.1  # below this, no candidate is near the concept's words: they share no meaning
 SAME_MEANING = 0.85
 CONTEXT_SHARE = 0.6  # of a word's score, that comes from the words around it
 
@@ -78,15 +81,19 @@ class LocalJudge:
         fits = (centres - middle) @ _unit(self._embed(names) - middle).T  # (concepts, names)
         scores = np.full((len(concepts), len(names) + len(concepts)), -1e3)
         scores[:, len(names) :] = -1e2  # a way out for concepts that have no candidate left
-        for row, concept in enumerate(concepts):
+        meaningful = []
+        for row, (concept, typical) in enumerate(zip(concepts, _typical_words(concepts), strict=True)):
+            meaningful.append(any(fits[row, names.index(name)] >= LEAST_FIT for name in options[row]))
             rival = np.delete(fits, row, axis=0).max(0, initial=0)
             for rank, name in enumerate(options[row]):
                 column = names.index(name)
                 style = PHRASE_BONUS - RANK_COST * rank if rank < len(concept.phrases) else -PHRASE_BONUS
+                own = sorted(typical.get(name[start:end], 0) for start, end in word_spans(name))
+                style += TYPICAL_BONUS * sum(own[-2:]) / 2 - LENGTH_COST * max(0, len(own) - 2)
                 scores[row, column] = fits[row, column] - RIVAL_COST * rival[column] + style
         _, chosen = linear_sum_assignment(scores, maximize=True)  # no two concepts get one name
         return [
-            Naming(names[column] if scores[row, column] > -1e2 and fits[row, column] >= LEAST_FIT else None)
+            Naming(names[column] if scores[row, column] > -1e2 and meaningful[row] else None)
             for row, column in enumerate(chosen)
         ]
 
@@ -129,6 +136,16 @@ class LocalJudge:
             [np.mean([meaning(case) for case, given in taught if given == label], 0) for label in labels]
         )
         return [labels[int(np.linalg.norm(typical - meaning(case), axis=1).argmin())] for case in cases]
+
+
+def _typical_words(concepts: Sequence[ConceptEvidence]) -> list[dict[str, float]]:
+    """For each concept, its words from 0 to 1: high if it attends to them much, and the other concepts do not."""
+    totals: dict[str, float] = defaultdict(float)
+    for concept in concepts:
+        for word, share in concept.words:
+            totals[word] += share
+    scores = [{word: share**1.5 / totals[word] ** 0.5 for word, share in concept.words} for concept in concepts]
+    return [{word: (score / max(own.values())) ** 0.5 for word, score in own.items()} for own in scores]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

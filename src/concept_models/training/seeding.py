@@ -97,7 +97,8 @@ def seed_concepts(runner: Runner, examples: Examples, named: dict[str, list[str]
     # Rare labels get more than their share of the draw, or the common ones would take every concept.
     rarity = torch.bincount(labels)[labels] ** -0.5 if model.problem_type == SINGLE_LABEL else torch.ones(len(sample))
     chances = torch.cat([mass * rare for mass, rare in zip(masses, rarity, strict=True)]) + 1e-9
-    drawn = torch.multinomial(chances, CLUSTERED_WORDS, replacement=True, generator=generator)
+    draws = min(CLUSTERED_WORDS, 2 * len(chances) + 10 * config.num_concepts)
+    drawn = torch.multinomial(chances, draws, replacement=True, generator=generator)
     centres = _cluster(torch.cat(points)[drawn], config.num_concepts, pinned, seed)
 
     topics = torch.zeros(int(examples.lengths.sum()), dtype=torch.int16)
@@ -116,7 +117,7 @@ def seed_concepts(runner: Runner, examples: Examples, named: dict[str, list[str]
         assign(index, text, space.points(text)[0])
     del texts, points
 
-    drawn = torch.multinomial(torch.cat(token_chances), CLUSTERED_WORDS // 2, replacement=True, generator=generator)
+    drawn = torch.multinomial(torch.cat(token_chances), draws // 2, replacement=True, generator=generator)
     sampled_topics = torch.cat([topics[examples.place(index)] for index in sample]).long()
     _fit_prototypes(model, torch.cat([kept[index] for index in sample])[drawn].float(), sampled_topics[drawn])
     activations = torch.cat([runner.classify(examples, index, kept[index])["concept_activations"] for index in sample])

@@ -1,0 +1,48 @@
+import pytest
+
+from concept_models import JudgeError, LocalJudge
+from concept_models.judging.protocol import Case, ConceptEvidence, Exemplar, Span
+
+
+@pytest.fixture(scope="module")
+def judge():
+    return LocalJudge()
+
+
+def evidence(words, *phrases):
+    return ConceptEvidence((), phrases, tuple((word, 0.1) for word in words.split()))
+
+
+def test_names_are_distinct_phrases_in_the_language_of_the_data(judge):
+    concepts = [
+        evidence("lange warten langsam stunde", "am dienstag", "lange warten"),
+        evidence("laut laute lärm musik", "am dienstag", "laute musik"),
+        evidence("teuer hohe preise rechnung", "laute musik", "hohe preise"),
+        evidence(""),
+    ]
+    names = [naming.name for naming in judge.name_concepts(concepts, "")]
+    assert names == ["lange warten", "laute musik", "hohe preise", None]
+
+
+def test_highlights_follow_the_name(judge):
+    text = "The soup was bland, and the music was far too noisy."
+    food, noise = judge.highlight([("tasteless food", text), ("loud room", text)], "")
+    strongest = [max(spans, key=lambda span: span.weight) for spans in (food, noise)]
+    assert strongest[0].end <= text.index(",") and text[strongest[1].start : strongest[1].end] == "noisy"
+    assert judge.highlight([("loud room", "...")], "") == [[]]
+
+
+def test_reader_questions(judge):
+    assert judge.same_meaning([("slow service", "service was slow"), ("slow service", "high prices")], "") == [
+        True,
+        False,
+    ]
+    group = [Exemplar(word, (Span(0, len(word), 1.0),)) for word in ("loud", "expensive", "noisy", "deafening")]
+    assert judge.find_intruders([group], "") == [1]
+    taught = [(Case("", (("tasty food", 1.0),)), "good"), (Case("", (("rude staff", 1.0),)), "bad")]
+    assert judge.simulate([Case("", (("impolite waiter", 1.0),))], taught, "") == ["bad"]
+
+
+def test_a_missing_encoder_is_a_clear_error(tmp_path):
+    with pytest.raises(JudgeError, match="cannot load"):
+        LocalJudge(tmp_path)
