@@ -47,7 +47,6 @@ class ConceptTrainer(SharingTrainer):
     """
 
     args: ConceptTrainingArguments
-    loss_is_scaled_for_ga = False  # every loss here is a mean
 
     def __init__(
         self, model: Any = None, args: ConceptTrainingArguments | None = None, *others: Any, **kwargs: Any
@@ -58,7 +57,7 @@ class ConceptTrainer(SharingTrainer):
         super().__init__(model, args or ConceptTrainingArguments(), *others, **kwargs)
         if not isinstance(self.processing_class, PreTrainedTokenizerBase):
             raise InputError("ConceptTrainer needs the model's tokenizer as processing_class.")
-        self.loss_is_scaled_for_ga = False
+        self.loss_is_scaled_for_ga = False  # every loss here is a mean
         if self.args.device.type == "cpu":
             self.args.dataloader_pin_memory = False  # there is no device to pin for, and torch warns of it
         self.compute_metrics = self.compute_metrics or (None if self.args.batch_eval_metrics else self._task_metrics)
@@ -69,7 +68,6 @@ class ConceptTrainer(SharingTrainer):
         self.data_collator = IndexingCollator(self.data_collator)
         self.concept_exemplars = {}
         self._anchors: Anchors | None = None
-        self._evaluated: Examples | None = None
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._adopt(self.model)
         self._ready = True
@@ -116,10 +114,7 @@ class ConceptTrainer(SharingTrainer):
         return examples
 
     def _get_dataloader(self, dataset: Any, description: str, *args: Any, **kwargs: Any) -> Any:
-        examples = self._examples(dataset)
-        if not kwargs.get("is_training"):
-            self._evaluated = examples
-        return super()._get_dataloader(examples, description, *args, **kwargs)
+        return super()._get_dataloader(self._examples(dataset), description, *args, **kwargs)
 
     def _get_collator_with_removed_columns(self, data_collator: Any, description: str | None = None) -> Any:
         return data_collator  # `Examples` holds no unused column
@@ -260,8 +255,11 @@ class ConceptTrainer(SharingTrainer):
             loss = self._label_loss(output, inputs["labels"])
         return (loss, output) if return_outputs else loss
 
+    def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        self._evaluated: Examples = dataloader.dataset
+        return super().evaluation_loop(dataloader, *args, **kwargs)
+
     def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        assert self._evaluated is not None
         with self._runner.skipping(self._runner.cached_states(self._evaluated, inputs.pop("example").tolist())):
             return super().prediction_step(model, inputs, *args, **kwargs)
 
