@@ -112,11 +112,11 @@ def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, l
 
     "The service was slow" and "slow service" count as one pair, which is written in its shortest common form.
     """
-    strength: dict[int, Counter] = defaultdict(Counter)
+    strength: dict[int, dict[frozenset[str], float]] = defaultdict(lambda: defaultdict(float))
     forms: dict[frozenset[str], Counter] = defaultdict(Counter)
     for reading in readings:
         words, spans = [word.lower() for word in reading.words.strings()], reading.words.spans.tolist()
-        attended, attention = reading.attention.any(1), reading.attention / _token_counts(reading)[:, None]
+        attended, attention = reading.attention.sum(1) > 0, reading.attention / _token_counts(reading)[:, None]
         in_this_text = set()
         for first in np.flatnonzero(attended).tolist():
             if not counts.is_usable(words[first]):
@@ -138,10 +138,11 @@ def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, l
         common = [(-texts / width**3, form) for (width, form), texts in forms[pair].items() if texts >= MIN_TEXTS]
         return min(common)[1] if common else None
 
-    return {
-        concept: [form for pair, weight in pairs.most_common(4 * TOP_PHRASES) if weight and (form := written(pair))]
-        for concept, pairs in strength.items()
-    }
+    def best(pairs: dict[frozenset[str], float]) -> list[str]:
+        strongest = heapq.nlargest(4 * TOP_PHRASES, pairs, key=pairs.__getitem__)
+        return [form for pair in strongest if pairs[pair] and (form := written(pair))]
+
+    return {concept: best(pairs) for concept, pairs in strength.items()}
 
 
 def gather_evidence(readings: Sequence[Reading], concepts: Iterable[int]) -> dict[int, ConceptEvidence]:

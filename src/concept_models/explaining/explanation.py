@@ -51,7 +51,7 @@ class Explainer:
         activations = reading.activations.copy()
         activations[self._absent] = 0
         logits = self._weight @ activations + self._bias  # the explanation is the computation
-        spans = {int(concept): _spans(reading, concept) for concept in np.flatnonzero(activations > 0)}
+        spans = {concept: _spans(reading, concept) for concept in np.flatnonzero(activations > 0).tolist()}
 
         def account(label: int) -> dict[str, Any]:
             contributions = self._weight[label] * activations

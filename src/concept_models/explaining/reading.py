@@ -42,7 +42,9 @@ def batches_by_length(lengths: Sequence[int], tokens_per_batch: int = TOKENS_PER
     return batches
 
 
-def pad_inputs(rows: Mapping[str, Sequence[Sequence[int]]], pad_token_id: int | None) -> dict[str, torch.Tensor]:
+def pad_inputs(
+    rows: Mapping[str, Sequence[Sequence[int] | np.ndarray]], pad_token_id: int | None
+) -> dict[str, torch.Tensor]:
     """Pad `input_ids` and any `token_type_ids` on the right, and add their `attention_mask`."""
     padding = {"input_ids": pad_token_id or 0, "token_type_ids": 0}
     inputs = {

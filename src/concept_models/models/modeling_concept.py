@@ -58,7 +58,6 @@ def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | No
 class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
     """The concept head. Subclasses put an encoder under it, at `base_model_prefix`."""
 
-    config: ConceptHeadConfig
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False  # the loss is a mean, which Trainer must scale for gradient accumulation
     _supports_sdpa = True

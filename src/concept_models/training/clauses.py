@@ -63,7 +63,7 @@ class ClauseSpace:
 
     def __init__(self, texts: Sequence[ContentWords], labels: torch.Tensor, num_labels: int, problem_type: str) -> None:
         total = sum(float(text.weights.sum()) for text in texts)
-        self._centre = sum(text.weights @ text.states.float() for text in texts) / total
+        self._centre = torch.stack([text.weights @ text.states.float() for text in texts]).sum(0) / total
         self._row = {word: row for row, word in enumerate(dict.fromkeys(w for text in texts for w in text.strings))}
         meanings, mass = torch.zeros(len(self._row), len(self._centre)), torch.zeros(len(self._row))
         pooled = []

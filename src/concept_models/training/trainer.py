@@ -47,6 +47,8 @@ class ConceptTrainer(SharingTrainer):
     """
 
     args: ConceptTrainingArguments
+    compute_metrics: Any
+    data_collator: Any
 
     def __init__(
         self, model: Any = None, args: ConceptTrainingArguments | None = None, *others: Any, **kwargs: Any
