@@ -75,8 +75,7 @@ class ConceptTrainingArguments(TrainingArguments):
             if not str(self.trainable_layers).isdecimal():
                 raise InputError(f"trainable_layers must be 0 or more, or 'all', not {self.trainable_layers!r}.")
             self.trainable_layers = int(self.trainable_layers)
-        weights = ("consistency_weight", "distinctiveness_weight", "comprehensibility_weight", "anchor_weight")
-        weights += ("distillation_weight",)
+        weights = [name for name in vars(self) if name.endswith("_weight")]
         for name in (*weights, "learning_rate", "head_learning_rate", "enhancement_rounds", "max_accuracy_drop"):
             if not (getattr(self, name) or 0) >= 0:
                 raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")

@@ -95,10 +95,8 @@ def train_to_highlights(
     parameters = [*prototypes, *model.classifier.parameters()]
     classifier_rate = CLASSIFIER_SLOWDOWN * classifier_learning_rate(model, examples, args)
     # Without weight decay, and with moments that start at zero, a row whose gradient is always zero never moves.
-    optimizer = torch.optim.Adam(
-        [{"params": prototypes}, {"params": model.classifier.parameters(), "lr": classifier_rate}],
-        args.head_learning_rate,
-    )
+    optimizer = torch.optim.Adam(prototypes, args.head_learning_rate)
+    optimizer.add_param_group({"params": model.classifier.parameters(), "lr": classifier_rate})
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, args.enhancement_steps)
     frozen = [concept for concept in range(model.config.num_concepts) if concept not in free]
     scale, means = task_scale(examples.labels, model.problem_type), defaultdict[str, float](float)
