@@ -108,3 +108,11 @@ def test_length_alone_does_not_make_a_prediction_certain(trained):
     classify = pipeline("text-classification", model=trained)
     longer, longest = (classify("tasty food, slow service. " * times)[0] for times in (30, 600))
     assert longest["score"] == pytest.approx(longer["score"], abs=0.05)
+
+
+def test_tokenizer_that_names_no_class_is_saved_whole(tmp_path):
+    # As roberta-base on the Hub: its tokenizer's class and special tokens follow from the model's type alone.
+    folder = save_encoder(tmp_path / "plain", "roberta", AutoTokenizer.from_pretrained("FacebookAI/roberta-base"))
+    (tmp_path / "plain" / "tokenizer_config.json").write_text("{}")
+    RobertaForConceptClassification.from_pretrained(folder).save_pretrained(tmp_path / "saved")
+    assert AutoTokenizer.from_pretrained(tmp_path / "saved").pad_token == "<pad>"

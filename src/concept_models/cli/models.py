@@ -39,7 +39,7 @@ def _loading(name: str) -> Iterator[None]:
 
 def _with_tokenizer(model: ConceptPreTrainedModel, name: str) -> Loaded:
     if model._tokenizer is None:
-        model._tokenizer = find_tokenizer(name, model.config.encoder)
+        model._tokenizer = find_tokenizer(name)
     if model._tokenizer is None:
         raise InputError(f"{name} has no tokenizer. Save the model's tokenizer in the same folder.")
     return model, model._tokenizer

@@ -277,7 +277,7 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
         defaults = {"dtype": torch.float32, "attn_implementation": None, "use_safetensors": True}
         loading = {key: kwargs.pop(key, default) for key, default in defaults.items()}
         backbone = AutoModel.from_pretrained(name, **loading, **_without_pooler(encoder_config), **hub)
-        if (tokenizer := find_tokenizer(name, encoder_config, **hub)) is not None:
+        if (tokenizer := find_tokenizer(name, **hub)) is not None:
             kwargs.setdefault("silent_token_ids", sorted(tokenizer.all_special_ids))
         model = cls(ConceptConfig(encoder_config=copy.deepcopy(backbone.config), **kwargs)).to(backbone.dtype)
         model.backbone, model.config.encoder_config = backbone, backbone.config

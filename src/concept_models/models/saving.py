@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import logging
 from transformers.utils.hub import hf_api
@@ -15,9 +15,9 @@ from .model_card import render_model_card
 logger = logging.get_logger(__name__)
 
 
-def find_tokenizer(name: str | os.PathLike, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase | None:
+def find_tokenizer(name: str | os.PathLike, **hub: Any) -> PreTrainedTokenizerBase | None:
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **hub)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
     except (OSError, ValueError):
         return None
     # From a folder with no tokenizer files, transformers makes a tokenizer that knows nothing but its special tokens.
@@ -44,7 +44,7 @@ class SavingMixin:
         kwargs["save_original_format"] = False
         super().save_pretrained(folder, **kwargs)  # type: ignore[misc]
         if self._tokenizer is None and self.name_or_path:
-            self._tokenizer = find_tokenizer(self.name_or_path, self.config.encoder)
+            self._tokenizer = find_tokenizer(self.name_or_path)
         if self._tokenizer is None:
             logger.warning("This model came without a tokenizer. Save yours in the same folder.")
         else:
