@@ -21,6 +21,7 @@ GATE_COST = 0.3
 FILLER_COST = 4.0  # how much more than a content word a likely filler pays for its attention
 BALANCE_WEIGHT = 0.1
 FINAL_ANCHOR_SHARE = 0.3  # the anchor's weight falls to this part of itself by the last step
+FEW_TEXTS = 5000  # with fewer, the labels are soon learned by heart and pull concepts off topic, so anchors hold harder
 
 Terms = dict[str, tuple[float, torch.Tensor]]  # by name: the weight and the loss
 
@@ -108,7 +109,8 @@ class Objective:
         gates = output.concept_attention.sum(1) / weights.clamp_min(1e-6)
         costs = 1 + FILLER_COST * self._anchors.doubt.to(ids.device)[ids]
         affinity = self._anchors.affinity.to(ids.device)[topics]
-        anchor_weight = self._args.anchor_weight * (1 - (1 - FINAL_ANCHOR_SHARE) * progress)
+        firmness = min(3, max(1, FEW_TEXTS / len(self._examples)) ** 0.5)
+        anchor_weight = self._args.anchor_weight * firmness * (1 - (1 - FINAL_ANCHOR_SHARE) * progress)
         teacher = output.teacher_logits.float()
         teacher_loss = task_loss(teacher, labels, model.problem_type)
         # A teacher that does worse than the concepts, as it does early on and with little data, would hold them back.
