@@ -13,8 +13,8 @@ from ..data.tokenizing import Words, tokenize, words_of_ids, words_of_texts
 from ..errors import InputError
 from ..explaining.reading import pad_inputs
 
-TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "premise", "source")
-PAIR_COLUMNS = ("text_pair", "sentence2", "hypothesis", "translation")
+TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
+PARTNERS = {"sentence1": "sentence2", "text1": "text2", "premise": "hypothesis"}
 LABEL_COLUMNS = ("labels", "label")
 ROWS_PER_CHUNK = 1000
 
@@ -71,7 +71,7 @@ class Examples(torch.utils.data.Dataset):
             if text_column is None:
                 raise InputError(f"Which column holds the texts? Set text_column to one of: {', '.join(table.names)}.")
             self.texts = table.column(text_column)
-            if pair_column := table.find(text_pair_column, PAIR_COLUMNS):
+            if pair_column := table.find(text_pair_column, [PARTNERS.get(text_column.lower(), "text_pair")]):
                 self.pairs = table.column(pair_column)
             chunks = (tokenize(tokenizer, *self._rows(rows)) for rows in _ranges(range(len(self.texts))))
         lengths: list[int] = []

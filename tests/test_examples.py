@@ -1,0 +1,31 @@
+import runpy
+import sys
+from pathlib import Path
+
+from datasets import ClassLabel
+from tiny import LABELS, reviews, save_encoder
+from transformers import AutoModel, BertTokenizer
+
+
+def run_example(name, arguments, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / name), run_name="__main__")
+
+
+def test_training_script(encoder, tmp_path, monkeypatch):
+    reviews(100).select_columns(["text", "label"]).to_csv(data := tmp_path / "reviews.csv")
+    arguments = ["--train_file", data, "--validation_file", data, "--model_name_or_path", encoder]
+    run_example("run_concept_classification.py", [*arguments, "--output_dir", tmp_path / "out"], monkeypatch)
+    assert list(AutoModel.from_pretrained(tmp_path / "out").config.id2label.values()) == LABELS
+
+
+def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
+    vocabulary = tokenizer.get_vocab() | {"syndicated": len(tokenizer)}
+    encoder = save_encoder(tmp_path / "encoder", tokenizer=BertTokenizer(vocab=vocabulary))
+    (tmp_path / "data").mkdir()
+    for seed, split in enumerate(["train", "test"]):
+        rows = reviews(300, seed).select_columns(["text", "label"]).cast_column("label", ClassLabel(names=LABELS))
+        rows.to_parquet(tmp_path / "data" / f"{split}.parquet")
+    found = run_example("remove_a_shortcut.py", [tmp_path / "data", "--model", encoder], monkeypatch)
+    assert found["shortcuts"]
+    assert found["after"] - found["worst"] > (found["best"] - found["worst"]) / 2 > 0
