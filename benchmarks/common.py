@@ -23,6 +23,7 @@ from concept_models.training.labelling import label_settings
 from concept_models.training.objective import task_scale
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RUNS = Path(__file__).with_name("runs")
 
 transformers.logging.set_verbosity_error()

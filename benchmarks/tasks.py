@@ -3,13 +3,12 @@
 python benchmarks/tasks.py --data DIR
 """
 
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import black_box, make_trainer, parser, print_table, remembered
+from common import MULTILINGUAL, RUNS, black_box, make_trainer, parser, print_table, remembered
 from datasets import Dataset, DatasetDict
 from sklearn.metrics import roc_auc_score
 from transformers import AutoModel, AutoTokenizer
@@ -18,7 +17,6 @@ from concept_models.data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Ta
 from concept_models.explaining.reading import read_texts
 from concept_models.metrics.task import HEADLINE
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ASPECTS = [(aspect, side) for aspect in ("food", "service", "ambiance", "noise") for side in ("positive", "negative")]
 
 
@@ -84,9 +82,8 @@ def run(options, name: str, variant: str) -> dict:
     if variant == "black box":
         return {"metric": metric, "score": black_box(trainer, splits["validation"])[metric]}
     trainer.train()
-    with tempfile.TemporaryDirectory() as saved:  # the score is that of the model as it loads again
-        trainer.save_model(saved)
-        trainer.model.load_state_dict(AutoModel.from_pretrained(saved).state_dict())
+    trainer.save_model(saved := RUNS / f"{Path(encoder).name}_{name}_{variant}")
+    trainer.model.load_state_dict(AutoModel.from_pretrained(saved).state_dict())  # it is scored as it loads again
     result = {
         "metric": metric,
         "score": trainer.evaluate()[f"eval_{metric}"],

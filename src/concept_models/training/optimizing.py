@@ -9,6 +9,7 @@ from .examples import Examples
 
 # The classifier has few inputs, and its weights must travel far further than a prototype's.
 CLASSIFIER_SPEED = {"default": 60, "paper": 10}
+ENCODER_RATE = {"default": 6e-4, "paper": 2e-4}  # for one layer of width 384
 TYPICAL_TOKENS = 40
 
 
@@ -16,7 +17,7 @@ def default_learning_rate(model: ConceptPreTrainedModel, args: ConceptTrainingAr
     """One layer takes far larger steps than a whole encoder would, and a narrow layer larger ones than a wide one."""
     encoder = model.config.encoder
     layers = encoder.num_hidden_layers if args.trainable_layers == "all" else max(1, int(args.trainable_layers))
-    return 6e-4 * min(1, 384 / encoder.hidden_size) / min(layers, encoder.num_hidden_layers)
+    return ENCODER_RATE[args.recipe] * min(1, 384 / encoder.hidden_size) / min(layers, encoder.num_hidden_layers)
 
 
 def classifier_learning_rate(
