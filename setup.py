@@ -2,6 +2,8 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+ONNX = ["onnx>=1.24", "onnxruntime>=1.32", "onnxscript>=0.7"]
+
 setup(
     name="concept-models",
     version="0.1.0",
@@ -15,6 +17,7 @@ setup(
     package_data={"": ["py.typed", "*.csv", "*.jinja", "*.css", "*.js"]},
     install_requires=[
         "accelerate>=1.16",
+        "captum>=0.9",
         "charset-normalizer>=3.4",
         "datasets>=5.2",
         "evaluate>=0.4.6",
@@ -34,7 +37,9 @@ setup(
         "transformers>=5.27,<6",
     ],
     extras_require={
-        "dev": ["entmax", "gensim", "hypothesis", "mypy", "playwright", "pytest", "ruff", "fastapi", "uvicorn"],
+        "images": ["pillow>=11"],
+        "onnx": ONNX,
+        "dev": [*ONNX, "entmax", "gensim", "hypothesis", "mypy", "playwright", "pytest", "ruff", "fastapi", "uvicorn"],
     },
     entry_points={"console_scripts": ["concept-models = concept_models.cli:main"]},
 )

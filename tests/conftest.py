@@ -1,8 +1,12 @@
 import pytest
 import torch
 from hypothesis import settings
-from tiny import make_trainer, save_encoder
+from scripted_server import ScriptedServer
+from tiny import make_trainer, reviews, save_encoder
 from transformers import AutoModel, AutoTokenizer
+
+from concept_models import OpenAIJudge
+from concept_models.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,3 +35,37 @@ def trained(encoder, tmp_path_factory):
 @pytest.fixture
 def model(trained):
     return AutoModel.from_pretrained(trained)
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture
+def judge(server, tmp_path):
+    """Makes judges that share one server and one cache, as successive runs would."""
+
+    def make(model="scripted", **options):
+        return OpenAIJudge(model, **{"base_url": server.url, "cache_dir": tmp_path / "answers", **options})
+
+    return make
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        result = main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        assert result == status, captured.err
+        return captured.out if status == 0 else captured.err.splitlines()[-1]
+
+    return run
+
+
+@pytest.fixture
+def data(tmp_path):
+    reviews(200).select_columns(["text", "label"]).to_csv(tmp_path / "reviews.csv")
+    return tmp_path / "reviews.csv"

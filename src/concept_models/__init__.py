@@ -19,6 +19,11 @@ from .models.modeling_concept import ModelForConceptClassification, RobertaForCo
 if TYPE_CHECKING:
     from .judging.local_judge import LocalJudge
     from .judging.openai_judge import OpenAIJudge
+    from .scaffolding.arguments import ScaffoldArguments
+    from .scaffolding.learned import LearnedExplainer
+    from .scaffolding.plausibility import plausibility
+    from .scaffolding.simulability import simulate
+    from .scaffolding.trainer import ScaffoldTrainer
     from .training.arguments import ConceptTrainingArguments
     from .training.refitting import refit_classifier
     from .training.trainer import ConceptTrainer
@@ -32,22 +37,32 @@ __all__ = [
     "InputError",
     "Judge",
     "JudgeError",
+    "LearnedExplainer",
     "LocalJudge",
     "ModelForConceptClassification",
     "OpenAIJudge",
     "RobertaConceptConfig",
     "RobertaForConceptClassification",
+    "ScaffoldArguments",
+    "ScaffoldTrainer",
     "edit_concepts",
+    "plausibility",
     "refit_classifier",
+    "simulate",
 ]
 
 # These take seconds to import, which a program that only predicts should not pay.
 _LAZY_MODULES = {
     "ConceptTrainer": ".training.trainer",
     "ConceptTrainingArguments": ".training.arguments",
+    "LearnedExplainer": ".scaffolding.learned",
     "LocalJudge": ".judging.local_judge",
     "OpenAIJudge": ".judging.openai_judge",
+    "ScaffoldArguments": ".scaffolding.arguments",
+    "ScaffoldTrainer": ".scaffolding.trainer",
+    "plausibility": ".scaffolding.plausibility",
     "refit_classifier": ".training.refitting",
+    "simulate": ".scaffolding.simulability",
 }
 
 

@@ -9,26 +9,6 @@ from scripted_server import ScriptedServer, wrong_key
 from tiny import assert_same_weights, reviews
 from transformers import AutoModel
 
-from concept_models.cli import main
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        result = main([str(argument) for argument in arguments])
-        captured = capsys.readouterr()
-        assert result == status, captured.err
-        return captured.out if status == 0 else captured.err.splitlines()[-1]
-
-    return run
-
-
-@pytest.fixture
-def data(tmp_path):
-    reviews(200).select_columns(["text", "label"]).to_csv(tmp_path / "reviews.csv")
-    return tmp_path / "reviews.csv"
-
 
 @pytest.fixture
 def train(encoder, tmp_path):

@@ -7,7 +7,7 @@ import huggingface_hub
 import pytest
 
 from concept_models.data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task
-from concept_models.data.loading import DataOptions, load_evaluation_data, load_texts, load_training_data
+from concept_models.data.loading import DataOptions, load_evaluation_data, load_training_data, stream_inputs
 from concept_models.errors import InputError
 
 SENTIMENT = Task(SINGLE_LABEL, ("bad", "good"))
@@ -131,16 +131,16 @@ def test_pairs_and_regression(write):
     row = load_evaluation_data(path, task, DataOptions("source", "translation"), pairs=True)[1]
     assert row == {"text": TEXTS[1], "text_pair": "Gast", "label": -1.0}
     with pytest.raises(InputError, match="--text-pair-column"):
-        load_texts(path, DataOptions("source"), pairs=True)
+        next(stream_inputs(path, DataOptions("source"), pairs=True))
 
 
 def test_texts_are_exactly_as_given_and_line_up_with_the_rows(write):
     path = write('id,text\n1,"  two\r\nlines "\n2,\n3,NA\n4,007\n')
-    assert load_texts(path)[:] == {"text": ["  two\r\nlines ", "", "NA", "007"]}
+    assert next(stream_inputs(path)) == {"text": ["  two\r\nlines ", "", "NA", "007"]}
 
 
 def test_half_an_emoji_is_replaced(write):
-    assert load_texts(write('["cut \\ud83d"]', "a.json"))[0] == {"text": "cut \ufffd"}
+    assert next(stream_inputs(write('["cut \\ud83d"]', "a.json"))) == {"text": ["cut \ufffd"]}
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from scripted_server import Response, ScriptedServer, completion, error, sensibl
 
 from concept_models.errors import InputError, JudgeError
 from concept_models.judging import chat
-from concept_models.judging.openai_judge import OpenAIJudge
 from concept_models.judging.protocol import Case, ConceptEvidence, Exemplar, Naming, Reader, Span
 
 TASK = "Predict a restaurant review's rating."
@@ -40,22 +39,6 @@ def isolated(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.setattr(chat, "_FIRST_WAIT_SECONDS", 0)
-
-
-@pytest.fixture
-def server():
-    with ScriptedServer() as server:
-        yield server
-
-
-@pytest.fixture
-def judge(server, tmp_path):
-    """Makes judges that share one server and one cache, as successive runs would."""
-
-    def make(model="scripted", **options):
-        return OpenAIJudge(model, **{"base_url": server.url, "cache_dir": tmp_path, **options})
-
-    return make
 
 
 def exemplar(text):

@@ -8,27 +8,15 @@ from scripted_server import (
     RATE_LIMIT,
     REFUSAL,
     TRUNCATED,
-    ScriptedServer,
     completion,
     wrong_key,
 )
 from tiny import assert_same_weights, reviews
 from transformers import AutoModel
 
-from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge, OpenAIJudge
+from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge
 from concept_models.judging.protocol import Naming, Span
 from concept_models.training import enhancement
-
-
-@pytest.fixture
-def server():
-    with ScriptedServer() as server:
-        yield server
-
-
-@pytest.fixture
-def judge(server, tmp_path):
-    return lambda **options: OpenAIJudge("scripted", base_url=server.url, cache_dir=tmp_path / "answers", **options)
 
 
 @pytest.fixture

@@ -23,6 +23,9 @@ COMMANDS = {
     "evaluate": "measure a model's predictions and concepts",
     "report": "write a self-contained HTML page about a model",
     "edit": "rename, disable or merge concepts",
+    "export": "write a model as ONNX",
+    "simulate": "measure an explainer by how well it teaches a student",
+    "scaffold": "learn the explainer that teaches best",
 }
 
 
@@ -46,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     transformers.logging.disable_progress_bar()
     datasets.disable_progress_bars()
     logger, handler = logging.getLogger("concept_models"), logging.StreamHandler()
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)  # torchrun sets RANK
     logger.addHandler(handler)
     try:
         command.run(options)
@@ -56,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. Training resumes if you run the same command again.", file=sys.stderr)
+        print("Interrupted. A long run resumes if you run the same command again.", file=sys.stderr)
         return 130
     finally:
         logger.removeHandler(handler)

@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..training.labelling import task_of
 from .models import load_trained
 from .options import MODEL_HELP, data_options, make_judge
-from .training_run import finish_run, make_trainer, open_output, training_arguments, training_parser
+from .training_run import finish_run, make_trainer, open_output, start_run, training_arguments, training_parser
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -23,6 +23,6 @@ def run(options: argparse.Namespace) -> None:
     if judge is None:
         raise InputError("enhance needs a judge: local, local:ENCODER or openai:NAME.")
     trainer = make_trainer((model, tokenizer), args, splits)
-    folder.start()
+    start_run(trainer, folder)
     trainer.save_model(_internal_call=True)  # so that a judge that fails still leaves a usable model
     finish_run(trainer, judge, options, splits, folder)

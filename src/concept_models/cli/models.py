@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
 
+from ..deploying.runtime import GRAPH_NAME, OnnxConceptModel
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import (
@@ -17,12 +19,13 @@ from ..models.modeling_concept import (
     RobertaForConceptClassification,
 )
 from ..models.saving import find_tokenizer
+from ..scaffolding import loading
 
 Loaded = tuple[ConceptPreTrainedModel, PreTrainedTokenizerBase]
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading_model(name: str) -> Iterator[None]:
     path = Path(name)
     if path.exists() and not (path / "config.json").is_file():
         raise InputError(f"{name} is not a model's folder: there is no config.json in it.")
@@ -45,21 +48,38 @@ def _with_tokenizer(model: ConceptPreTrainedModel, name: str) -> Loaded:
     return model, model._tokenizer
 
 
+def _concept_config(name: str) -> ConceptHeadConfig:
+    if not isinstance(config := AutoConfig.from_pretrained(name, trust_remote_code=False), ConceptHeadConfig):
+        raise InputError(f"{name} is not a concept model. Train one on it: concept-models train DATA --model {name}")
+    return config
+
+
+def _exported_graph(name: str) -> str | None:
+    return cached_file(name, GRAPH_NAME, _raise_exceptions_for_missing_entries=False)
+
+
+def load_for_prediction(name: str) -> Loaded:
+    """A trained model, or an exported one."""
+    with loading_model(name):
+        config = _concept_config(name)
+        if graph := _exported_graph(name):
+            return _with_tokenizer(OnnxConceptModel(config, graph), name)
+    return load_trained(name)
+
+
 def load_trained(name: str) -> Loaded:
-    with _loading(name):
-        if not isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), ConceptHeadConfig):
-            raise InputError(
-                f"{name} is not a concept model. Train one on it: concept-models train DATA --model {name}"
-            )
+    with loading_model(name):
+        _concept_config(name)
+        if _exported_graph(name) and not any(Path(name).glob("model*.safetensors")):
+            raise InputError(f"{name} is an exported model, which only explain runs. Give the one it was made from.")
         model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        return _with_tokenizer(model.to(device), name)
+        return _with_tokenizer(model.to(_device()), name)
 
 
 def load_untrained(name: str, **settings: Any) -> Loaded:
     """A new concept head, with these fields of its configuration, on the encoder `name`."""
     settings = {key: value for key, value in settings.items() if value is not None}
-    with _loading(name):
+    with loading_model(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if isinstance(config, ConceptHeadConfig):
             raise InputError(f"{name} is a concept model already. Give an encoder, or see concept-models enhance.")
@@ -68,6 +88,29 @@ def load_untrained(name: str, **settings: Any) -> Loaded:
         else:
             model = ModelForConceptClassification.from_backbone(name, **settings)
         return _with_tokenizer(model, name)
+
+
+def load_teacher(name: str) -> tuple[Any, Any]:
+    """Any trained classifier or regressor, with its tokenizer or image processor."""
+    with loading_model(name):
+        model, processor = loading.load_teacher(name)
+    return model.to(_device()), processor
+
+
+def load_explainer(name: str) -> Any:
+    """The `LearnedExplainer` at `name`, or `None` if that is another kind of model."""
+    with loading_model(name):
+        if loading.find_explainer_file(name) is None:
+            return None
+        from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
+
+        explainer = LearnedExplainer.from_pretrained(name)
+    explainer.teacher.to(_device())
+    return explainer
+
+
+def _device() -> torch.device | str:
+    return torch.accelerator.current_accelerator(check_available=True) or "cpu"
 
 
 def reads_pairs(model: ConceptPreTrainedModel) -> bool:

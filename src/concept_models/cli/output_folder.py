@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from ..deploying.runtime import GRAPH_NAME
 from ..errors import InputError
+from ..scaffolding.loading import EXPLAINER_NAME
 
 MARKER_NAME = "_unfinished-run"
 # What a finished or interrupted run leaves, and a new one would overwrite or mistake for its own.
@@ -16,6 +18,8 @@ RUN_FILES = (
     "README.md",
     "report.html",
     "exemplars.json",
+    EXPLAINER_NAME,
+    GRAPH_NAME,
     "checkpoint-*",
     "_enhancement.*",
 )
@@ -32,6 +36,17 @@ def check_output(output: str, overwrite: bool, source: str | None = None) -> Non
         if (folder / MARKER_NAME).exists():
             held = "an unfinished run with other data or settings"
         raise InputError(f"{output} already holds {held}. Choose another --output, or pass --overwrite.")
+
+
+def remove_other_kinds(output: str | Path, kind: str) -> None:
+    """After --overwrite, remove the files by which the folder would pass for what it held before."""
+    stale = {
+        "model": [GRAPH_NAME, EXPLAINER_NAME],
+        "explainer": [GRAPH_NAME],
+        "export": ["model*.safetensors*", EXPLAINER_NAME],
+    }
+    for path in [path for pattern in stale[kind] for path in Path(output).glob(pattern)]:
+        path.unlink()
 
 
 class OutputFolder:
@@ -63,4 +78,5 @@ class OutputFolder:
                 shutil.rmtree(checkpoint, ignore_errors=True)
 
     def finish(self) -> None:
+        remove_other_kinds(self.path, "model")
         self._marker.unlink(missing_ok=True)

@@ -2,25 +2,30 @@
 
 import argparse
 import logging
+import random
 from pathlib import Path
+from typing import Any
 
 from datasets import Dataset
 
-from ..data.loading import load_evaluation_data
+from ..data.loading import load_evaluation_data, stream_inputs
 from ..errors import InputError
 from ..metrics.evaluation import Metrics, measure
-from ..reporting.report import write_report
+from ..reporting.highlights import render_explainer_page
+from ..reporting.report import write_page, write_report
 from ..reporting.summary import build_report
 from ..training.labelling import task_of
-from .models import Loaded, load_trained, reads_pairs
+from .models import Loaded, load_explainer, load_trained, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
 
 logger = logging.getLogger(__name__)
 
+EXPLAINER_ROWS = 100
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("model", metavar="MODEL", help=f"{MODEL_HELP}; or a learned explainer")
     parser.add_argument("data", metavar="DATA", help=f"{DATA_HELP}; labels are optional")
     parser.add_argument("--output", required=True, metavar="FILE.html", help="the page to write")
     add_data_options(parser, split=True)
@@ -38,9 +43,27 @@ def run(options: argparse.Namespace) -> None:
     path = Path(options.output)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"--output must name an .html file, not {path}.")
+    if explainer := load_explainer(options.model):
+        _write_explainer_page(explainer, options, path)
+    else:
+        _write_concept_page(options, path)
+    logger.info(f"Wrote {path}.")
+
+
+def _write_explainer_page(explainer: Any, options: argparse.Namespace, path: Path) -> None:
+    kinds = explainer._reads_pairs, explainer._teacher.reads_images
+    chunks = list(stream_inputs(options.data, data_options(options), options.split, *kinds))
+    columns = [[cell for chunk in chunks for cell in chunk[name]] for name in chunks[0]]
+    total = len(columns[0])
+    rows = sorted(random.Random(0).sample(range(total), min(total, EXPLAINER_ROWS)))
+    explanations = explainer(*([column[row] for row in rows] for column in columns))
+    tables = {"Chosen heads": explainer.heads, "Concepts that teach": explainer.concepts}
+    write_page(render_explainer_page(Path(options.model).absolute().name, tables, explanations, total), path)
+
+
+def _write_concept_page(options: argparse.Namespace, path: Path) -> None:
     loaded = model, _ = load_trained(options.model)
     dataset = load_evaluation_data(
         options.data, task_of(model), data_options(options), options.split, reads_pairs(model), require_labels=False
     )
     write_model_report(loaded, dataset, path, Path(options.model).absolute().name)
-    logger.info(f"Wrote {path}.")

@@ -13,9 +13,10 @@ from ..errors import JudgeError
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.labelling import label_settings
+from ..training.processes import on_first_process
 from .models import load_trained, load_untrained
 from .options import data_options, make_judge
-from .training_run import finish_run, make_trainer, open_output, training_arguments, training_parser
+from .training_run import finish_run, make_trainer, open_output, start_run, training_arguments, training_parser
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
     except JudgeError as error:
         raise JudgeError(f"{error}\nWith --judge none, the concepts are named from their key phrases.") from error
     trainer = make_trainer(loaded, args, splits)
-    folder.start()
+    start_run(trainer, folder)
     if not folder.is_trained:
         checkpoint = args.resume_from_checkpoint or (last_complete_checkpoint(folder.path) if folder.resumes else None)
         if checkpoint:
@@ -55,8 +56,8 @@ def run(options: argparse.Namespace) -> None:
         with redirect_stdout(sys.stderr):  # Trainer prints its logs
             trainer.train(checkpoint)
         trainer.save_model(_internal_call=True)
-        folder.mark_trained()
+        on_first_process(trainer.accelerator, folder.mark_trained)
     finish_run(trainer, judge, options, splits, folder)
     saving = ("save_strategy", "save_steps", "save_total_limit")
-    if all(getattr(args, name) == getattr(ConceptTrainingArguments, name) for name in saving):
+    if args.should_save and all(getattr(args, name) == getattr(ConceptTrainingArguments, name) for name in saving):
         folder.remove_checkpoints()  # nobody asked for them; they were for resuming

@@ -17,6 +17,7 @@ from ..reporting.summary import summarize_concepts
 from ..reporting.terminal import print_concepts, print_metrics
 from ..training.arguments import ConceptTrainingArguments
 from ..training.labelling import task_of
+from ..training.processes import on_first_process
 from ..training.sharing import REPORT_NAME
 from ..training.trainer import ConceptTrainer
 from .models import Loaded
@@ -95,6 +96,11 @@ def make_trainer(loaded: Loaded, args: ConceptTrainingArguments, splits: Dataset
     return ConceptTrainer(
         model, args, train_dataset=splits["train"], eval_dataset=splits["validation"], processing_class=tokenizer
     )
+
+
+def start_run(trainer: ConceptTrainer, folder: OutputFolder) -> None:
+    trainer.accelerator.wait_for_everyone()  # every process has seen the folder as it was
+    on_first_process(trainer.accelerator, folder.start)
 
 
 def finish_run(

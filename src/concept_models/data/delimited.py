@@ -5,9 +5,9 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TextIO
 
 from concept_models.data.tables import (
     HEADER_SEARCH_ROWS,
@@ -23,34 +23,55 @@ from concept_models.errors import InputError
 logger = logging.getLogger(__name__)
 
 SEPARATORS = "\t,;|"
+LAYOUT_CHARACTERS = 1_000_000
 
 
 def read_delimited(source: str, text: str, wanted: Sequence[str]) -> Table:
     # The module's own limit, 131,072 characters a cell, is below the limit for a text.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    skipped, start, dialect = _layout(source, text, wanted)
+    return _table(source, list(_rows(source, text[skipped:], **dialect)), start, dialect)
+
+
+def stream_delimited(source: str, file: TextIO, wanted: Sequence[str], rows_per_table: int) -> Iterator[Table]:
+    """The layout is found from the start of the file, and holds for the rest."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LAYOUT_CHARACTERS))
+    opening = file.read(LAYOUT_CHARACTERS) + file.readline()
+    skipped, start, dialect = _layout(source, opening, wanted)
+    rows = _rows(source, chain(io.StringIO(opening[skipped:], newline=""), file), **dialect)
+    top = list(islice(rows, start + 1))
+    while block := list(islice(rows, rows_per_table)):
+        if any(filled(cells) for _, cells in block):
+            yield _table(source, top + block, len(top) - 1, dialect)
+            top = top[-1:]
+
+
+def _layout(source: str, text: str, wanted: Sequence[str]) -> tuple[int, int, dict[str, Any]]:
+    """The characters before the first row, the index of the header's row, and the dialect."""
     declared = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
-    if declared:
-        text = text[declared.end() :]
-    separators = declared[1] if declared else SEPARATORS
+    skipped, separators = (declared.end(), declared[1]) if declared else (0, SEPARATORS)
+    text = text[skipped:]
     tops = {separator: _top_rows(text, separator) for separator in separators}
     if not all(any(filled(cells) for _, cells in top) for top in tops.values()):
         raise InputError(f"{source} has no rows of data.")
     separator = max(separators, key=lambda separator: _fit(tops[separator], wanted))
     start = find_header(tops[separator], wanted)
+    if separator == "\t" and _has_plain_quotes(text, start):
+        return skipped, start, {"delimiter": separator, "quoting": csv.QUOTE_NONE}
     header = tops[separator][start][1]
     # Spaces after a separator belong to the text, unless the header shows that they are the writer's habit.
     spaced = len(header) > 1 and header[1].startswith(" ")
+    return skipped, start, {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
 
-    rows = _plain_tab_rows(text, start) if separator == "\t" else None
-    if rows is None:
-        rows = list(_rows(source, text, delimiter=separator, skipinitialspace=spaced, strict=True))
-        _check_cell_counts(source, rows[start:], separator)
-        _warn_of_swallowed_rows(source, rows[start:], separator)
+
+def _table(source: str, rows: Sequence[Row], start: int, dialect: dict[str, Any]) -> Table:
+    _check_cell_counts(source, rows[start:], dialect["delimiter"])
+    _warn_of_swallowed_rows(source, rows[start:], dialect["delimiter"])
     return table_from_rows(source, "line", rows, start)
 
 
-def _rows(source: str, text: str, **dialect: Any) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), **dialect)
+def _rows(source: str, text: str | Iterable[str], **dialect: Any) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline="") if isinstance(text, str) else text, **dialect)
     line = 1
     try:
         for cells in reader:
@@ -74,15 +95,15 @@ def _fit(top: Sequence[Row], wanted: Sequence[str]) -> tuple[int, bool, float]:
     return header_score(header, wanted), len(header) > 1, agreeing / max(len(body), 1)
 
 
-def _plain_tab_rows(text: str, start: int) -> list[Row] | None:
-    """The rows of a TSV file whose quotes are ordinary characters, as in most research data; else None."""
+def _has_plain_quotes(text: str, start: int) -> bool:
+    """Whether the quotes of a TSV file are ordinary characters, as in most research data."""
     rows = list(_rows("", text, delimiter="\t", quoting=csv.QUOTE_NONE))
     table = [cells for _, cells in rows[start:] if cells]
     if len(table[0]) < 2 or any(len(cells) != len(table[0]) for cells in table):
-        return None
+        return False
     opening = (cell for cells in table for cell in cells if cell.startswith('"'))
     quoted = all(len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "") for cell in opening)
-    return None if quoted else rows
+    return not quoted
 
 
 def _check_cell_counts(source: str, rows: Sequence[Row], separator: str) -> None:

@@ -4,8 +4,8 @@ import json
 import logging
 import warnings
 import zipfile
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,10 @@ def _read_text(path: Path, encoding: str | None) -> str:
             return data.decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{path} cannot be read with --encoding {encoding}: {error}.") from error
+    return data.decode(detect_encoding(path, data)).removeprefix("\ufeff")
+
+
+def detect_encoding(path: Path, data: bytes) -> str:
     # No threshold: texts full of emoji and symbols look like noise to the library, and are still texts.
     matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1e9, preemptive_behaviour=False)
     if not matches:
@@ -92,23 +96,31 @@ def _read_text(path: Path, encoding: str | None) -> str:
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
     if match.encoding == "cp1252":
         logger.warning(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, pass --encoding.")
-    return str(match)
+    return match.encoding
 
 
-def _read_parquet(path: Path) -> Table:
+@contextmanager
+def open_parquet(path: Path) -> Iterator[tuple[Any, Callable[[Any], Table]]]:
+    """The file, and what makes a table of any of its rows."""
     import pyarrow
     import pyarrow.parquet
 
     try:
         with path.open("rb") as file:
-            parquet = pyarrow.parquet.ParquetFile(file)
-            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            check_size(str(path), sum(group.total_byte_size for group in groups))
-            arrow = parquet.read()
+            parquet = pyarrow.parquet.ParquetFile(
+                file, buffer_size=2**20, pre_buffer=False
+            )  # or a row group is read whole
+            metadata = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+            yield parquet, lambda rows: table_from_arrow(str(path), rows, metadata.get("info", {}).get("features", {}))
     except pyarrow.ArrowException as error:
         raise InputError(f"{path} is not a valid Parquet file: {error}") from error
-    metadata = json.loads((arrow.schema.metadata or {}).get(b"huggingface", "{}"))
-    return table_from_arrow(str(path), arrow, metadata.get("info", {}).get("features", {}))
+
+
+def _read_parquet(path: Path) -> Table:
+    with open_parquet(path) as (parquet, as_table):
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        check_size(str(path), sum(group.total_byte_size for group in groups))
+        return as_table(parquet.read())
 
 
 def _read_workbook(path: Path, wanted: Sequence[str]) -> Table:

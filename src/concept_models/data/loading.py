@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,9 +17,11 @@ from concept_models.data.columns import (
     require_column,
 )
 from concept_models.data.examples import Examples, has_labels, read_examples, read_texts
+from concept_models.data.files import read_file
 from concept_models.data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
 from concept_models.data.sources import SPLIT_NAMES, WHOLE_FILE, Splits, find_splits
 from concept_models.data.splitting import choose_validation_rows
+from concept_models.data.streaming import stream_file
 from concept_models.data.tables import Table, listing
 from concept_models.errors import InputError
 
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     import datasets
 
 logger = logging.getLogger(__name__)
+
+ROWS_PER_CHUNK = 512
 
 Columns = dict[str, list[Any]]
 
@@ -115,20 +119,56 @@ def load_evaluation_data(
     return _dataset(_encode(table, read_examples(table, texts, labels, task.problem_type, task.label_names), task))
 
 
-def load_texts(
-    source: str | os.PathLike, options: DataOptions = AUTOMATIC, split: str | None = None, pairs: bool = False
-) -> datasets.Dataset:
-    """One split's texts, in order and exactly as given. A row with an empty text stays, so that output lines up."""
-    splits = _open(source, options)
-    table = splits[_candidate_splits(source, splits, split)[0]]()
-    texts = _text_columns(table, options, pairs)
-    _announce(table, texts, [])
-    return _dataset(read_texts(table, texts))
+def stream_inputs(
+    source: str | os.PathLike,
+    options: DataOptions = AUTOMATIC,
+    split: str | None = None,
+    pairs: bool = False,
+    images: bool = False,
+) -> Iterator[Columns]:
+    """One split's texts, or its images, in chunks and as given. An empty text stays, so that output lines up."""
+    splits = _open(source, options, stream_file)
+    tables = splits[_candidate_splits(source, splits, split)[0]]()
+    texts: list[str] = []
+    for table in [tables] if isinstance(tables, Table) else tables:
+        if not (texts or images):
+            _announce(table, texts := _text_columns(table, options, pairs), [])
+        columns = _images(table) if images else read_texts(table, [require_column(table, name) for name in texts])
+        for start in range(0, len(table.numbers), ROWS_PER_CHUNK):
+            yield {name: column[start : start + ROWS_PER_CHUNK] for name, column in columns.items()}
 
 
-def _open(source: str | os.PathLike, options: DataOptions) -> Splits:
+def load_unlabelled(
+    source: str | os.PathLike,
+    options: DataOptions = AUTOMATIC,
+    images: bool = False,
+    pairs: bool | None = None,
+    also: Mapping[str, str] | None = None,
+) -> datasets.DatasetDict:
+    """Every split's texts, or its column `image`; a single file is "train". `also` maps new names to more columns."""
+    import datasets
+
+    found = datasets.DatasetDict()
+    for split, read in _open(source, options).items():
+        if split in ("train", "validation", "test", WHOLE_FILE):
+            table = read()
+            columns: Columns = {name: table.columns[require_column(table, old)] for name, old in (also or {}).items()}
+            columns |= _images(table) if images else read_texts(table, _text_columns(table, options, pairs))
+            try:
+                found["train" if split == WHOLE_FILE else split] = _dataset(columns)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{table.source}: a column mixes different kinds of values. {error}") from error
+    return found
+
+
+def _images(table: Table) -> Columns:
+    stored = [name for name, cells in table.columns.items() if isinstance(cells[0], dict) and "bytes" in cells[0]]
+    return {"image": table.columns[stored[0] if len(stored) == 1 else require_column(table, "image")]}
+
+
+def _open(source: str | os.PathLike, options: DataOptions, read: Callable = read_file) -> Splits:
     names = [options.text_column, options.text_pair_column, *(options.label_column or "").split(",")]
-    return find_splits(source, options.encoding, [name for name in names if name])
+    return find_splits(source, options.encoding, [name for name in names if name], read)
 
 
 def _candidate_splits(source: str | os.PathLike, splits: Splits, split: str | None) -> list[str]:

@@ -28,11 +28,17 @@ def read_records(source: str, text: str) -> Table:
     return _from_records(source, records, range(1, len(records) + 1), "record")
 
 
-def _values(source: str, text: str) -> Iterator[tuple[int, Any]]:
+def read_record_lines(source: str, text: str, first_line: int) -> Table:
+    """Some lines of a JSON Lines file."""
+    lines, values = zip(*_values(source, text, first_line), strict=True)
+    return _from_records(source, values, lines, "line")
+
+
+def _values(source: str, text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line it starts on."""
     # Not strict, so that a tab or line break typed inside a string is part of the text.
     decoder = json.JSONDecoder(strict=False)
-    line, start, end = 1, 0, 0
+    line, start, end = first_line, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
@@ -40,8 +46,8 @@ def _values(source: str, text: str) -> Iterator[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise InputError(
-                f"{source} is not valid JSON or JSON Lines at line {error.lineno}, column {error.colno}, "
-                f"near {text[max(error.pos - 15, 0) : error.pos + 15]!r}: {error.msg}."
+                f"{source} is not valid JSON or JSON Lines at line {first_line - 1 + error.lineno}, "
+                f"column {error.colno}, near {text[max(error.pos - 15, 0) : error.pos + 15]!r}: {error.msg}."
             ) from error
         except (ValueError, RecursionError) as error:
             raise InputError(f"{source} is not valid JSON or JSON Lines: {error}.") from error

@@ -20,17 +20,19 @@ WHOLE_FILE = "all"
 _HUB_ID = re.compile(r"(?P<repo>(?P<owner>\w[\w.-]*)/[\w.-]+)(:(?P<config>[\w.-]+))?", re.ASCII)
 _OTHER_FILE_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".gz", ".zip", ".arrow")
 
-Splits = dict[str, Callable[[], Table]]
-"""A reader for each split, so that only the ones needed are read."""
+Splits = dict[str, Callable[[], Any]]
+"""A reader for each split, so that only the ones needed are read. It gives a `Table`, or what `read` does."""
 
 
-def find_splits(source: str | os.PathLike, encoding: str | None = None, wanted: Sequence[str] = ()) -> Splits:
+def find_splits(
+    source: str | os.PathLike, encoding: str | None = None, wanted: Sequence[str] = (), read: Callable = read_file
+) -> Splits:
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))
     if name and os.path.isdir(path):
-        return {split: partial(read_file, file, encoding, wanted) for split, file in _split_files(path).items()}
+        return {split: partial(read, file, encoding, wanted) for split, file in _split_files(path).items()}
     if name and os.path.exists(path):
-        return {WHOLE_FILE: partial(read_file, path, encoding, wanted)}
+        return {WHOLE_FILE: partial(read, path, encoding, wanted)}
     hub_id = _HUB_ID.fullmatch(name)
     if not hub_id or name.lower().endswith(SUFFIXES + _OTHER_FILE_SUFFIXES) or os.path.isdir(hub_id["owner"]):
         hint = "" if path.suffix or os.sep in name else " A data set on the Hub is named owner/name."

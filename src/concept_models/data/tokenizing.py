@@ -41,12 +41,16 @@ def tokenize(
     tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None = None
 ) -> BatchEncoding:
     """Tokenize without padding, and without cutting anything: the model reads long texts in windows."""
+    check_texts(tokenizer, texts, pairs)
+    pairs = None if pairs is None else list(pairs)
+    return tokenizer(list(texts), pairs, truncation=False, padding=False, verbose=False)
+
+
+def check_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None) -> None:
     if not tokenizer.is_fast:
         raise InputError(f"{type(tokenizer).__name__} gives no character offsets. Use the model's fast tokenizer.")
     for text in (*texts, *(pairs or ())):
         _check_text(text)
-    pairs = None if pairs is None else list(pairs)
-    return tokenizer(list(texts), pairs, truncation=False, padding=False, verbose=False)
 
 
 def _check_text(text: Any) -> None:

@@ -15,7 +15,9 @@ SIDES = ("text", "text_pair")
 
 
 class Explanation(dict):
-    """One prediction with its concepts and their words. A plain dictionary that draws itself in a notebook."""
+    """One prediction with what lies behind it. A plain dictionary that draws itself in a notebook."""
+
+    pixels: np.ndarray | None = None  # (height, width, 3) of the image that was explained, to draw the patches on
 
     def _repr_html_(self) -> str:
         from ..reporting.notebook import render_explanation  # only a notebook needs the templates

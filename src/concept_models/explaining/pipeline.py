@@ -29,6 +29,16 @@ class ConceptClassificationPipeline(Pipeline):
                 f"{self.model.name_or_path} is not a concept model. Train one with `concept-models train`."
             )
 
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(inputs, list):
+            return super().__call__(inputs, *args, **kwargs)
+        # Batches of similar length hold little padding, which more than pays for the explanations.
+        order = sorted(range(len(inputs)), key=lambda index: -len(str(inputs[index])))
+        explanations = dict(
+            zip(order, super().__call__([inputs[index] for index in order], *args, **kwargs), strict=True)
+        )
+        return [explanations[index] for index in range(len(inputs))]
+
     def _sanitize_parameters(self, without: Collection[int | str] | int | str | None = None) -> tuple[dict, dict, dict]:
         if without is None:
             return {}, {}, {}

@@ -12,6 +12,13 @@ DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
 
 
+def longest_window(encoder: PreTrainedConfig) -> int:
+    """The most tokens that an encoder can read at once."""
+    positions = getattr(encoder, "max_position_embeddings", 512)
+    # RoBERTa and its relatives spend two positions on padding, and so have 514 of them for 512 tokens.
+    return positions if positions % 512 == 0 else positions - 2
+
+
 class ConceptHeadConfig(PreTrainedConfig):
     """The fields that every concept classifier has, whatever its encoder.
 
@@ -58,9 +65,7 @@ class ConceptHeadConfig(PreTrainedConfig):
 
     @property
     def longest_window(self) -> int:
-        positions = getattr(self.encoder, "max_position_embeddings", 512)
-        # RoBERTa and its relatives spend two positions on padding, and so have 514 of them for 512 tokens.
-        return positions if positions % 512 == 0 else positions - 2
+        return longest_window(self.encoder)
 
     @property
     def live_concepts(self) -> list[int]:

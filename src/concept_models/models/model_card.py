@@ -32,7 +32,7 @@ def as_markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~$#!:@<>&])", r"\\\1", " ".join(str(text).split()))
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *([as_markdown_text(cell) for cell in row] for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -46,7 +46,7 @@ def _concept_table(model: Any) -> str:
         push = f"{'towards' if weight[label, concept] > 0 else 'against'} {config.id2label[label]}"
         share, words = f"{config.concept_importances[concept]:.0%}", ", ".join(config.concept_words[concept][:8])
         rows.append([str(concept), config.concept_names[concept], share, push, words])
-    return _table(["Id", "Name", "Importance", "Pushes", "Words"], rows)
+    return markdown_table(["Id", "Name", "Importance", "Pushes", "Words"], rows)
 
 
 def render_model_card(model: Any) -> str:
@@ -66,10 +66,10 @@ def render_model_card(model: Any) -> str:
     ]
     if summary.get("metrics"):
         rows = [[name, f"{value:.4f}"] for name, value in summary["metrics"].items()]
-        sections.append("## Metrics\n\n" + _table(["Metric", "Value"], rows))
+        sections.append("## Metrics\n\n" + markdown_table(["Metric", "Value"], rows))
     if model.config.concept_words:
         sections.append("## Concepts\n\n" + _concept_table(model))
     if summary.get("settings"):
         rows = [[name, str(value)] for name, value in summary["settings"].items()]
-        sections.append("## Training\n\n" + _table(["Setting", "Value"], rows))
+        sections.append("## Training\n\n" + markdown_table(["Setting", "Value"], rows))
     return "\n".join([*sections, USAGE])

@@ -131,15 +131,18 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         """
         mask = inputs["attention_mask"]
         if mask.shape[1] <= self.config.window_length and mask[:, 0].all():
-            return keep(normalize(self.base_model(**inputs)[0]))
+            return self._encode_window(inputs, keep)
         stitched = None
         plan = plan_windows(mask, self.config.window_length)
         for windows in plan.split(max(1, TOKENS_PER_PASS // plan.positions.shape[1])):
-            kept = keep(normalize(self.base_model(**{name: windows.take(part) for name, part in inputs.items()})[0]))
+            kept = self._encode_window({name: windows.take(part) for name, part in inputs.items()}, keep)
             stitched = kept.new_zeros(*mask.shape, kept.shape[-1]) if stitched is None else stitched
             windows.put(stitched, kept)
         assert stitched is not None
         return stitched
+
+    def _encode_window(self, inputs: dict[str, torch.Tensor], keep: Callable) -> torch.Tensor:
+        return keep(normalize(self.base_model(**inputs)[0]))
 
     def _token_states(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         """(batch, tokens, hidden): what the concept head reads."""

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
+from .highlights import describe, is_highlight
 from .markup import LEADING_CONCEPTS, Mark, accounts_of, read_asset, render, split_at_marks, texts_of
 
 
 def render_explanation(explanation: Mapping[str, Any]) -> str:
     """A self-contained fragment with no script. It takes its text colour from the notebook, light or dark."""
+    if is_highlight(explanation):
+        return render("highlights.html.jinja", css=read_asset("explanation.css"), shown=[describe(explanation)])
     accounts = accounts_of(explanation)
     # An explanation does not name its task, but only in regression is the sum itself the score.
     regression = "scores" not in explanation or (

@@ -61,8 +61,11 @@ class Report:
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:
     """Write the page, or leave `path` as it was. Predictions that would take the page past `MAX_BYTES` are left out."""
-    page = encode(_render_page(report))
-    target = Path(path)
+    write_page(_render_page(report), path)
+
+
+def write_page(html: str, path: str | os.PathLike[str]) -> None:
+    page, target = encode(html), Path(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="_report-", dir=target.parent) as staging:

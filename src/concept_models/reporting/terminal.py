@@ -8,11 +8,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .highlights import heading, is_highlight, levels, marked_spans
 from .report import ConceptSummary
 
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6
 MARKED_SHARE = 0.3  # of a concept's strongest word in the text
+SHADES = ".:+#@"
 COLOURS = ("cyan", "magenta", "yellow", "green", "blue")
 # Control characters could rewrite the screen. One for one, so that offsets hold.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -59,10 +61,36 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
 
 def print_explanation(explanation: Mapping[str, Any]) -> None:
     """For a multi-label model, the predicted labels are explained, or else the likeliest one."""
+    if is_highlight(explanation):
+        return _print_highlights(explanation)
     accounts = explanation.get("explanations", [explanation])
     predicted = [account for account in accounts if account["label"] in explanation.get("labels", ())]
     for account in predicted or [max(accounts, key=lambda account: account["score"])]:
         _print_account(explanation, account)
+
+
+def print_weights(rows: Sequence[Mapping[str, Any]]) -> None:
+    """The heads or the concepts that a learned explainer chose."""
+    table = _table(*rows[0], right=[name for name in rows[0] if name != "name"])
+    for row in rows:
+        table.add_row(*(plain(f"{cell:.3f}" if name == "weight" else str(cell)) for name, cell in row.items()))
+    _console().print(table)
+
+
+def _print_highlights(explanation: Mapping[str, Any]) -> None:
+    console, table = _console(), _table("weight", "word", right=("weight",))
+    texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
+    for rank, span in enumerate(marked_spans(explanation)):
+        text = texts[span.get("field", "text")]
+        text.stylize(f"bold underline {COLOURS[0]}", span["start"], span["end"])
+        if rank < SHOWN_WORDS:
+            table.add_row(f"{span['weight']:.0%}", plain(text.plain[span["start"] : span["end"]]))
+    for text in texts.values():
+        console.print(text, soft_wrap=True)
+    for row in levels(explanation.get("patches", []), len(SHADES)):
+        console.print("".join(2 * SHADES[level] for level in row))
+    console.print(plain(f"=> {heading(explanation)}"), style="bold")
+    console.print(*([table] if table.rows else []), "")
 
 
 def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:

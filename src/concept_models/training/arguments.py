@@ -1,8 +1,10 @@
 """The arguments of `ConceptTrainer`. Their help texts are also the command line's."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from transformers import TrainingArguments
 
 from ..errors import InputError
@@ -10,7 +12,7 @@ from ..errors import InputError
 RECIPES = ("default", "paper")
 
 
-def _option(default: Any, help: str, **metadata: Any) -> Any:
+def option(default: Any, help: str, **metadata: Any) -> Any:
     return field(default=default, metadata={"help": help, **metadata})
 
 
@@ -19,52 +21,52 @@ class ConceptTrainingArguments(TrainingArguments):
     """`TrainingArguments` with defaults that suit a concept model, and the settings of its recipe and losses."""
 
     # Inherited fields with other defaults.
-    per_device_train_batch_size: int = _option(32, "Texts in a training batch, on each device.")
-    per_device_eval_batch_size: int = _option(16, "Texts in an evaluation batch, on each device.")
-    learning_rate: float | None = _option(
+    per_device_train_batch_size: int = option(32, "Texts in a training batch, on each device.")
+    per_device_eval_batch_size: int = option(16, "Texts in an evaluation batch, on each device.")
+    learning_rate: float | None = option(
         None, "The encoder's peak learning rate. By default, chosen from its width and trainable_layers."
     )
-    warmup_steps: float = _option(0.06, "Steps of warm-up, or their share of all steps if below 1.")
-    weight_decay: float = _option(0.01, "Weight decay of AdamW.")
-    logging_steps: float = _option(0.1, "Steps between logs, or their share of all steps if below 1.")
-    save_total_limit: int | None = _option(1, "Checkpoints to keep, besides the best one.")
-    train_sampling_strategy: str = _option("group_by_length", "How batches are drawn; as in TrainingArguments.")
+    warmup_steps: float = option(0.06, "Steps of warm-up, or their share of all steps if below 1.")
+    weight_decay: float = option(0.01, "Weight decay of AdamW.")
+    logging_steps: float = option(0.1, "Steps between logs, or their share of all steps if below 1.")
+    save_total_limit: int | None = option(1, "Checkpoints to keep, besides the best one.")
+    train_sampling_strategy: str = option("group_by_length", "How batches are drawn; as in TrainingArguments.")
 
-    recipe: str = _option(
+    recipe: str = option(
         "default",
         "'default' seeds the concepts and keeps them readable; 'paper' is ECO-Concept as its authors train it.",
         choices=RECIPES,
     )
-    trainable_layers: int | str = _option(1, "How many of the encoder's top layers to train, or 'all'.")
-    cache_frozen_layers: bool = _option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
-    frozen_cache_dir: str | None = _option(
+    trainable_layers: int | str = option(1, "How many of the encoder's top layers to train, or 'all'.")
+    cache_frozen_layers: bool = option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
+    frozen_cache_dir: str | None = option(
         None, "Keep that cache here, for later runs. By default it lies in output_dir until the program ends."
     )
-    head_learning_rate: float = _option(1e-3, "The prototypes' peak learning rate; the classifier's follows from it.")
-    consistency_weight: float = _option(0.1, "Weight of the consistency loss (lambda_con).")
-    distinctiveness_weight: float = _option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
-    comprehensibility_weight: float = _option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
-    anchor_weight: float = _option(
+    head_learning_rate: float = option(1e-3, "The prototypes' peak learning rate; the classifier's follows from it.")
+    consistency_weight: float = option(0.1, "Weight of the consistency loss (lambda_con).")
+    distinctiveness_weight: float = option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
+    comprehensibility_weight: float = option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
+    anchor_weight: float = option(
         0.3, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
     )
-    distillation_weight: float = _option(
+    distillation_weight: float = option(
         1.0, "How closely the concepts imitate a black box trained beside them. More is more accurate and less local."
     )
-    features_top_k: int | None = _option(
+    features_top_k: int | None = option(
         None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
     )
-    seed_concepts: dict[str, list[str]] | None = _option(
+    seed_concepts: dict[str, list[str]] | None = option(
         None, "Concepts to look for: each name with a few example phrases, or with none if it describes itself."
     )
-    enhancement_rounds: int = _option(3, "The most rounds that enhance runs.")
-    enhancement_steps: int = _option(300, "Training steps in one round of enhance.")
-    max_accuracy_drop: float = _option(
+    enhancement_rounds: int = option(3, "The most rounds that enhance runs.")
+    enhancement_steps: int = option(300, "Training steps in one round of enhance.")
+    max_accuracy_drop: float = option(
         0.005, "A round of enhance is undone if it leaves the validation score more than this below the start."
     )
-    text_column: str | None = _option(None, "The column of texts. By default, found from its name.")
-    text_pair_column: str | None = _option(None, "The column of second texts, for pairs.")
-    label_column: str | None = _option(None, "The column of labels. By default, found from its name.")
-    hub_push_training_texts: bool = _option(
+    text_column: str | None = option(None, "The column of texts. By default, found from its name.")
+    text_pair_column: str | None = option(None, "The column of second texts, for pairs.")
+    label_column: str | None = option(None, "The column of labels. By default, found from its name.")
+    hub_push_training_texts: bool = option(
         False, "Also upload the exemplars and the report, which quote the training data."
     )
 
@@ -84,9 +86,13 @@ class ConceptTrainingArguments(TrainingArguments):
                 raise InputError(f"{name} must be more than 0, not {getattr(self, name)}.")
         if self.seed_concepts and self.recipe == "paper":
             raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
+        # Otherwise each of torchrun's CPU processes would train alone, into the same folder.
+        self.use_cpu = self.use_cpu or (
+            int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available()
+        )
         super().__post_init__()
 
     @property
     def top_k(self) -> int:
         """The paper takes 10 of 256 texts; 10 of 32 would select almost nothing."""
-        return self.features_top_k or min(10, max(2, self.per_device_train_batch_size // 8))
+        return self.features_top_k or min(10, max(2, self.per_device_train_batch_size * self.world_size // 8))

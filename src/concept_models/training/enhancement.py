@@ -11,7 +11,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from ..errors import InputError, JudgeError
+from ..errors import JudgeError
 from ..explaining.evidence import NAMING_EXEMPLARS, PASSAGE_WORDS, gather_evidence, top_passages
 from ..explaining.reading import Reading
 from ..judging.protocol import Announcing, ConceptEvidence, Judge
@@ -53,12 +53,10 @@ class Enhancement:
     """One call of `ConceptTrainer.enhance`. The encoder stays as it is, so its states are computed once."""
 
     def __init__(
-        self, runner: Runner, train: Examples, validation: Examples | None, judge: Judge, task_description: str | None,
+        self, runner: Runner, train: Examples, validation: Examples | None, task_description: str | None,
         args: ConceptTrainingArguments, log: Callable[[dict[str, float]], None],
     ) -> None:  # fmt: skip
-        if args.world_size > 1:
-            raise InputError("enhance runs in one process. Save the model, and enhance it without torchrun.")
-        self._runner, self._model, self._train, self._judge = runner, runner.model, train, judge
+        self._runner, self._model, self._train = runner, runner.model, train
         self._args, self._log, self._task = args, log, task_description or describe_task(runner.model)
         self._states = self._encode(train, "Reading for the judge")
         if validation is None or validation.labels is None:
@@ -66,7 +64,7 @@ class Enhancement:
             self._validation, self._validation_states = train, self._states
         else:
             self._validation, self._validation_states = validation, self._encode(validation, "Validating")
-        self._state_file, self._identity = Path(args.output_dir, STATE_NAME), self._fingerprint()
+        self._state_file = Path(args.output_dir, STATE_NAME)
         self._readings: dict[int, Reading] = {}
         self.evidence: dict[int, ConceptEvidence] = {}
 
@@ -74,7 +72,10 @@ class Enhancement:
         sample = examples.sample(SAMPLE_TOKENS, self._args.seed)
         return {index: tokens.half() for index, tokens in self._runner.token_states(examples, sample, task)}
 
-    def run(self) -> list[Round]:
+    def run(self, judge: Judge) -> list[Round]:
+        """The rounds train only the head, so one process is enough for them."""
+        self._judge = judge
+        self._identity = self._fingerprint()
         concepts = self._model.config.live_concepts
         progress = self._resume()
         self._read()

@@ -128,8 +128,9 @@ class FrozenCache:
         for values in examples.tokens.values():
             digest.update(values.data)
         self.path = folder / f"{digest.hexdigest()[:24]}.float32"
+        self._marker = self.path.with_suffix(".done")
 
-    def fits(self) -> bool:
+    def _fits(self) -> bool:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         size = int(self._starts[-1])
         if self.path.exists() or size <= min(MAX_CACHE_BYTES, shutil.disk_usage(self.path.parent).free // 2):
@@ -142,27 +143,37 @@ class FrozenCache:
         shape = (self._counts[index], self._width)
         return np.memmap(self.path, np.float32, mode, offset=int(self._starts[index]), shape=shape)
 
-    def fill(self, show_progress: bool) -> None:
-        """Compute what is missing. A marker file grows by a byte per finished batch, so an interrupted fill goes on."""
-        marker = self.path.with_suffix(".done")
+    def create(self) -> bool:
+        """Make the file if need be, and say whether there was room. One process of a machine calls this first."""
+        if not self._fits():
+            return False
         if not self.path.exists():
-            marker.unlink(missing_ok=True)
-        with self.path.open("ab") as file:
+            self._marker.write_bytes(b"")
+        with self._marker.open("ab"), self.path.open("ab") as file:
             file.truncate(int(self._starts[-1]))
-        batches = batches_by_length(self._counts)[marker.stat().st_size if marker.exists() else 0 :]
-        total = sum(self._counts[index] for batch in batches for index in batch)
+        return True
+
+    def fill(self, show_progress: bool, process: int, processes: int) -> None:
+        """Compute this process's share of what is missing. A marker file has a byte for each finished batch."""
+        finished, batches = self._marker.read_bytes(), batches_by_length(self._counts)
+        numbers = [
+            number for number in range(process, len(batches), processes) if finished[number : number + 1] != b"."
+        ]
+        total = sum(self._counts[index] for number in numbers for index in batches[number])
         model = self._layers.model.eval()
         with (
-            marker.open("ab", buffering=0) as done,
+            self._marker.open("r+b", buffering=0) as marker,
             tqdm(
                 total=total, desc="Frozen layers", unit="token", unit_scale=True, disable=not (show_progress and total)
             ) as bar,
         ):
-            for batch in batches:
+            for number in numbers:
+                batch = batches[number]
                 states = self._layers.compute(self._examples.inputs(batch, model.device)).float().cpu()
                 for index, part in zip(batch, states.split([self._counts[index] for index in batch]), strict=True):
                     self._map(index, "r+")[:] = part.numpy()
-                done.write(b".")
+                marker.seek(number)
+                marker.write(b".")
                 bar.update(len(states))
 
     def states(self, indices: Sequence[int]) -> torch.Tensor:

@@ -12,6 +12,7 @@ from ..models.modeling_concept import task_loss
 from .arguments import ConceptTrainingArguments
 from .examples import Examples
 from .losses import anchor_loss, balance_loss, consistency_loss, distinctiveness_loss, importance
+from .processes import GlobalBatch
 from .runner import Runner
 from .seeding import Anchors
 
@@ -47,11 +48,11 @@ class Objective:
 
     def __init__(
         self, runner: Runner, examples: Examples, anchors: Anchors | None, args: ConceptTrainingArguments,
-        label_loss: Callable[[Any, torch.Tensor], torch.Tensor],
+        label_loss: Callable[[Any, torch.Tensor], torch.Tensor], batch: GlobalBatch,
     ) -> None:  # fmt: skip
         assert examples.labels is not None
         self._runner, self._examples, self._anchors, self._args = runner, examples, anchors, args
-        self._label_loss = label_loss
+        self._label_loss, self._batch = label_loss, batch
         self._task_scale = task_scale(examples.labels, runner.model.problem_type)
         self._special = torch.tensor(examples.tokenizer.all_special_ids)
 
@@ -71,7 +72,7 @@ class Objective:
             topics = torch.cat([self._anchors.topics[self._examples.place(index)] for index in indices])
             inputs["topics"] = torch.zeros_like(inputs["input_ids"])
             inputs["topics"][inputs["attention_mask"].bool()] = topics.to(inputs["topics"])
-            if lengths.max() <= plain.config.window_length:  # dropping tokens would move a long text's windows
+            if self._batch.largest(lengths) <= plain.config.window_length:  # or a long text's windows would move
                 inputs, states = self._drop_tokens(inputs, states)
         anchored = inputs.pop("topics", None)
         with self._runner.skipping(states):
@@ -82,10 +83,12 @@ class Objective:
             kept = inputs["attention_mask"].sum(1).clamp(1, plain.config.reference_length)
             growth = (lengths.clamp(max=plain.config.reference_length) / kept)[:, None]
             output["logits"] = plain.classifier.bias + (output.logits - plain.classifier.bias) * growth
-        terms = {"task_loss": (self._task_scale, self._label_loss(output, labels))}
-        terms |= regularisers(output.concept_features, plain.config.live_concepts, self._args)
+        whole, labels = self._batch.join_output(output, self._args.top_k), self._batch.join(labels)
+        terms = {"task_loss": (self._task_scale, self._label_loss(whole, labels))}
+        terms |= regularisers(whole.concept_features, plain.config.live_concepts, self._args)
         if anchored is not None:
-            terms |= self._recipe_terms(output, inputs, anchored, labels, progress)
+            tokens = {name: self._batch.join(inputs[name], 1) for name in ("input_ids", "attention_mask")}
+            terms |= self._recipe_terms(whole, tokens, self._batch.join(anchored, 1), labels, progress)
         return terms, output
 
     def _drop_tokens(
@@ -93,9 +96,7 @@ class Objective:
     ) -> tuple[dict[str, torch.Tensor], torch.Tensor | None]:
         """Remove random tokens above the frozen layers. It curbs overfitting, and shortens the step."""
         ids, real = inputs["input_ids"], inputs["attention_mask"].bool()
-        kept = real & (
-            (torch.rand(ids.shape, device=ids.device) >= TOKEN_DROPOUT) | torch.isin(ids, self._special.to(ids))
-        )
+        kept = real & ((self._batch.random(ids) >= TOKEN_DROPOUT) | torch.isin(ids, self._special.to(ids)))
         order = torch.argsort(~kept, dim=1, stable=True)[:, : max(1, int(kept.sum(1).max()))]
         packed = {name: values.gather(1, order) for name, values in (inputs | {"attention_mask": kept.long()}).items()}
         return packed, None if states is None else states[kept[real]]

@@ -6,6 +6,7 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError
+from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .examples import Examples, Table
 from .fitting import fit_linear
@@ -29,6 +30,5 @@ def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokeniz
     fitted = fit_linear(activations, examples.labels, model.config.num_labels, model.problem_type, CLASSIFIER_PENALTY)
     model.classifier.load_state_dict(fitted.state_dict())
     if model.config.training_summary:
-        importances = activations.mean(0) * model.contribution_weights()[0].detach().abs().sum(0).cpu()
-        model.config.concept_importances = (importances / importances.sum().clamp_min(1e-9)).tolist()
+        model.config.concept_importances = importance_shares(model, activations.numpy()).tolist()
         model.config.training_summary["metrics"] = {}  # they described the earlier classifier

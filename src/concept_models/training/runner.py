@@ -1,10 +1,13 @@
 """Running a model over examples, from the cache of its frozen layers where there is one."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
 from ..explaining.reading import Reading, batches_by_length
@@ -14,10 +17,20 @@ from .frozen_layers import FrozenCache, FrozenLayers
 
 
 class Runner:
-    """Holds a model together with the caches of its frozen layers."""
+    """Holds a model together with the caches of its frozen layers.
 
-    def __init__(self, model: ConceptPreTrainedModel, trainable_layers: int | str, show_progress: bool) -> None:
+    With an `accelerator`, its processes share the encoder's work, so all must call `prepare` and `token_states` alike.
+    """
+
+    def __init__(
+        self,
+        model: ConceptPreTrainedModel,
+        trainable_layers: int | str,
+        show_progress: bool,
+        accelerator: Accelerator | None = None,
+    ) -> None:
         self.model, self._show_progress = model, show_progress
+        self._accelerator = accelerator if accelerator is not None and accelerator.num_processes > 1 else None
         self.layers = None if trainable_layers == "all" else FrozenLayers(model, int(trainable_layers))
         self._caches: dict[Examples, FrozenCache] = {}
         self.can_skip = False
@@ -36,9 +49,19 @@ class Runner:
         fingerprint = self.layers.fingerprint()
         for examples in datasets:
             cache = FrozenCache(self.layers, fingerprint, examples, cache_folder)
-            if cache.fits():
-                cache.fill(self._show_progress)
-                self._caches[examples] = cache
+            with self._accelerator.local_main_process_first() if self._accelerator else nullcontext():
+                if cache.create():
+                    self._caches[examples] = cache
+            if examples in self._caches:
+                cache.fill(self._show_progress, *self._place_on_machine())
+        if self._accelerator:
+            self._accelerator.wait_for_everyone()
+
+    def _place_on_machine(self) -> tuple[int, int]:
+        """This process's index among those that share its disk, and their number."""
+        if self._accelerator is None or "LOCAL_WORLD_SIZE" not in os.environ:
+            return 0, 1
+        return self._accelerator.local_process_index, int(os.environ["LOCAL_WORLD_SIZE"])
 
     def cache_files(self) -> list[Path]:
         return [cache.path for cache in self._caches.values()]
@@ -64,12 +87,21 @@ class Runner:
             disable=not self._show_progress,
         )
         with bar:
-            for positions in batches_by_length(lengths.tolist()):
-                batch = [indices[position] for position in positions]
-                with torch.no_grad(), self.skipping(self.cached_states(examples, batch)):
-                    states = self.model._token_states(examples.inputs(batch, self.model.device)).float().cpu()
+            batches = [[indices[at] for at in positions] for positions in batches_by_length(lengths.tolist())]
+            for batch, states in zip(batches, self._encode(examples, batches), strict=True):
                 yield from ((index, states[row, : examples.lengths[index]]) for row, index in enumerate(batch))
-                bar.update(int(lengths[positions].sum()))
+                bar.update(int(examples.lengths[batch].sum()))
+
+    def _encode(self, examples: Examples, batches: list[list[int]]) -> Iterator[torch.Tensor]:
+        """Each batch's states (batch, tokens, hidden). Processes take batches in turn, and every one gets them all."""
+        shared = self._accelerator
+        process, processes = (shared.process_index, shared.num_processes) if shared else (0, 1)
+        for start in range(process, len(batches) + -len(batches) % processes, processes):
+            found = []
+            for batch in batches[start : start + 1]:
+                with torch.no_grad(), self.skipping(self.cached_states(examples, batch)):
+                    found.append(self.model._token_states(examples.inputs(batch, self.model.device)).float().cpu())
+            yield from gather_object(found) if shared else found
 
     @torch.no_grad()
     def classify(self, examples: Examples, index: int, states: torch.Tensor) -> dict[str, torch.Tensor]:

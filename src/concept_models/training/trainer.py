@@ -21,12 +21,14 @@ from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
+from .comprehension import trained_parameters
 from .enhancement import Enhancement, Round
 from .examples import Examples, IndexingCollator, LengthGroupedSampler, Table
 from .labelling import adopt_labels, read_labels
 from .naming import prune, record_descriptions
 from .objective import Objective
 from .optimizing import default_learning_rate, parameter_groups
+from .processes import GlobalBatch, on_first_process
 from .runner import Runner
 from .seeding import SAMPLE_TOKENS, Anchors, anchor_to_present_concepts, choose_num_concepts, seed_concepts
 from .sharing import SharingTrainer
@@ -34,6 +36,7 @@ from .sharing import SharingTrainer
 CACHE_FOLDER = "_frozen_layers"
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
+DESCRIPTIONS = ("concept_names", "concept_words", "concept_importances", "training_summary")  # what enhance changes
 
 
 class ConceptTrainer(SharingTrainer):
@@ -80,7 +83,8 @@ class ConceptTrainer(SharingTrainer):
             raise InputError(f"ConceptTrainer trains concept models, not {type(model).__name__}.")
         model._tokenizer = self.processing_class
         self.model = model
-        self._runner = Runner(model, self.args.trainable_layers, not self.args.disable_tqdm)
+        show_progress = self.is_local_process_zero() and not self.args.disable_tqdm
+        self._runner = Runner(model, self.args.trainable_layers, show_progress, self.accelerator)
         self._known: list[tuple[Any, Examples]] = []
         if self.train_dataset is not None:
             adopt_labels(model, Table(self.train_dataset), self.args.label_column)
@@ -166,8 +170,7 @@ class ConceptTrainer(SharingTrainer):
         caching = self.args.cache_frozen_layers and self._may_cache
         datasets = [self._examples(dataset) for dataset in (self.train_dataset, *self._eval_datasets())]
         self.model.requires_grad_(True)
-        with self.args.main_process_first(desc="frozen layers"):
-            self._runner.prepare(datasets, Path(folder) if caching else None)
+        self._runner.prepare(datasets, Path(folder) if caching else None)
 
     def _release_cache(self) -> None:
         """An interrupted run keeps its cache for the resumed one. A finished one keeps it while this trainer lives."""
@@ -187,7 +190,9 @@ class ConceptTrainer(SharingTrainer):
         unused = (model.slots.query, model.slots.key) if self._anchors else (model.slots.prototype_gates, model.teacher)
         for part in unused:
             part.requires_grad_(False)
-        self._objective = Objective(self._runner, examples, self._anchors, self.args, self._label_loss)
+        self._objective = Objective(
+            self._runner, examples, self._anchors, self.args, self._label_loss, GlobalBatch(self.accelerator)
+        )
         return super()._inner_training_loop(*args, **kwargs)
 
     def _configure_new_head(self, examples: Examples) -> None:
@@ -319,10 +324,19 @@ class ConceptTrainer(SharingTrainer):
         validation = [self._examples(dataset) for dataset in self._eval_datasets()[:1]]
         enhancement = Enhancement(
             self._runner, self._examples(self.train_dataset), validation[0] if validation else None,
-            judge or LocalJudge(), task_description, self.args, self.log,
+            task_description, self.args, self.log,
         )  # fmt: skip
-        rounds = enhancement.run()
-        self.concept_exemplars = {concept: found.exemplars for concept, found in enhancement.evidence.items()}
+        config = self.model.config
+
+        def run() -> tuple:
+            rounds = enhancement.run(judge or LocalJudge())
+            head = {name: part.detach().cpu() for name, part in trained_parameters(self.model).items()}
+            exemplars = {concept: found.exemplars for concept, found in enhancement.evidence.items()}
+            return rounds, exemplars, head, {name: getattr(config, name) for name in DESCRIPTIONS}
+
+        rounds, self.concept_exemplars, head, descriptions = on_first_process(self.accelerator, run)
+        self.model.load_state_dict(head, strict=False)
+        config.update(descriptions)
         self._record_metrics()
         return rounds
 

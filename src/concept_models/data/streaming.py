@@ -1,0 +1,69 @@
+"""A large file as a series of tables, so that reading it takes no more memory than reading a small one."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from concept_models.data.delimited import stream_delimited
+from concept_models.data.files import JSON_SUFFIXES, detect_encoding, open_parquet, read_file
+from concept_models.data.records import read_record_lines
+from concept_models.data.tables import Table
+from concept_models.errors import InputError
+
+WHOLE_FILE_BYTES = 1_000_000
+ROWS_PER_TABLE = 2048
+
+
+def stream_file(path: Path, encoding: str | None = None, wanted: Sequence[str] = ()) -> Iterator[Table]:
+    """Parquet, CSV, TSV and JSON Lines are streamed. A workbook or a single JSON document has to be read whole."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet" and path.stat().st_size:
+        with open_parquet(path) as (parquet, as_table):
+            start = 1
+            for batch in parquet.iter_batches(ROWS_PER_TABLE) if parquet.metadata.num_rows else [parquet.read()]:
+                yield replace(as_table(batch), numbers=range(start, start := start + batch.num_rows))
+    elif suffix not in (".csv", ".tsv", ".txt", *JSON_SUFFIXES) or path.stat().st_size <= WHOLE_FILE_BYTES:
+        yield read_file(path, encoding, wanted)
+    else:
+        with _open_text(path, encoding) as file:
+            if suffix not in JSON_SUFFIXES:
+                yield from stream_delimited(str(path), file, wanted, ROWS_PER_TABLE)
+            elif _holds_json_lines(file):
+                first_line = 1
+                while lines := list(islice(file, ROWS_PER_TABLE)):
+                    if (text := "".join(lines)).strip():
+                        yield read_record_lines(str(path), text, first_line)
+                    first_line += len(lines)
+            else:
+                yield read_file(path, encoding, wanted)
+
+
+@contextmanager
+def _open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    with path.open("rb") as raw:
+        # The first stretch that is not plain ASCII tells the encodings apart. It is cut where no character is.
+        blocks = iter(lambda: raw.read(WHOLE_FILE_BYTES) + raw.readline(), b"")
+        sample = b"" if encoding else next((block for block in blocks if not block.isascii()), b"")
+    name = encoding or detect_encoding(path, sample[:2] + b"  " if sample[:2] in (b"\xff\xfe", b"\xfe\xff") else sample)
+    try:
+        with path.open(encoding=name, newline="") as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as {name}: {error}. Name its encoding with --encoding.") from error
+
+
+def _holds_json_lines(file: TextIO) -> bool:
+    start = file.tell()
+    try:
+        lines = list(islice(filter(str.strip, iter(lambda: file.readline(10 * WHOLE_FILE_BYTES), "")), 2))
+        return len([json.loads(line, strict=False) for line in lines]) == 2
+    except (ValueError, RecursionError):
+        return False
+    finally:
+        file.seek(start)

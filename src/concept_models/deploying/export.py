@@ -1,0 +1,70 @@
+"""Writing a concept model as ONNX."""
+
+import json
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from ..models.modeling_concept import ConceptPreTrainedModel
+from .graph import OUTPUT_NAMES, ConceptGraph
+from .runtime import FORMAT_VERSION, GRAPH_NAME, METADATA_KEY, require_onnx
+
+
+def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, int8: bool) -> None:
+    """Write the graph, the configuration and the tokenizer. Only finished files move into `folder`."""
+    require_onnx("onnx", "onnxscript", "onnxruntime")
+    model = model.cpu().eval()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="_saving-", dir=folder) as staging:
+        graph = Path(staging, GRAPH_NAME)
+        program = _trace(model, tokenizer)
+        classifier = {name: part.tolist() for name, part in model.classifier.state_dict().items()}
+        program.model.metadata_props[METADATA_KEY] = json.dumps({"format_version": FORMAT_VERSION, **classifier})
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, with the paths of this machine
+        program.save(graph, external_data=False)
+        if int8:
+            _quantize(graph, model.config.encoder.hidden_size)
+        model.config.auto_map = {}  # the code that it points to is not exported
+        model.config.save_pretrained(staging)
+        tokenizer.save_pretrained(staging)
+        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == "config.json"):
+            file.replace(folder / file.name)
+
+
+def _trace(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> torch.onnx.ONNXProgram:
+    # Several texts of several windows: the exporter would take a size of 1 for a constant.
+    shape = (2, 2 * model.config.window_length)
+    example = {name: torch.ones(shape, dtype=torch.long) for name in tokenizer.model_input_names}
+    example = model._encoder_inputs(**example)
+    sizes = dict.fromkeys(example, {0: "batch", 1: "tokens"})
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            ConceptGraph(model).eval(), kwargs=example, output_names=OUTPUT_NAMES, dynamic_shapes=sizes, verbose=False
+        )
+    assert program is not None
+    return program
+
+
+def _quantize(path: Path, hidden_size: int) -> None:
+    """Store the encoder's matrices in 8 bits. The head is small and decides close calls, so it stays as it is."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    graph = onnx.load(path)
+    del graph.graph.value_info[:]  # the quantizer infers shapes anew, and stumbles over the exporter's
+    large = {
+        tensor.name for tensor in graph.graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= hidden_size
+    }
+    nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
+    logging.disable(logging.WARNING)  # it advises, through the root logger, a step that the exporter has taken
+    try:
+        # Without reduce_range, processors that lack VNNI overflow.
+        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=nodes)
+    finally:
+        logging.disable(logging.NOTSET)

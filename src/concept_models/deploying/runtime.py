@@ -1,0 +1,53 @@
+"""Running an exported model through onnxruntime."""
+
+import json
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import torch
+from torch import nn
+
+from ..errors import InputError
+from ..models.configuration_concept import ConceptHeadConfig
+from ..models.modeling_concept import ConceptPreTrainedModel
+
+GRAPH_NAME = "model.onnx"
+METADATA_KEY = "concept_models"
+FORMAT_VERSION = 1
+
+
+def require_onnx(*packages: str) -> None:
+    if not all(map(find_spec, packages)):
+        raise InputError('ONNX needs an extra. In a clone of concept-models: pip install ".[onnx]"')
+
+
+class OnnxConceptModel(ConceptPreTrainedModel):
+    """A concept model whose encoder and slots are an ONNX graph. It predicts, and does not train or save."""
+
+    config: ConceptHeadConfig
+
+    def __init__(self, config: ConceptHeadConfig, path: str) -> None:
+        require_onnx("onnxruntime")
+        import onnxruntime
+
+        super().__init__(config)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            saved = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(f"{path} is damaged, or was not written by concept-models export: {error}") from error
+        if saved.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a later release. Upgrade concept-models.")
+        self.classifier = nn.Linear(config.num_concepts, config.num_labels)
+        self.classifier.load_state_dict({name: torch.tensor(values) for name, values in saved.items()})
+        self.path = path
+
+    def _encode_window(self, inputs: dict[str, torch.Tensor], keep: Callable) -> torch.Tensor:
+        """The graph could take a whole text, but would hold all of its windows in memory at once."""
+        given = {"token_type_ids": torch.zeros_like(inputs["input_ids"])} | inputs
+        feed = {each.name: given[each.name].numpy() for each in self._session.get_inputs()}
+        attention = torch.from_numpy(self._session.run(["concept_attention"], feed)[0]).mT
+        # The graph scaled for the window's length; `_classify` will scale for the text's.
+        return attention / self._token_weights(inputs["input_ids"], inputs["attention_mask"]).clamp_min(1e-6)[..., None]

@@ -1,0 +1,98 @@
+"""`LearnedExplainer`, and its saved form: the teacher's own files, and one more with the weights."""
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from huggingface_hub import HfApi
+
+from ..errors import InputError
+from ..explaining.explanation import Explanation
+from .card import render_card
+from .highlighting import explain_rows
+from .loading import EXPLAINER_NAME, find_explainer_file, load_teacher
+from .teacher import CONCEPTS, HEADS, Teacher
+
+FORMAT_VERSION = 1
+
+
+class LearnedExplainer:
+    """A teacher with the weights that `ScaffoldTrainer` learned. Get one from `train` or `from_pretrained`."""
+
+    def __init__(self, teacher: Teacher, weights: dict[str, torch.Tensor], reads_pairs: bool) -> None:
+        self._teacher, self._weights, self._reads_pairs = teacher, weights, reads_pairs
+
+    @property
+    def teacher(self) -> Any:
+        """The model that is explained."""
+        return self._teacher.model
+
+    @property
+    def heads(self) -> list[dict[str, Any]]:
+        """The `layer`, `head` and `weight` of each chosen head, heaviest first. Layers and heads count from 0."""
+        _, heads = self._teacher.head_layout
+        return [{"layer": at // heads, "head": at % heads, "weight": weight} for at, weight in self._chosen(HEADS)]
+
+    @property
+    def concepts(self) -> list[dict[str, Any]]:
+        """For a concept teacher, the `id`, `name` and `weight` of each chosen concept, heaviest first."""
+        config = self.teacher.config
+        chosen = [(at, weight) for at, weight in self._chosen(CONCEPTS) if at in config.live_concepts]
+        return [{"id": at, "name": config.concept_names[at], "weight": weight} for at, weight in chosen]
+
+    def _chosen(self, signal: str) -> list[tuple[int, float]]:
+        weights = self._weights[signal].tolist() if signal in self._weights else []
+        return sorted(((at, weight) for at, weight in enumerate(weights) if weight > 0), key=lambda each: -each[1])
+
+    def __call__(self, inputs: Any, text_pair: str | Sequence[str] | None = None) -> Explanation | list[Explanation]:
+        """Explain a text or an image, or a list of them. A long text is read whole, in overlapping windows."""
+        several = isinstance(inputs, Sequence) and not isinstance(inputs, str | bytes)
+        rows = {"image" if self._teacher.reads_images else "text": list(inputs) if several else [inputs]}
+        if text_pair is not None or self._reads_pairs:
+            rows["text_pair"] = [text_pair] if isinstance(text_pair, str) else list(text_pair or ())
+            if len(rows["text_pair"]) != len(rows.get("text", ())):
+                raise InputError("For pairs, give one text_pair for each text.")
+        explanations = list(explain_rows(self._teacher, self._weights, rows))
+        return explanations if several else explanations[0]
+
+    def save_pretrained(self, save_directory: str | os.PathLike) -> None:
+        """Write the explainer and its whole teacher, so that the folder needs nothing else."""
+        target = Path(save_directory)
+        target.mkdir(parents=True, exist_ok=True)
+        content = {
+            "format_version": FORMAT_VERSION,
+            "max_length": self._teacher.max_length or None,
+            "text_pairs": self._reads_pairs,
+            "weights": {signal: weights.tolist() for signal, weights in self._weights.items()},
+        }
+        with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
+            self.teacher.save_pretrained(staging)
+            self._teacher.processor.save_pretrained(staging)
+            Path(staging, "README.md").write_text(render_card(self.heads, self.concepts), encoding="utf-8")
+            Path(staging, EXPLAINER_NAME).write_text(json.dumps(content), encoding="utf-8")
+            # Only finished files move into place, and the one that makes a folder an explainer moves last.
+            for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == EXPLAINER_NAME):
+                file.replace(target / file.name)
+
+    def push_to_hub(self, repo_id: str, private: bool | None = None, token: str | None = None, **options: Any) -> Any:
+        """Upload what `save_pretrained` writes, which holds no training input. `options` go to `upload_folder`."""
+        api = HfApi(token=token)
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        with tempfile.TemporaryDirectory() as staging:
+            self.save_pretrained(staging)
+            return api.upload_folder(repo_id=repo_id, folder_path=staging, **options)
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike, **hub: Any) -> Self:
+        """Load from a folder or a Hub id. `hub` may hold `revision`, `token`, `cache_dir` and `local_files_only`."""
+        if (file := find_explainer_file(name, **hub)) is None:
+            raise InputError(f"{name} is not a learned explainer: it has no {EXPLAINER_NAME}.")
+        saved = json.loads(Path(file).read_bytes())
+        if saved["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{name} was written by a later release. Upgrade concept-models.")
+        weights = {signal: torch.tensor(values) for signal, values in saved["weights"].items()}
+        return cls(Teacher(*load_teacher(name, **hub), saved["max_length"]), weights, saved["text_pairs"])

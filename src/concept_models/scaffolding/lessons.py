@@ -1,0 +1,52 @@
+"""Inputs together with what the teacher made of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from tqdm.auto import tqdm
+
+from .inputs import Inputs
+from .store import Store, digest
+from .teacher import Outputs, Teacher, join
+
+ROWS_PER_FILE = 50
+
+
+@dataclass(frozen=True)
+class Lesson:
+    inputs: Inputs
+    logits: torch.Tensor  # (rows, labels)
+    signals: dict[str, torch.Tensor]  # each (rows, channels, positions)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, rows: Sequence[int], device: torch.device | str = "cpu") -> "Lesson":
+        rows, inputs = list(rows), self.inputs.take(rows, device)
+        signals = {name: scores[rows, :, : inputs.mask.shape[1]].to(device) for name, scores in self.signals.items()}
+        return Lesson(inputs, self.logits[rows].to(device), signals)
+
+    @property
+    def digest(self) -> str:
+        return digest(self.inputs.tensors, self.logits, self.signals)
+
+
+def prepare_lesson(teacher: Teacher, inputs: Inputs, signals: Sequence[str], store: Store, title: str | None) -> Lesson:
+    """Run the teacher on whatever the store lacks. With a `title`, progress is shown."""
+
+    def read(part: Inputs) -> dict[str, torch.Tensor]:
+        outputs = teacher.read(part, signals)
+        return {"logits": outputs.logits} | {name: scores.half() for name, scores in outputs.signals.items()}
+
+    parts = []
+    with tqdm(total=len(inputs), desc=title, unit="row", leave=False, disable=title is None) as bar:
+        for start in range(0, len(inputs), ROWS_PER_FILE):
+            part = inputs.take(range(start, min(len(inputs), start + ROWS_PER_FILE)))
+            key = digest(teacher.digest, teacher.problem_type, teacher.max_length, sorted(signals), part.tensors)
+            stored = store.remember(key, partial(read, part))
+            parts.append(Outputs(stored.pop("logits"), stored))
+            bar.update(len(part))
+    outputs = join(parts, inputs.mask.shape[1])
+    return Lesson(inputs, outputs.logits, outputs.signals)

@@ -1,0 +1,82 @@
+"""Simulability: how well students predict a teacher, once its explanations have helped to train them."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data.labels import REGRESSION
+from ..errors import InputError
+from .arguments import ScaffoldArguments
+from .classroom import Classroom
+from .explainers import signal_weights
+from .lessons import Lesson
+from .mixing import mix
+from .teacher import Teacher
+
+logger = logging.getLogger(__name__)
+
+GIVEN = "given"
+
+
+def simulate(
+    teacher: Any, dataset: Any, explainer: Any, processing_class: Any, student: Any = None,
+    args: ScaffoldArguments | None = None,
+) -> dict[str, Any]:  # fmt: skip
+    """Teach fresh students with an explainer, and score them on held-out inputs, for which they see no explanation.
+
+    Args:
+        teacher: A transformers classifier or regressor of texts or images, or a concept model.
+        dataset: A `Dataset` or `DatasetDict` with the column `text` (and `text_pair`) or `image`. No label is read.
+        explainer: A name such as `"none"` or `"attention"`, a `LearnedExplainer`, or a function from the teacher's
+            inputs (a dictionary of tensors) and logits to scores (rows, positions), which a softmax will follow.
+        processing_class: The teacher's tokenizer or image processor.
+        student: A transformers model, or its folder or Hub id. By default, a small model on the teacher's embeddings.
+        args: Sizes, seeds and rates.
+
+    Returns:
+        `simulability`, the median over the students; their `quartiles`; each of the `students`' scores; the
+        `measure`; the median `validation_simulability`; and the number of `examples` in each part.
+    """
+    args = args or ScaffoldArguments()
+    taught = Teacher(teacher, processing_class, args.max_length)
+    is_function = callable(explainer) and not hasattr(explainer, "save_pretrained")
+    weights = {GIVEN: torch.ones(1)} if is_function else signal_weights(explainer, taught)
+    room = Classroom(taught, dataset, ("train", "validation", "test"), student, args)
+    train = room.lesson("train", () if is_function else list(weights))
+    if is_function:
+        train = _with_scores(train, explainer(room.inputs["train"].tensors, train.logits))
+    validation, test = room.lesson("validation"), room.lesson("test")
+    scorer = partial(mix, {name: part.to(teacher.device) for name, part in weights.items()}) if weights else None
+
+    def teach(number: int) -> dict[str, torch.Tensor]:
+        with room.course(number, scorer, list(weights)) as course:
+            best = course.run(train, validation, args, f"Student {number + 1} of {args.num_students}")
+            return {"scores": torch.tensor([best, course.examine(test)], dtype=torch.double)}
+
+    lessons, scores = [lesson.digest for lesson in (train, validation, test)], []
+    for number in range(args.num_students):
+        found = room.store.remember(room.key(lessons, weights, number), partial(teach, number), until_finished=True)
+        scores.append(found["scores"].tolist())
+        logger.info(f"Student {number + 1} of {args.num_students}: {scores[-1][1]:.3f}")
+    room.store.finish()
+    on_validation, on_test = np.array(scores).T
+    return {
+        "simulability": float(np.median(on_test)),
+        "quartiles": np.quantile(on_test, [0.25, 0.75]).tolist(),
+        "students": on_test.tolist(),
+        "measure": "pearson" if taught.problem_type == REGRESSION else "agreement",
+        "validation_simulability": float(np.median(on_validation)),
+        "examples": {part: len(inputs) for part, inputs in room.inputs.items()},
+    }
+
+
+def _with_scores(lesson: Lesson, scores: Any) -> Lesson:
+    scores = torch.as_tensor(scores).detach().float().cpu()
+    if scores.shape != lesson.inputs.mask.shape or not scores[lesson.inputs.mask].isfinite().all():
+        shapes = f"{tuple(lesson.inputs.mask.shape)}; it gave {tuple(scores.shape)}"
+        raise InputError(f"The explainer must give finite scores of the shape {shapes}.")
+    return replace(lesson, signals={GIVEN: scores.masked_fill(~lesson.inputs.mask, 0)[:, None]})

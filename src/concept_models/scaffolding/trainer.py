@@ -1,0 +1,108 @@
+"""`ScaffoldTrainer`."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import InputError
+from .arguments import ScaffoldArguments
+from .classroom import Classroom
+from .learned import LearnedExplainer
+from .lessons import Lesson
+from .mixing import Mixer
+from .teacher import CONCEPTS, HEADS, Teacher
+
+logger = logging.getLogger(__name__)
+
+
+class ScaffoldTrainer:
+    """Learns which of a teacher's attention heads, and concepts, make the explanation that teaches best (SMaT).
+
+    Args:
+        teacher: A transformers classifier or regressor of texts or images, or a concept model. It is not changed.
+        args: Sizes, seeds and rates.
+        train_dataset: A `Dataset` or `DatasetDict` with the column `text` (and `text_pair`) or `image`. No label is
+            read, and nor are the rows that `simulate` would test on.
+        eval_dataset: The validation rows. By default, those of `train_dataset`, or a part of it.
+        processing_class: The teacher's tokenizer or image processor.
+        student: A transformers model, or its folder or Hub id. By default, a small model on the teacher's embeddings.
+
+    Attributes:
+        explainer: After `train`, the `LearnedExplainer`.
+    """
+
+    def __init__(
+        self, teacher: Any, args: ScaffoldArguments | None = None, train_dataset: Any = None, eval_dataset: Any = None,
+        processing_class: Any = None, student: Any = None,
+    ) -> None:  # fmt: skip
+        if args is not None and not isinstance(args, ScaffoldArguments):
+            raise InputError(f"ScaffoldTrainer takes ScaffoldArguments, not {type(args).__name__}.")
+        if train_dataset is None:
+            raise InputError("ScaffoldTrainer needs a train_dataset.")
+        self.args = args or ScaffoldArguments()
+        self.explainer: LearnedExplainer | None = None
+        taught = Teacher(teacher, processing_class, self.args.max_length)
+        layers, heads = taught.head_layout
+        self._channels = {HEADS: layers * heads} | (
+            {CONCEPTS: teacher.config.num_concepts} if taught.has_concepts else {}
+        )
+        splits = dict(train_dataset) if isinstance(train_dataset, Mapping) else {"train": train_dataset}
+        splits |= {} if eval_dataset is None else {"validation": eval_dataset}
+        self._room = Classroom(taught, splits, ("train", "validation"), student, self.args)
+
+    def train(self) -> LearnedExplainer:
+        """Teach `num_students` in turn, improving the explainer after each of their steps.
+
+        An interrupted call resumes at the student that it was teaching.
+        """
+        room, args = self._room, self.args
+        train, validation = room.lesson("train", list(self._channels)), room.lesson("validation")
+        mixer = Mixer(self._channels, args.normalizer).to(room.teacher.model.device)
+        lessons = [train.digest, validation.digest]
+        for number in range(args.num_students):
+            teach = partial(self._teach, mixer, number, train, validation)
+            state = room.store.remember(room.key(lessons, args.num_students, number), teach, until_finished=True)
+            logger.info(f"Student {number + 1} of {args.num_students}: {float(state.pop('score')):.3f} on validation")
+            mixer.load_state_dict(state)
+        room.store.finish()
+        weights = {name: part.detach().cpu() for name, part in mixer.weights().items()}
+        self.explainer = LearnedExplainer(room.teacher, weights, "text_pair" in room.rows["train"])
+        return self.explainer
+
+    def _teach(self, mixer: Mixer, number: int, train: Lesson, validation: Lesson) -> dict[str, torch.Tensor]:
+        args, phi = self.args, list(mixer.parameters())
+        # Later students make smaller changes, so that the last one's noise does not decide the result.
+        optimizer = torch.optim.AdamW(phi, args.explainer_learning_rate * (1 - number / args.num_students))
+        with self._room.course(number, mixer, list(self._channels)) as course:
+
+            def improve_explainer(batch: Lesson) -> None:
+                held_out = validation.take(torch.randperm(len(validation))[: args.batch_size].tolist(), course.device)
+                optimizer.zero_grad()
+                course.look_ahead_loss(batch, held_out).backward(inputs=phi)
+                optimizer.step()
+
+            score = course.run(
+                train, validation, args, f"Student {number + 1} of {args.num_students}", improve_explainer
+            )
+        return {**mixer.state_dict(), "score": torch.tensor(score)}
+
+    def _trained(self) -> LearnedExplainer:
+        if self.explainer is None:
+            raise InputError("There is no explainer yet. Call train() first.")
+        return self.explainer
+
+    def save_model(self, output_dir: str | None = None) -> None:
+        """Save the explainer, with its teacher, in `output_dir` or else in `args.output_dir`."""
+        if not (folder := output_dir or self.args.output_dir):
+            raise InputError("Give save_model a folder, or set output_dir in the arguments.")
+        self._trained().save_pretrained(folder)
+
+    def push_to_hub(self, repo_id: str | None = None, **options: Any) -> Any:
+        """As `LearnedExplainer.push_to_hub`. By default, the repository is named after `args.output_dir`."""
+        if not (name := repo_id or Path(self.args.output_dir or "").name):
+            raise InputError("Give push_to_hub a repository's name, or set output_dir in the arguments.")
+        return self._trained().push_to_hub(name, **options)

@@ -1,0 +1,75 @@
+"""Training in several processes, with the result that one process would reach on the same global batches."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
+
+from ..models.modeling_concept import ConceptClassifierOutput
+
+Result = TypeVar("Result")
+
+
+class GlobalBatch:
+    """Joins the processes' parts of a batch. Top-k, importances and means over tokens do not split into parts."""
+
+    def __init__(self, accelerator: Accelerator) -> None:
+        self._accelerator = accelerator
+        self._index, self._count = accelerator.process_index, accelerator.num_processes
+
+    def largest(self, value: torch.Tensor) -> int:
+        return int(self._accelerator.gather(value.max()[None]).max())
+
+    def random(self, like: torch.Tensor) -> torch.Tensor:
+        """Uniform numbers for this process's tokens (batch, tokens), as one process would have drawn them."""
+        rows, tokens = like.shape
+        widest = self.largest(torch.tensor(tokens, device=like.device))
+        return torch.rand(self._count * rows, widest, device=like.device).split(rows)[self._index][:, :tokens]
+
+    def join(self, part: torch.Tensor, token_axis: int | None = None) -> torch.Tensor:
+        """Every process's `part` (batch, ...) in one, with a gradient for its own."""
+        if self._count == 1:
+            return part
+        if token_axis is not None:
+            shape = list(part.shape)
+            shape[token_axis] = self.largest(torch.tensor(shape[token_axis], device=part.device)) - shape[token_axis]
+            part = torch.cat([part, part.new_zeros(shape)], token_axis)
+        parts = list(self._accelerator.gather(part.detach().contiguous()).split(len(part)))
+        # Each process holds one share of the gradient, and the shares will be averaged, not summed.
+        parts[self._index] = part + (self._count - 1) * (part - part.detach())
+        return torch.cat(parts)
+
+    def join_output(self, output: Any, top_k: int) -> Any:
+        if self._count == 1:
+            return output
+        # The top k of the whole batch are among the top k of its parts.
+        strengths = self.join(output.concept_activations.topk(output.concept_features.shape[1], dim=0).values)
+        top = strengths.topk(min(top_k, len(strengths)), dim=0).indices  # (k, concepts)
+        features = self.join(output.concept_features.transpose(0, 1)).take_along_dim(top[..., None], dim=0)
+        return ConceptClassifierOutput(
+            logits=self.join(output.logits),
+            concept_activations=self.join(output.concept_activations),
+            concept_attention=self.join(output.concept_attention, 2),
+            concept_scores=self.join(output.concept_scores, 1),
+            concept_features=features.transpose(0, 1),
+            teacher_logits=self.join(output.teacher_logits),
+        )
+
+
+def on_first_process(accelerator: Accelerator, work: Callable[[], Result]) -> Result:
+    """Do `work` once, and give every process its result, or its error: none is left waiting."""
+    if accelerator.num_processes == 1:
+        return work()
+    outcome: list[Any] = [None, None]
+    if accelerator.is_main_process:
+        try:
+            outcome[0] = work()
+        except Exception as error:
+            broadcast_object_list([None, (type(error) if len(error.args) == 1 else RuntimeError, str(error))])
+            raise
+    result, failure = broadcast_object_list(outcome)
+    if failure is not None:
+        raise failure[0](failure[1])
+    return result

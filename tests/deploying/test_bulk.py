@@ -1,0 +1,58 @@
+import csv
+import json
+
+import pyarrow.parquet
+import pytest
+from tiny import reviews
+
+from concept_models.cli import explain
+from concept_models.data import loading
+
+FORMULAS = ["=1+1", "+cmd|' /C calc'!A0", "-2", "@SUM(A1)", "\t=1", " \u200b=1", "＝1"]
+TEXTS = ["", "", "", "", *FORMULAS, 'a;=1,"b"\nc\u2028d', *reviews(9)["text"]]
+
+
+@pytest.fixture
+def texts(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "ROWS_PER_CHUNK", 4)
+    (tmp_path / "in.json").write_text(json.dumps(TEXTS))
+    return tmp_path / "in.json"
+
+
+def test_three_formats_hold_the_same(cli, trained, texts, tmp_path):
+    expected = [json.loads(line) for line in cli("explain", trained, "--input", texts, "--json").splitlines()]
+    for name in ("out.jsonl", "out.parquet", "out.CSV"):
+        assert cli("explain", trained, "--input", texts, "--output", tmp_path / name) == ""
+    assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == expected
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
+    with (tmp_path / "out.CSV").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC))
+    assert [row["text"] for row in rows] == [f"'{text}" if text in FORMULAS else text for text in TEXTS]
+    for row, line in zip(rows, expected, strict=True):
+        added = sum(value for name, value in row.items() if name.startswith("#"))
+        assert (row["label"], added) == (line["label"], pytest.approx(sum(c["contribution"] for c in line["concepts"])))
+    assert "--overwrite" in cli("explain", trained, "--input", texts, "--output", tmp_path / "out.jsonl", status=1)
+    assert ".parquet" in cli("explain", trained, "--input", texts, "--output", tmp_path / "out.xls", status=1)
+
+
+def test_an_interrupted_run_resumes(cli, trained, texts, tmp_path, monkeypatch):
+    command, read, chunks = (
+        ["explain", trained, "--input", texts, "--output", tmp_path / "out.jsonl"],
+        explain.read_texts,
+        [],
+    )
+
+    def interrupted_once(model, tokenizer, some, pairs):
+        chunks.append(some)
+        if len(chunks) == 4:
+            raise KeyboardInterrupt
+        return read(model, tokenizer, some, pairs)
+
+    monkeypatch.setattr(explain, "read_texts", interrupted_once)
+    cli(*command, status=130)
+    assert not (tmp_path / "out.jsonl").exists()
+    texts.write_text(json.dumps(changed := ["loud room", *TEXTS[1:]]))
+    cli(*command)
+    assert chunks[4:] == [changed[:4], changed[12:16], changed[16:20], changed[20:]]
+    assert [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == changed
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.json", "out.jsonl"]

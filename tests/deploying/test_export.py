@@ -1,0 +1,61 @@
+import json
+
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import reviews
+from transformers import AutoModel, AutoTokenizer
+
+from concept_models import edit_concepts
+from concept_models.cli import main
+from concept_models.deploying.graph import OUTPUT_NAMES, ConceptGraph
+
+
+@pytest.fixture(scope="module")
+def edited(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("edited")
+    model = AutoModel.from_pretrained(trained, window_length=16)
+    first, second, third = model.config.live_concepts[:3]
+    edit_concepts(model, disable=[first], merge=[(second, third)]).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def exported(edited, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    assert main(["export", str(edited), "--output", str(folder)]) == 0
+    return folder
+
+
+def test_the_graph_gives_the_models_outputs_at_any_size(edited, exported):
+    model, tokenizer = AutoModel.from_pretrained(edited), AutoTokenizer.from_pretrained(exported)
+    session, words = onnxruntime.InferenceSession(exported / "model.onnx"), " ".join(reviews(30)["text"]).split()
+
+    @settings(max_examples=40)
+    @given(st.lists(st.integers(0, 70), min_size=1, max_size=4), st.sampled_from(["left", "right"]))
+    def check(lengths, side):
+        inputs = tokenizer([" ".join(words[:n]) for n in lengths], padding=True, padding_side=side, return_tensors="pt")
+        found = session.run(OUTPUT_NAMES, {name: values.numpy() for name, values in inputs.items()})
+        for actual in (ConceptGraph(model)(**inputs), tuple(map(torch.from_numpy, found))):
+            torch.testing.assert_close(actual, model(**inputs).to_tuple(), atol=1e-4, rtol=1e-4)
+
+    check()
+    assert b"site-packages" not in (exported / "model.onnx").read_bytes()
+
+
+def test_explain_runs_on_an_export(cli, edited, exported, data, tmp_path):
+    texts = [*reviews(40)["text"], "", "rude service, " * 3000]
+    cli("export", edited, "--output", tmp_path / "int8", "--int8")
+    own, full, small = (
+        [json.loads(line) for line in cli("explain", folder, *texts, "--json").splitlines()]
+        for folder in (edited, exported, tmp_path / "int8")
+    )
+    for expected, actual in zip(own, full, strict=True):
+        assert actual["scores"] == pytest.approx(expected["scores"], abs=1e-4)
+        assert [c["name"] for c in actual["concepts"]] == [c["name"] for c in expected["concepts"]]
+    assert b"MatMulInteger" in (tmp_path / "int8" / "model.onnx").read_bytes()
+    assert sum(a["label"] == b["label"] for a, b in zip(own, small, strict=True)) >= 40
+    assert "exported model" in cli("evaluate", exported, data, status=1)
+    assert "--overwrite" in cli("export", edited, "--output", exported, status=1)

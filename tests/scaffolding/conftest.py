@@ -1,0 +1,35 @@
+import pytest
+import torch
+from huggingface_hub import constants
+from tiny import LABELS, reviews
+from transformers import AutoModelForSequenceClassification
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """Where the teacher's outputs are kept by default."""
+    monkeypatch.setattr(constants, "HF_HOME", str(tmp_path))
+    return tmp_path / "concept-models" / "teachers"
+
+
+@pytest.fixture(scope="session")
+def classifier(encoder, tokenizer, tmp_path_factory):
+    """The folder of a plain classifier that has learned the tiny task."""
+    torch.manual_seed(0)
+    model = AutoModelForSequenceClassification.from_pretrained(encoder, id2label=dict(enumerate(LABELS)))
+    rows, optimizer = reviews(96), torch.optim.Adam(model.parameters(), 5e-3)
+    inputs = tokenizer(rows["text"][:], padding=True, return_tensors="pt")
+    labels = torch.tensor([LABELS.index(label) for label in rows["label"]])
+    for _ in range(80):
+        optimizer.zero_grad()
+        model(**inputs, labels=labels).loss.backward()
+        optimizer.step()
+    folder = tmp_path_factory.mktemp("classifier")
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def teacher(classifier):
+    return AutoModelForSequenceClassification.from_pretrained(classifier)
