@@ -58,12 +58,12 @@ def imdb(folder: Path):
 
 
 def mlqe_pe(folder: Path):
-    return fine_tune(MULTILINGUAL, sample(folder, 3200), ["source", "translation"], "score", ["quality"], layers=3)
+    return fine_tune(MULTILINGUAL, sample(folder, 2400), ["source", "translation"], "score", ["quality"], layers=3)
 
 
 def cifar100(folder: Path):
     """A linear probe on DINOv2."""
-    name, rows = "facebook/dinov2-small", sample(folder, 2500)
+    name, rows = "facebook/dinov2-small", sample(folder, 2000)
     size = {"size": {"shortest_edge": PIXELS}, "crop_size": {"height": PIXELS, "width": PIXELS}}
     processor = AutoImageProcessor.from_pretrained(name, **size)
     names = rows.features["label"].names

@@ -26,7 +26,7 @@ class ScaffoldArguments:
     explanation_weight: float | None = option(
         None, "Weight of the explanation loss (beta). By default 5 for attention, and 0.2 for the other explainers."
     )
-    explainer_learning_rate: float = option(2e-3, "The rate of a learned explainer's weights (phi).")
+    explainer_learning_rate: float = option(5e-4, "The rate of a learned explainer's weights (phi).")
     normalizer: str = option("sparsemax", "What turns phi into weights that sum to 1.", choices=tuple(NORMALIZERS))
     seed: int = option(42, "The first student's seed. The rows that are drawn do not depend on it.")
     cache_dir: str | None = option(

@@ -22,22 +22,23 @@ from .teacher import HEADS, Teacher
 
 EMBEDDING_WIDTH = 128
 HIDDEN_WIDTH = 64
-POOLING_HEADS = 4
 DROPOUT = 0.2
 SAMPLED_ROWS = 256
 ROWS_PER_PASS = 64
 
 
 class PoolingStudent(nn.Module):
-    """The default student: each position sees its two neighbours, and attention pools the positions."""
+    """The default student: each position sees its two neighbours, and attention pools the positions.
+
+    It has one head. With more, one could follow the explanation while the others made the prediction.
+    """
 
     def __init__(self, width: int, num_labels: int) -> None:
         super().__init__()
         self.project = nn.Linear(width, HIDDEN_WIDTH)
         self.neighbours = nn.Linear(3 * HIDDEN_WIDTH, HIDDEN_WIDTH)
-        self.queries = nn.Linear(HIDDEN_WIDTH, POOLING_HEADS, bias=False)
+        self.query = nn.Linear(HIDDEN_WIDTH, 1, bias=False)
         self.classifier = nn.Linear(HIDDEN_WIDTH, num_labels)
-        self.explainer = Mixer({HEADS: POOLING_HEADS})
 
     def forward(self, inputs: Inputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Logits (batch, labels), and with `explain` its explanation's scores (batch, positions)."""
@@ -45,11 +46,10 @@ class PoolingStudent(nn.Module):
         states = self.project(inputs.tensors["embeddings"].to(self.project.weight.dtype)) * mask
         padded = F.pad(states, (0, 0, 1, 1))
         states = states + F.gelu(self.neighbours(torch.cat([padded[:, :-2], states, padded[:, 2:]], -1)))
-        scores = self.queries(states)  # (batch, positions, heads)
-        attention = scores.masked_fill(~mask, -1e4).softmax(1)
-        pooled = (attention[..., None] * states.unflatten(-1, (POOLING_HEADS, -1))).sum(1).flatten(1)
+        scores = self.query(states)  # (batch, positions, 1)
+        pooled = (scores.masked_fill(~mask, -1e4).softmax(1) * states).sum(1)
         logits = self.classifier(F.dropout(pooled, DROPOUT, self.training))
-        return logits, self.explainer({HEADS: scores.mT}) if explain else None
+        return logits, scores[..., 0] if explain else None
 
 
 class TransformerStudent(nn.Module):

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import nn
 from torch.func import functional_call
+from torch.nn import functional as F
 from tqdm.auto import trange
 
-from ..data.labels import MULTI_LABEL, REGRESSION
+from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ..explaining.reading import batches_by_length
 from ..models.modeling_concept import task_loss
 from .arguments import ScaffoldArguments
@@ -33,6 +34,23 @@ class Imitation:
 
     def loss(self, student: torch.Tensor, teacher: torch.Tensor) -> torch.Tensor:
         return task_loss(student, self.predictions(teacher), self._problem_type)
+
+    def held_out_loss(self, student: torch.Tensor, teacher: torch.Tensor) -> torch.Tensor:
+        """The simulation loss that an explainer learns from.
+
+        A student of few examples is overconfident, and an explainer could lower `loss` just by blurring its attention.
+        So its logits are first brought to the teacher's size. The target is the teacher's probabilities, which are less
+        noisy than its labels.
+        """
+        teacher = self.predictions(teacher) if self._problem_type == REGRESSION else teacher
+        if self._problem_type == SINGLE_LABEL:
+            student, teacher = (logits - logits.mean(-1, keepdim=True) for logits in (student, teacher))
+        student = student * teacher.norm() / student.norm().clamp_min(1e-9)
+        if self._problem_type == SINGLE_LABEL:
+            return F.cross_entropy(student, teacher.softmax(-1).to(student))
+        return task_loss(
+            student, teacher if self._problem_type == REGRESSION else teacher.sigmoid(), self._problem_type
+        )
 
     def simulability(self, student: torch.Tensor, teacher: torch.Tensor) -> float:
         """The share of predictions that agree, or for a regression Pearson's r."""
@@ -74,7 +92,8 @@ class Course:
             name: part.detach() - self._step_sizes(part) * gradient
             for (name, part), gradient in zip(parameters.items(), gradients, strict=True)
         }
-        return self._imitation.loss(functional_call(self.student, ahead, (held_out.inputs,))[0], held_out.logits)
+        logits, _ = functional_call(self.student, ahead, (held_out.inputs,))
+        return self._imitation.held_out_loss(logits, held_out.logits)
 
     def _step_sizes(self, parameter: torch.Tensor) -> torch.Tensor:
         state, group = self._optimizer.state[parameter], self._optimizer.defaults

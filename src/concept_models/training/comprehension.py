@@ -24,6 +24,7 @@ TOKENS_PER_STEP = 4096
 TEXTS_PER_STEP = 64
 # This phase starts from a trained classifier, which should follow the prototypes and not wander off.
 CLASSIFIER_SLOWDOWN = 0.1
+SMALLEST_UNIT = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Target:
     concept: int
     highlights: torch.Tensor  # (tokens,) from 0 to 1
     judged: torch.Tensor  # (tokens,) true inside the passage that the judge read
+    unit: float = 1.0  # the attention that a highlight of 1 stands for
 
     @classmethod
     def from_spans(cls, example: int, concept: int, words: Words, passage: Passage, spans: Sequence[Span]) -> "Target":
@@ -63,17 +65,18 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
 def _at_own_strength(
     model: ConceptPreTrainedModel, states: dict[int, torch.Tensor], targets: Sequence[Target]
 ) -> list[Target]:
-    """Scale each concept's highlights to its mean peak attention on them.
+    """Give each target the concept's present peak attention in its passage as its unit.
 
     A judge says which words belong, not how much they matter. A gate seldom opens fully, so a target of 1 would mostly
-    teach a concept to be louder. Without gates the peak is about 1, and the targets are the paper's.
+    teach a concept to be louder, and errors in absolute terms would be too small to count beside the task's loss.
+    Without gates the peak is about 1, and the loss is the paper's.
     """
-    peaks = defaultdict(list)
-    for target in targets:
+
+    def peak(target: Target) -> float:
         attention = model._attend(states[target.example].to(model.device, model.dtype))[:, target.concept].cpu()
-        peaks[target.concept].append(float(attention[target.judged].max()))
-    strength = {concept: float(np.mean(found)) for concept, found in peaks.items()}
-    return [replace(target, highlights=target.highlights * strength[target.concept]) for target in targets]
+        return max(SMALLEST_UNIT, float(attention[target.judged].max()))
+
+    return [replace(target, unit=peak(target)) for target in targets]
 
 
 def train_to_highlights(
@@ -142,11 +145,16 @@ def _comprehensibility(
     weights = model._token_weights(inputs["input_ids"], inputs["attention_mask"])[:, None]  # (batch, 1, tokens)
     attention = output["concept_attention"] / weights.clamp_min(1e-6)  # as it was before the scaling for length
     highlights, judged = torch.zeros(attention.shape), torch.zeros(attention.shape, dtype=torch.bool)
+    units = torch.ones(*attention.shape[:2], 1)
     for row, found in enumerate(targets):
         for target in found:
+            units[row, target.concept] = target.unit
             highlights[row, target.concept, : len(target.judged)] = target.highlights
             judged[row, target.concept, : len(target.judged)] = target.judged
     importances = importance(output["concept_activations"][:plain], model.contribution_weights()[0])
     return comprehensibility_loss(
-        attention, highlights.to(attention), judged.to(attention.device) & (weights > 0), importances
+        attention / units.to(attention),
+        highlights.to(attention),
+        judged.to(attention.device) & (weights > 0),
+        importances,
     )
