@@ -1,6 +1,8 @@
 """What explanations cost, as ratios to a stock classifier with the same encoder. Run it on an idle machine.
 
-python benchmarks/speed.py MODEL --data DIR --model FacebookAI/roberta-base    # MODEL was trained on cebab, on that encoder
+python benchmarks/speed.py MODEL --data DIR --model FacebookAI/roberta-base
+
+MODEL is a concept model that was trained on cebab, on that encoder.
 """
 
 import tempfile

@@ -15,11 +15,11 @@ from ..data.loading import stream_inputs
 from ..deploying.bulk import Chunk, explain_to_file
 from ..deploying.runtime import OnnxConceptModel
 from ..deploying.writers import WRITERS
+from ..digests import digest, model_digest
 from ..errors import InputError
 from ..explaining.explanation import Explainer
 from ..explaining.reading import read_texts
 from ..reporting.terminal import print_explanation
-from ..scaffolding.store import digest, model_digest
 from .models import load_explainer, load_for_prediction, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
 

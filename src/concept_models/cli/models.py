@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
-from transformers.utils import cached_file
+from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..deploying.runtime import GRAPH_NAME, OnnxConceptModel
 from ..errors import InputError
@@ -55,7 +55,9 @@ def _concept_config(name: str) -> ConceptHeadConfig:
 
 
 def _exported_graph(name: str) -> str | None:
-    return cached_file(name, GRAPH_NAME, _raise_exceptions_for_missing_entries=False)
+    """A graph that someone has put beside a model's own weights does not make it an export."""
+    graph = loading.find_file(name, GRAPH_NAME)
+    return None if graph is None or loading.find_file(name, SAFE_WEIGHTS_NAME) else graph
 
 
 def load_for_prediction(name: str) -> Loaded:
@@ -70,7 +72,7 @@ def load_for_prediction(name: str) -> Loaded:
 def load_trained(name: str) -> Loaded:
     with loading_model(name):
         _concept_config(name)
-        if _exported_graph(name) and not any(Path(name).glob("model*.safetensors")):
+        if _exported_graph(name):
             raise InputError(f"{name} is an exported model, which only explain runs. Give the one it was made from.")
         model = AutoModel.from_pretrained(name, trust_remote_code=False)
         return _with_tokenizer(model.to(_device()), name)
@@ -100,7 +102,7 @@ def load_teacher(name: str) -> tuple[Any, Any]:
 def load_explainer(name: str) -> Any:
     """The `LearnedExplainer` at `name`, or `None` if that is another kind of model."""
     with loading_model(name):
-        if loading.find_explainer_file(name) is None:
+        if loading.find_file(name, loading.EXPLAINER_NAME) is None:
             return None
         from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..reporting.terminal import print_metrics
@@ -40,7 +41,8 @@ def run(options: argparse.Namespace) -> None:
     check_student(options)
     teacher, processor = load_teacher(options.teacher)
     marks = {name: column for name in ("marks", "pair_marks") if (column := getattr(options, f"{name}_column"))}
-    splits, result = load_inputs(options, teacher, marks), {}
+    splits = load_inputs(options, teacher, marks)
+    result: dict[str, Any] = {}
     if marks:
         held_out = next(splits[name] for name in ("test", "validation", "train") if name in splits)
         result = plausibility(teacher, held_out, explainer, processor, args)

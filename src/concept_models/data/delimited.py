@@ -34,20 +34,27 @@ def read_delimited(source: str, text: str, wanted: Sequence[str]) -> Table:
 
 
 def stream_delimited(source: str, file: TextIO, wanted: Sequence[str], rows_per_table: int) -> Iterator[Table]:
-    """The layout is found from the start of the file, and holds for the rest."""
+    """The separator and the header are found from the start of the file."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LAYOUT_CHARACTERS))
     opening = file.read(LAYOUT_CHARACTERS) + file.readline()
-    skipped, start, dialect = _layout(source, opening, wanted)
+    position = file.tell()
+    skipped, start, dialect = _layout(source, opening, wanted, file)
+    file.seek(position)
     rows = _rows(source, chain(io.StringIO(opening[skipped:], newline=""), file), **dialect)
     top = list(islice(rows, start + 1))
-    while block := list(islice(rows, rows_per_table)):
+    block = list(islice(rows, rows_per_table))
+    while block:
+        following = list(islice(rows, rows_per_table))
+        if len(following) < rows_per_table:  # the last few rows, such as a total, may be no table by themselves
+            block, following = block + following, []
         if any(filled(cells) for _, cells in block):
             yield _table(source, top + block, len(top) - 1, dialect)
             top = top[-1:]
+        block = following
 
 
-def _layout(source: str, text: str, wanted: Sequence[str]) -> tuple[int, int, dict[str, Any]]:
-    """The characters before the first row, the index of the header's row, and the dialect."""
+def _layout(source: str, text: str, wanted: Sequence[str], rest: Iterable[str] = ()) -> tuple[int, int, dict[str, Any]]:
+    """The characters before the first row, the index of the header's row, and the dialect. `rest` follows `text`."""
     declared = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
     skipped, separators = (declared.end(), declared[1]) if declared else (0, SEPARATORS)
     text = text[skipped:]
@@ -56,7 +63,7 @@ def _layout(source: str, text: str, wanted: Sequence[str]) -> tuple[int, int, di
         raise InputError(f"{source} has no rows of data.")
     separator = max(separators, key=lambda separator: _fit(tops[separator], wanted))
     start = find_header(tops[separator], wanted)
-    if separator == "\t" and _has_plain_quotes(text, start):
+    if separator == "\t" and _has_plain_quotes(chain(io.StringIO(text, newline=""), rest), start):
         return skipped, start, {"delimiter": separator, "quoting": csv.QUOTE_NONE}
     header = tops[separator][start][1]
     # Spaces after a separator belong to the text, unless the header shows that they are the writer's habit.
@@ -95,15 +102,14 @@ def _fit(top: Sequence[Row], wanted: Sequence[str]) -> tuple[int, bool, float]:
     return header_score(header, wanted), len(header) > 1, agreeing / max(len(body), 1)
 
 
-def _has_plain_quotes(text: str, start: int) -> bool:
+def _has_plain_quotes(lines: Iterable[str], start: int) -> bool:
     """Whether the quotes of a TSV file are ordinary characters, as in most research data."""
-    rows = list(_rows("", text, delimiter="\t", quoting=csv.QUOTE_NONE))
-    table = [cells for _, cells in rows[start:] if cells]
-    if len(table[0]) < 2 or any(len(cells) != len(table[0]) for cells in table):
-        return False
-    opening = (cell for cells in table for cell in cells if cell.startswith('"'))
-    quoted = all(len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "") for cell in opening)
-    return not quoted
+    widths, quoted = set(), True
+    for _, cells in islice(_rows("", lines, delimiter="\t", quoting=csv.QUOTE_NONE), start, None):
+        widths.add(len(cells))
+        for cell in (cell for cell in cells if cell.startswith('"')):
+            quoted &= len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "")
+    return len(widths - {0}) == 1 and max(widths) > 1 and not quoted
 
 
 def _check_cell_counts(source: str, rows: Sequence[Row], separator: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from accelerate import PartialState
 from tqdm.auto import tqdm
 
-from ..scaffolding.store import digest
+from ..digests import digest
 from .writers import WRITERS
 
 Chunk = Mapping[str, list[Any]]

@@ -13,6 +13,9 @@ OUTPUT_NAMES = ["logits", "concept_activations", "concept_attention"]
 class ConceptGraph(nn.Module):
     """Gives what the model does. Every text gets as many windows as the longest needs; a spare one repeats its last."""
 
+    routes: torch.Tensor  # (concepts, concepts): where merges and disabling send each concept's attention
+    audible: torch.Tensor  # (vocabulary,) zero for a token that holds no concept
+
     def __init__(self, model: ConceptPreTrainedModel) -> None:
         super().__init__()
         self.model, config = model, model.config

@@ -40,7 +40,7 @@ class OnnxConceptModel(ConceptPreTrainedModel):
             raise InputError(f"{path} is damaged, or was not written by concept-models export: {error}") from error
         if saved.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{path} was written by a later release. Upgrade concept-models.")
-        self.classifier = nn.Linear(config.num_concepts, config.num_labels)
+        self.classifier = nn.Linear(len(saved["weight"][0]), len(saved["weight"]))
         self.classifier.load_state_dict({name: torch.tensor(values) for name, values in saved.items()})
         self.path = path
 

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from ..data.labels import REGRESSION
+from ..digests import digest
 from ..errors import InputError
 from .arguments import ScaffoldArguments
 from .lessons import Lesson, prepare_lesson
 from .rows import divide, read_rows
-from .store import Store, digest
+from .store import Store
 from .students import pooling_students, transformer_students
 from .teacher import HEADS, Teacher
 from .teaching import Course, Imitation, Scorer

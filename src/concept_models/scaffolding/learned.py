@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..explaining.explanation import Explanation
 from .card import render_card
 from .highlighting import explain_rows
-from .loading import EXPLAINER_NAME, find_explainer_file, load_teacher
+from .loading import EXPLAINER_NAME, find_file, load_teacher
 from .teacher import CONCEPTS, HEADS, Teacher
 
 FORMAT_VERSION = 1
@@ -89,7 +89,7 @@ class LearnedExplainer:
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike, **hub: Any) -> Self:
         """Load from a folder or a Hub id. `hub` may hold `revision`, `token`, `cache_dir` and `local_files_only`."""
-        if (file := find_explainer_file(name, **hub)) is None:
+        if (file := find_file(name, EXPLAINER_NAME, **hub)) is None:
             raise InputError(f"{name} is not a learned explainer: it has no {EXPLAINER_NAME}.")
         saved = json.loads(Path(file).read_bytes())
         if saved["format_version"] > FORMAT_VERSION:

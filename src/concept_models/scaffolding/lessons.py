@@ -7,8 +7,9 @@ from functools import partial
 import torch
 from tqdm.auto import tqdm
 
+from ..digests import digest
 from .inputs import Inputs
-from .store import Store, digest
+from .store import Store
 from .teacher import Outputs, Teacher, join
 
 ROWS_PER_FILE = 50

@@ -20,8 +20,10 @@ from .inputs import require_images
 EXPLAINER_NAME = "explainer.json"
 
 
-def find_explainer_file(name: str | os.PathLike, **hub: Any) -> str | None:
-    return cached_file(name, EXPLAINER_NAME, _raise_exceptions_for_missing_entries=False, **hub)
+def find_file(name: str | os.PathLike, file: str, **hub: Any) -> str | None:
+    """A file of a model's folder or Hub repository, if it has one. Offline, only a cached one is found."""
+    quietly = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+    return cached_file(name, file, **quietly, **hub)
 
 
 def load_teacher(name: str | os.PathLike, **hub: Any) -> tuple[Any, Any]:

@@ -11,13 +11,13 @@ from torch import nn
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, AutoModelForSequenceClassification
 
+from ..digests import model_digest
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import find_tokenizer
 from .attention import head_layout, head_scores
 from .inputs import Inputs
 from .mixing import Mixer
-from .store import model_digest
 from .teacher import HEADS, Teacher
 
 EMBEDDING_WIDTH = 128

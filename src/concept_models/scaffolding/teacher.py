@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ..data.tokenizing import check_texts
+from ..digests import model_digest
 from ..errors import InputError
 from ..explaining.reading import batches_by_length
 from ..models.configuration_concept import DEFAULT_WINDOW_LENGTH, MIN_WINDOW_LENGTH, longest_window
@@ -21,7 +22,6 @@ from .attention import centre, eager_attention, head_layout, head_scores
 from .gradients import embed, gradient_scores
 from .inputs import PIXELS, Inputs, open_image
 from .rows import Rows
-from .store import model_digest
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +44,8 @@ class Teacher:
         self.model, self.processor = model, processor
         self.has_concepts = isinstance(model, ConceptPreTrainedModel)
         self.reads_images = model.main_input_name == PIXELS
-        if not self.has_concepts and not type(model).__name__.endswith(
-            ("SequenceClassification", "ImageClassification")
-        ):
+        classes = " ".join(each.__name__ for each in type(model).__mro__)
+        if not (self.has_concepts or "ForSequenceClassification" in classes or "ForImageClassification" in classes):
             raise InputError(
                 f"The teacher must classify or score whole texts or images, unlike {type(model).__name__}."
             )

@@ -87,9 +87,8 @@ class ConceptTrainingArguments(TrainingArguments):
         if self.seed_concepts and self.recipe == "paper":
             raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
         # Otherwise each of torchrun's CPU processes would train alone, into the same folder.
-        self.use_cpu = self.use_cpu or (
-            int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available()
-        )
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available():
+            self.use_cpu = True
         super().__post_init__()
 
     @property
