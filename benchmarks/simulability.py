@@ -15,16 +15,17 @@ from concept_models.data.loading import DataOptions, load_unlabelled
 from concept_models.scaffolding.gradients import GRADIENTS
 from concept_models.scaffolding.loading import load_teacher
 
-# By set: the student's examples, and the explainers.
+SIZES = ("train_examples", "validation_examples", "test_examples", "num_students")
+# By set: those sizes, and the explainers.
 TABLE = {
-    "imdb": (500, ["none", "attention", "attention-last", "learned", *GRADIENTS]),
-    "cebab": (500, ["none", "attention", "concepts", "learned"]),
-    "mlqe_pe": (500, ["none", "attention", "learned"]),
-    "cifar100": (1000, ["none", "attention", "learned"]),
+    "imdb": ((500, 1000, 2000, 5), ["none", "attention", "attention-last", "learned", *GRADIENTS]),
+    "cebab": ((500, 500, 1500, 3), ["none", "attention", "concepts", "learned"]),
+    "mlqe_pe": ((500, 300, 700, 3), ["none", "attention", "learned"]),
+    "cifar100": ((1000, 300, 700, 3), ["none", "attention", "learned"]),
 }
 # By teacher: the set with people's marks, its columns, and how many of its rows are read.
 MARKED = {
-    "imdb": ("movie_rationales", {"text": "text", "marks": "rationale_spans"}, 200),
+    "imdb": ("movie_rationales", {"text": "text", "marks": "rationale_spans"}, 100),
     "mlqe_pe": (
         "mlqe_pe",
         {"text": "source", "text_pair": "translation", "marks": "source_tags", "pair_marks": "target_tags"},
@@ -34,11 +35,8 @@ MARKED = {
 
 
 def arguments(name: str, **changes) -> ScaffoldArguments:
-    settings = {"train_examples": TABLE[name][0], "cache_dir": str(RUNS / "cache"), "disable_tqdm": True}
-    sizes = {"imdb": (1000, 2000), "cebab": (500, 2000)}.get(name, (300, 700))  # the larger teachers get fewer rows
-    return ScaffoldArguments(
-        **settings | dict(zip(("validation_examples", "test_examples"), sizes, strict=True)) | changes
-    )
+    sizes = dict(zip(SIZES, TABLE[name][0], strict=True))
+    return ScaffoldArguments(cache_dir=str(RUNS / "cache"), disable_tqdm=True, **sizes | changes)
 
 
 @cache

@@ -18,6 +18,8 @@ from .seeding import Anchors
 
 # The default recipe's fixed settings; docs/method.md says what each is for.
 TOKEN_DROPOUT = 0.25
+MULTI_LABEL_TOKEN_DROPOUT = 0.05  # one word often decides a label, which is then wrong without it
+MOST_MULTI_LABEL_WEIGHT = 3.0
 GATE_COST = 0.3
 FILLER_COST = 4.0  # how much more than a content word a likely filler pays for its attention
 BALANCE_WEIGHT = 0.1
@@ -54,6 +56,11 @@ class Objective:
         self._runner, self._examples, self._anchors, self._args = runner, examples, anchors, args
         self._label_loss, self._batch = label_loss, batch
         self._task_scale = task_scale(examples.labels, runner.model.problem_type)
+        self._token_dropout = TOKEN_DROPOUT
+        if anchors is not None and runner.model.problem_type == MULTI_LABEL:
+            # The loss is a mean over the labels, so each alone would be too weak beside the anchor.
+            self._task_scale *= min(MOST_MULTI_LABEL_WEIGHT, examples.labels.shape[1] ** 0.5)
+            self._token_dropout = MULTI_LABEL_TOKEN_DROPOUT
         self._special = torch.tensor(examples.tokenizer.all_special_ids)
 
     def __call__(self, model: nn.Module, inputs: dict[str, torch.Tensor], progress: float) -> tuple[Terms, Any]:
@@ -96,7 +103,7 @@ class Objective:
     ) -> tuple[dict[str, torch.Tensor], torch.Tensor | None]:
         """Remove random tokens above the frozen layers. It curbs overfitting, and shortens the step."""
         ids, real = inputs["input_ids"], inputs["attention_mask"].bool()
-        kept = real & ((self._batch.random(ids) >= TOKEN_DROPOUT) | torch.isin(ids, self._special.to(ids)))
+        kept = real & ((self._batch.random(ids) >= self._token_dropout) | torch.isin(ids, self._special.to(ids)))
         order = torch.argsort(~kept, dim=1, stable=True)[:, : max(1, int(kept.sum(1).max()))]
         packed = {name: values.gather(1, order) for name, values in (inputs | {"attention_mask": kept.long()}).items()}
         return packed, None if states is None else states[kept[real]]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..data.labels import REGRESSION
+from ..data.labels import MULTI_LABEL, REGRESSION
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
 from .examples import Examples
@@ -10,6 +10,7 @@ from .examples import Examples
 # The classifier has few inputs, and its weights must travel far further than a prototype's.
 CLASSIFIER_SPEED = {"default": 60, "paper": 10}
 ENCODER_RATE = {"default": 6e-4, "paper": 2e-4}  # for one layer of width 384
+MULTI_LABEL_SPEED = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40
 
 
@@ -26,6 +27,8 @@ def classifier_learning_rate(
     """Activations grow with the length of the texts, and a regression's weights with the unit of its labels."""
     assert examples.labels is not None
     unit = float(examples.labels.std(correction=0)) / 3 if model.problem_type == REGRESSION else 1
+    if model.problem_type == MULTI_LABEL:
+        unit = MULTI_LABEL_SPEED
     return (
         args.head_learning_rate
         * CLASSIFIER_SPEED[args.recipe]
