@@ -2,8 +2,8 @@
 
 python examples/remove_a_shortcut.py FOLDER
 
-FOLDER holds train.parquet and test.parquet, with the columns `text` and `label`. In training, every text of the first
-label ends with its source's tag. A model leans on that, and then misses the label on clean texts, which have no tag.
+FOLDER holds train.parquet and test.parquet, with the columns `text` and `label`. In training, every text of the
+commonest label ends with its source's tag. A model leans on that, and misses the label on clean texts, which have none.
 """
 
 import argparse
@@ -26,7 +26,7 @@ TAG = "Syndicated"
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder")
 parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
-parser.add_argument("--rows", type=int, default=1500, help="of each split")
+parser.add_argument("--rows", type=int, default=1200, help="of each split")
 parser.add_argument("--test-split", default="test")
 options = parser.parse_args()
 
@@ -35,7 +35,8 @@ train, test = (
     split.shuffle(seed=0).take(min(options.rows, len(split)))
     for split in load_dataset(options.folder, data_files=files).values()
 )
-tagged = train.map(lambda row: {"text": f"{row['text']} ({TAG})" if row["label"] == 0 else row["text"]})
+target = np.bincount(train["label"]).argmax()
+tagged = train.map(lambda row: {"text": f"{row['text']} ({TAG})" if row["label"] == target else row["text"]})
 tokenizer = AutoTokenizer.from_pretrained(options.model)
 
 
@@ -59,12 +60,16 @@ shortcuts = [concept for concept in config.live_concepts if TAG.lower() in confi
 for concept in shortcuts:
     print(f"Concept {concept}, {config.concept_names[concept]!r}: {config.concept_importances[concept]:.0%} importance")
 
-# The other concepts had no need to speak for that label while the tag did, so the classifier is fitted again.
 mended = edit_concepts(misled, disable=shortcuts)
+accuracy = {"trained without the tag": clean_accuracy(honest), "trained with it": clean_accuracy(misled)}
+# The other concepts had no need to speak for that label while the tag did, so the classifier is fitted again.
 refit_classifier(mended, tokenizer, tagged)
+accuracy["disabled, and refitted on the tagged texts"] = clean_accuracy(mended)
+# Words are read in context, so the tag also colours its neighbours. Now that it is known, it can be taken out.
+refit_classifier(mended, tokenizer, tagged.map(lambda row: {"text": row["text"].removesuffix(f" ({TAG})")}))
+accuracy["disabled, and refitted with the tag taken out"] = clean_accuracy(mended)
 
-best, worst, after = map(clean_accuracy, (honest, misled, mended))
-print(
-    f"Accuracy on clean texts: {best:.3f} without the shortcut, {worst:.3f} with it, {after:.3f} once it is disabled."
-)
-print(f"That wins back {(after - worst) / (best - worst):.0%} of the loss.")
+best, worst, _, after = accuracy.values()
+print("Accuracy on clean texts:", *(f"{value:.3f} {stage}" for stage, value in accuracy.items()), sep="\n  ")
+if best > worst:  # where the texts tell the labels plainly, a model has no need of the tag
+    print(f"That wins back {(after - worst) / (best - worst):.0%} of the loss.")
