@@ -16,7 +16,7 @@ from ..training.labelling import task_of
 from ..training.refitting import refit_classifier
 from .models import load_trained, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
-from .output_folder import check_output
+from .output_folder import check_output, remove_other_kinds
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +76,7 @@ def run(options: argparse.Namespace) -> None:
         if edited.config.training_summary:
             edited.config.training_summary["metrics"] = {f"edited_{name}": value for name, value in after.items()}
     edited.save_pretrained(options.output)
+    remove_other_kinds(options.output, "model")
     print_concepts(summarize_concepts(edited), task.label_names)
     if changes:
         print()
