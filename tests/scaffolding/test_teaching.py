@@ -153,19 +153,19 @@ def test_the_teacher_runs_once_and_an_interrupted_run_resumes(teacher, tokenizer
 
 
 @pytest.mark.parametrize(
-    ("settings", "measure"),
-    [
-        ({"num_labels": 1, "problem_type": "regression"}, "pearson"),
-        ({"num_labels": 3, "problem_type": "multi_label_classification"}, "agreement"),
-    ],
+    ("problem_type", "measure"), [("regression", "pearson"), ("multi_label_classification", "agreement")]
 )
-def test_other_tasks_on_pairs(classifier, tokenizer, texts, settings, measure):
-    torch.manual_seed(0)
-    teacher = AutoModelForSequenceClassification.from_pretrained(classifier, ignore_mismatched_sizes=True, **settings)
+def test_other_tasks_on_pairs(teacher, tokenizer, texts, problem_type, measure):
+    teacher.config.problem_type = problem_type
+    if problem_type == "regression":  # how much more good than bad
+        head, teacher.classifier, teacher.config.num_labels = teacher.classifier, torch.nn.Linear(32, 1), 1
+        teacher.classifier.load_state_dict(
+            {name: (part[1] - part[0])[None] for name, part in head.state_dict().items()}
+        )
     pairs = texts.map(lambda row: dict(zip(["text", "text_pair"], row["text"].split(", "), strict=True)))
     explainer = ScaffoldTrainer(teacher, QUICK, pairs, processing_class=tokenizer).train()
     result = simulate(teacher, pairs, explainer, tokenizer, args=replace(QUICK, num_train_epochs=25))
-    assert result["measure"] == measure and result["simulability"] > 0.6
+    assert result["measure"] == measure and result["simulability"] > 0.75
     assert [span["field"] for span in explainer("loud room", "stale")["spans"]] == ["text", "text", "text_pair"]
 
 
