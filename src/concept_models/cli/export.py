@@ -16,7 +16,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--output", required=True, metavar="DIR", help="the folder for model.onnx and its tokenizer")
-    parser.add_argument("--int8", action="store_true", help="faster and smaller; a few close predictions change")
+    parser.add_argument("--int8", action="store_true", help="faster and smaller; close predictions may change")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
     return parser
 

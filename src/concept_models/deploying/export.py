@@ -4,6 +4,8 @@ import json
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -36,14 +38,24 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
             file.replace(folder / file.name)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter and the quantizer warn of their own internals, in part through the root logger."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _trace(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> torch.onnx.ONNXProgram:
     # Several texts of several windows: the exporter would take a size of 1 for a constant.
     shape = (2, 2 * model.config.window_length)
     example = {name: torch.ones(shape, dtype=torch.long) for name in tokenizer.model_input_names}
     example = model._encoder_inputs(**example)
     sizes = dict.fromkeys(example, {0: "batch", 1: "tokens"})
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with _quietly():
         program = torch.onnx.export(
             ConceptGraph(model).eval(), kwargs=example, output_names=OUTPUT_NAMES, dynamic_shapes=sizes, verbose=False
         )
@@ -62,9 +74,6 @@ def _quantize(path: Path, hidden_size: int) -> None:
         tensor.name for tensor in graph.graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= hidden_size
     }
     nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
-    logging.disable(logging.WARNING)  # it advises, through the root logger, a step that the exporter has taken
-    try:
+    with _quietly():
         # Without reduce_range, processors that lack VNNI overflow.
         quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=nodes)
-    finally:
-        logging.disable(logging.NOTSET)
