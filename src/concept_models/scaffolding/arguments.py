@@ -24,7 +24,7 @@ class ScaffoldArguments:
     batch_size: int = option(32, "Inputs in a student's batch.")
     learning_rate: float | None = option(None, "The student's rate. By default, one that suits the kind of student.")
     explanation_weight: float | None = option(
-        None, "Weight of the explanation loss (beta). By default 5 for attention, and 0.2 for the other explainers."
+        None, "Weight of the explanation loss (beta). By default 5 for attention, 1 if with concepts, and else 0.2."
     )
     explainer_learning_rate: float = option(5e-4, "The rate of a learned explainer's weights (phi).")
     normalizer: str = option("sparsemax", "What turns phi into weights that sum to 1.", choices=tuple(NORMALIZERS))

@@ -19,6 +19,7 @@ from .teacher import HEADS, Teacher
 from .teaching import Course, Imitation, Scorer
 
 ATTENTION_WEIGHT, OTHER_WEIGHT = 5.0, 0.2  # beta, as the authors of SMaT set it
+MIXED_WEIGHT = 1.0  # for heads and concepts together, whose sum is too peaked for the weight of attention
 
 
 class Classroom:
@@ -66,7 +67,7 @@ class Classroom:
         args, device = self._args, self.teacher.model.device
         weight = args.explanation_weight
         if weight is None:
-            weight = ATTENTION_WEIGHT if HEADS in signals else OTHER_WEIGHT
+            weight = MIXED_WEIGHT if len(signals) > 1 else ATTENTION_WEIGHT if HEADS in signals else OTHER_WEIGHT
         with (
             torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type),
             torch.enable_grad(),
