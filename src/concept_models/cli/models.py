@@ -63,9 +63,8 @@ def _exported_graph(name: str) -> str | None:
 def load_for_prediction(name: str) -> Loaded:
     """A trained model, or an exported one."""
     with loading_model(name):
-        config = _concept_config(name)
         if graph := _exported_graph(name):
-            return _with_tokenizer(OnnxConceptModel(config, graph), name)
+            return _with_tokenizer(OnnxConceptModel(_concept_config(name), graph), name)
     return load_trained(name)
 
 

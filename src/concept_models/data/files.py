@@ -107,9 +107,8 @@ def open_parquet(path: Path) -> Iterator[tuple[Any, Callable[[Any], Table]]]:
 
     try:
         with path.open("rb") as file:
-            parquet = pyarrow.parquet.ParquetFile(
-                file, buffer_size=2**20, pre_buffer=False
-            )  # or a row group is read whole
+            # Without these options, a whole row group is read at once.
+            parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             metadata = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
             yield parquet, lambda rows: table_from_arrow(str(path), rows, metadata.get("info", {}).get("features", {}))
     except pyarrow.ArrowException as error:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.saving import staged
 from .graph import OUTPUT_NAMES, ConceptGraph
 from .runtime import FORMAT_VERSION, GRAPH_NAME, METADATA_KEY, require_onnx
 
@@ -20,9 +20,8 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
     """Write the graph, the configuration and the tokenizer. Only finished files move into `folder`."""
     require_onnx("onnx", "onnxscript", "onnxruntime")
     model = model.cpu().eval()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="_saving-", dir=folder) as staging:
-        graph = Path(staging, GRAPH_NAME)
+    with staged(folder) as staging:
+        graph = staging / GRAPH_NAME
         program = _trace(model, tokenizer)
         classifier = {name: part.tolist() for name, part in model.classifier.state_dict().items()}
         program.model.metadata_props[METADATA_KEY] = json.dumps({"format_version": FORMAT_VERSION, **classifier})
@@ -34,8 +33,6 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
         model.config.auto_map = {}  # the code that it points to is not exported
         model.config.save_pretrained(staging)
         tokenizer.save_pretrained(staging)
-        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == "config.json"):
-            file.replace(folder / file.name)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,16 @@ def find_tokenizer(name: str | os.PathLike, **hub: Any) -> PreTrainedTokenizerBa
         return None
     # From a folder with no tokenizer files, transformers makes a tokenizer that knows nothing but its special tokens.
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None
+
+
+@contextmanager
+def staged(target: Path, last: str = "config.json") -> Iterator[Path]:
+    """A folder whose files move into `target` once all are written. `last`, which says what a folder is, moves last."""
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
+        yield Path(staging)
+        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == last):
+            file.replace(target / file.name)
 
 
 class SavingMixin:
@@ -53,13 +65,9 @@ class SavingMixin:
 
     def _save_files(self, target: Path, **kwargs: Any) -> list[str]:
         """Save the model in `target`, and return the names of its files."""
-        target.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
-            self._write_files(Path(staging), **kwargs)
-            # Only finished files move into place, and the one that makes a folder a model moves last.
-            files = sorted(Path(staging).iterdir(), key=lambda file: file.name == "config.json")
-            for file in files:
-                file.replace(target / file.name)
+        with staged(target) as staging:
+            self._write_files(staging, **kwargs)
+            files = list(staging.iterdir())
         for weights in target.glob("model*.safetensors*"):
             if not kwargs.get("variant") and weights.name not in {file.name for file in files}:
                 weights.unlink()  # shards of an earlier save would be loaded in place of the new weights

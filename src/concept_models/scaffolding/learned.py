@@ -12,6 +12,7 @@ from huggingface_hub import HfApi
 
 from ..errors import InputError
 from ..explaining.explanation import Explanation
+from ..models.saving import staged
 from .card import render_card
 from .highlighting import explain_rows
 from .loading import EXPLAINER_NAME, find_file, load_teacher
@@ -61,22 +62,17 @@ class LearnedExplainer:
 
     def save_pretrained(self, save_directory: str | os.PathLike) -> None:
         """Write the explainer and its whole teacher, so that the folder needs nothing else."""
-        target = Path(save_directory)
-        target.mkdir(parents=True, exist_ok=True)
         content = {
             "format_version": FORMAT_VERSION,
             "max_length": self._teacher.max_length or None,
             "text_pairs": self._reads_pairs,
             "weights": {signal: weights.tolist() for signal, weights in self._weights.items()},
         }
-        with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
+        with staged(Path(save_directory), last=EXPLAINER_NAME) as staging:
             self.teacher.save_pretrained(staging)
             self._teacher.processor.save_pretrained(staging)
             Path(staging, "README.md").write_text(render_card(self.heads, self.concepts), encoding="utf-8")
             Path(staging, EXPLAINER_NAME).write_text(json.dumps(content), encoding="utf-8")
-            # Only finished files move into place, and the one that makes a folder an explainer moves last.
-            for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == EXPLAINER_NAME):
-                file.replace(target / file.name)
 
     def push_to_hub(self, repo_id: str, private: bool | None = None, token: str | None = None, **options: Any) -> Any:
         """Upload what `save_pretrained` writes, which holds no training input. `options` go to `upload_folder`."""
