@@ -11,6 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 from concept_models import edit_concepts
 from concept_models.cli import main
 from concept_models.deploying.graph import OUTPUT_NAMES, ConceptGraph
+from concept_models.deploying.quantizing import EvenLinear, with_even_layers
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +60,16 @@ def test_explain_runs_on_an_export(cli, edited, exported, data, tmp_path):
     assert sum(a["label"] == b["label"] for a, b in zip(own, small, strict=True)) >= 40
     assert "exported model" in cli("evaluate", exported, data, status=1)
     assert "--overwrite" in cli("export", edited, "--output", exported, status=1)
+
+
+def test_even_layers_change_nothing_and_keep_a_huge_dimension_from_drowning_the_rest(model, tokenizer):
+    inputs = tokenizer(reviews(20)["text"][:], padding=True, return_tensors="pt")
+    with torch.no_grad():
+        model.base_model.embeddings.LayerNorm.bias[0] = 1000
+        even, seen = with_even_layers(model, tokenizer), []
+        torch.testing.assert_close(even(**inputs).logits, model(**inputs).logits, atol=1e-2, rtol=1e-2)
+        first = next(part for part in even.modules() if isinstance(part, EvenLinear))
+        first.register_forward_pre_hook(lambda layer, args: seen.append((args[0] - layer.centre) * layer.gain))
+        even(**inputs)
+    assert seen[0].abs().max() < 20
+    assert not any(isinstance(part, EvenLinear) for part in model.modules())

@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import staged
 from .graph import OUTPUT_NAMES, ConceptGraph
+from .quantizing import quantize, with_even_layers
 from .runtime import FORMAT_VERSION, GRAPH_NAME, METADATA_KEY, require_onnx
 
 
@@ -22,14 +23,15 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
     model = model.cpu().eval()
     with staged(folder) as staging:
         graph = staging / GRAPH_NAME
-        program = _trace(model, tokenizer)
+        program = _trace(with_even_layers(model, tokenizer) if int8 else model, tokenizer)
         classifier = {name: part.tolist() for name, part in model.classifier.state_dict().items()}
         program.model.metadata_props[METADATA_KEY] = json.dumps({"format_version": FORMAT_VERSION, **classifier})
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         program.save(graph, external_data=False)
         if int8:
-            _quantize(graph, model.config.encoder.hidden_size)
+            with _quietly():
+                quantize(graph, model.config.encoder.hidden_size)
         model.config.auto_map = {}  # the code that it points to is not exported
         model.config.save_pretrained(staging)
         tokenizer.save_pretrained(staging)
@@ -58,19 +60,3 @@ def _trace(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
         )
     assert program is not None
     return program
-
-
-def _quantize(path: Path, hidden_size: int) -> None:
-    """Store the encoder's matrices in 8 bits. The head is small and decides close calls, so it stays as it is."""
-    import onnx
-    from onnxruntime.quantization import quantize_dynamic
-
-    graph = onnx.load(path)
-    del graph.graph.value_info[:]  # the quantizer infers shapes anew, and stumbles over the exporter's
-    large = {
-        tensor.name for tensor in graph.graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= hidden_size
-    }
-    nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
-    with _quietly():
-        # Without reduce_range, processors that lack VNNI overflow.
-        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=nodes)

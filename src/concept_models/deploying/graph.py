@@ -14,12 +14,16 @@ class ConceptGraph(nn.Module):
     """Gives what the model does. Every text gets as many windows as the longest needs; a spare one repeats its last."""
 
     routes: torch.Tensor  # (concepts, concepts): where merges and disabling send each concept's attention
+    queries: torch.Tensor  # (hidden, concepts)
     audible: torch.Tensor  # (vocabulary,) zero for a token that holds no concept
 
     def __init__(self, model: ConceptPreTrainedModel) -> None:
         super().__init__()
         self.model, config = model, model.config
         self.register_buffer("routes", model._route(torch.eye(config.num_concepts)))
+        with torch.no_grad():  # folded here, since the quantizer would take the projections for the encoder's
+            scores = model.slots.scores(torch.eye(config.encoder.hidden_size))
+            self.register_buffer("queries", scores - model.slots.prototype_bias)
         audible = torch.ones(model.get_input_embeddings().num_embeddings)
         self.register_buffer(
             "audible", audible.index_fill(0, torch.tensor(config.silent_token_ids, dtype=torch.long), 0)
@@ -50,7 +54,8 @@ class ConceptGraph(nn.Module):
         inputs = model._encoder_inputs(input_ids, attention_mask, token_type_ids)
         windows = {name: values.gather(1, columns).reshape(-1, width) for name, values in inputs.items()}
         states = normalize(model.base_model(**windows)[0])
-        found = model.slots.attention(states, model.slots.scores(states), config.sparse_softmax, config.gated)
+        scores = states @ self.queries + model.slots.prototype_bias
+        found = model.slots.attention(states, scores, config.sparse_softmax, config.gated)
         found = (found @ self.routes).reshape(batch, -1, config.num_concepts)  # (batch, count * width, concepts)
 
         ranks = (attention_mask.cumsum(1) - 1).clamp(min=0)  # (batch, tokens)

@@ -14,6 +14,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 GRAPH_NAME = "model.onnx"
 METADATA_KEY = "concept_models"
 FORMAT_VERSION = 1
+TOKENS_PER_THREAD = 256  # in one run: few enough for the states to stay in the processor's cache
 
 
 def require_onnx(*packages: str) -> None:
@@ -47,7 +48,11 @@ class OnnxConceptModel(ConceptPreTrainedModel):
     def _encode_window(self, inputs: dict[str, torch.Tensor], keep: Callable) -> torch.Tensor:
         """The graph could take a whole text, but would hold all of its windows in memory at once."""
         given = {"token_type_ids": torch.zeros_like(inputs["input_ids"])} | inputs
-        feed = {each.name: given[each.name].numpy() for each in self._session.get_inputs()}
-        attention = torch.from_numpy(self._session.run(["concept_attention"], feed)[0]).mT
+        names, rows = [each.name for each in self._session.get_inputs()], inputs["input_ids"]
+        step = max(1, TOKENS_PER_THREAD * torch.get_num_threads() // rows.shape[1])
+        feeds = ({name: given[name][at : at + step].numpy() for name in names} for at in range(0, len(rows), step))
+        attention = torch.cat(
+            [torch.from_numpy(self._session.run(["concept_attention"], feed)[0]) for feed in feeds]
+        ).mT
         # The graph scaled for the window's length; `_classify` will scale for the text's.
         return attention / self._token_weights(inputs["input_ids"], inputs["attention_mask"]).clamp_min(1e-6)[..., None]
