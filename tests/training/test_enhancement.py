@@ -168,3 +168,16 @@ def test_local_judge_runs_the_loop_and_keeps_the_users_names(fresh, encoder):
     trainer.model.config.concept_names[mine], trainer.model.config.fixed_names = "mine", [mine]
     assert trainer.enhance(LocalJudge(encoder))
     assert trainer.model.config.concept_names[mine] == "mine"
+
+
+def test_texts_are_encoded_again_only_after_the_encoder_changed(fresh):
+    trainer, encoded = fresh(num_train_epochs=1, enhancement_rounds=0), []
+    trainer.train()
+    encoder = trainer.model.base_model
+    encoder.register_forward_hook(lambda _, args, output: encoded.append(len(output[0])))
+    trainer.enhance(RestlessJudge())
+    assert sum(encoded) < len(trainer.train_dataset)  # the validation texts alone
+    with torch.no_grad():
+        list(encoder.parameters())[-1][0] += 1
+    trainer.enhance(RestlessJudge())
+    assert sum(encoded) > len(trainer.train_dataset)

@@ -67,6 +67,25 @@ def test_cached_and_uncached_training_agree(architecture, tmp_path, monkeypatch)
     np.testing.assert_allclose(logits, cached.model(**inputs).logits.detach(), atol=1e-4)
 
 
+def test_a_cache_in_bf16_is_close_to_one_in_full_precision_and_is_not_taken_for_it(encoder, tmp_path):
+    for bf16 in (True, False):
+        train(encoder, tmp_path, max_steps=1, frozen_cache_dir=str(tmp_path / "cache"), bf16=bf16, use_cpu=True)
+    files = sorted(tmp_path.glob("cache/*.float32"), key=lambda path: path.stat().st_size)
+    assert len(files) == 4  # of the training and the validation texts, in each precision
+    first, second = (np.fromfile(path, np.float32) for path in files[-2:])
+    assert 0 < np.abs(first - second).max() < 0.1
+
+
+def test_plenty_of_texts_strengthen_distillation(encoder, tmp_path, monkeypatch):
+    def trained(few_texts, **settings):
+        monkeypatch.setattr(objective, "FEW_TEXTS", few_texts)
+        return train(encoder, tmp_path, reviews(64), max_steps=3, **settings).model
+
+    plenty = trained(32)
+    monkeypatch.setattr(objective, "TOKEN_DROPOUT", objective.PLENTY_TOKEN_DROPOUT)
+    assert_same_weights(plenty, trained(64, distillation_weight=objective.PLENTY_DISTILLATION), 1e-6)
+
+
 def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
     trainer = train(encoder, tmp_path, max_steps=1, save_strategy="no")
     assert list(tmp_path.glob("_frozen_layers/*"))

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
-import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -23,7 +22,6 @@ from .examples import Examples
 from .labelling import describe_task
 from .naming import record_descriptions
 from .runner import Runner
-from .seeding import SAMPLE_TOKENS
 
 logger = logging.getLogger(__name__)
 
@@ -58,19 +56,18 @@ class Enhancement:
     ) -> None:  # fmt: skip
         self._runner, self._model, self._train = runner, runner.model, train
         self._args, self._log, self._task = args, log, task_description or describe_task(runner.model)
-        self._states = self._encode(train, "Reading for the judge")
+        self._states = runner.sample_states(train, args.seed, "Reading for the judge")
         if validation is None or validation.labels is None:
             logger.warning("There is no labelled eval_dataset, so each round is checked on the training data.")
             self._validation, self._validation_states = train, self._states
         else:
-            self._validation, self._validation_states = validation, self._encode(validation, "Validating")
+            self._validation, self._validation_states = (
+                validation,
+                runner.sample_states(validation, args.seed, "Validating"),
+            )
         self._state_file = Path(args.output_dir, STATE_NAME)
         self._readings: dict[int, Reading] = {}
         self.evidence: dict[int, ConceptEvidence] = {}
-
-    def _encode(self, examples: Examples, task: str) -> dict[int, torch.Tensor]:
-        sample = examples.sample(SAMPLE_TOKENS, self._args.seed)
-        return {index: tokens.half() for index, tokens in self._runner.token_states(examples, sample, task)}
 
     def run(self, judge: Judge) -> list[Round]:
         """The rounds train only the head, so one process is enough for them."""

@@ -54,6 +54,8 @@ class FrozenLayers:
 
     def fingerprint(self) -> bytes:
         digest = hashlib.sha256(f"{CACHE_FORMAT_VERSION} {self.depth} {self.model.config.window_length}".encode())
+        if torch.is_autocast_enabled(device := self.model.device.type):
+            digest.update(str(torch.get_autocast_dtype(device)).encode())
         for parameter in self._modules.parameters():
             digest.update(parameter.detach().cpu().contiguous().view(torch.uint8).numpy().data)
         return digest.digest()
@@ -117,7 +119,7 @@ class FrozenLayers:
 
 
 class FrozenCache:
-    """The frozen layers' output for some examples. A file is reused only for the same tokens and the same weights."""
+    """The frozen layers' output for some examples. A file is reused only for the same tokens, weights and precision."""
 
     def __init__(self, layers: FrozenLayers, fingerprint: bytes, examples: Examples, folder: Path) -> None:
         self._layers, self._examples = layers, examples

@@ -25,6 +25,9 @@ FILLER_COST = 4.0  # how much more than a content word a likely filler pays for 
 BALANCE_WEIGHT = 0.1
 FINAL_ANCHOR_SHARE = 0.3  # the anchor's weight falls to this part of itself by the last step
 FEW_TEXTS = 5000  # with fewer, the labels are soon learned by heart and pull concepts off topic, so anchors hold harder
+# With more, the risk is to underfit. By twice as many, a single-label task has moved to these.
+PLENTY_TOKEN_DROPOUT = 0.1
+PLENTY_DISTILLATION = 4.0  # times distillation_weight
 
 Terms = dict[str, tuple[float, torch.Tensor]]  # by name: the weight and the loss
 
@@ -56,7 +59,9 @@ class Objective:
         self._runner, self._examples, self._anchors, self._args = runner, examples, anchors, args
         self._label_loss, self._batch = label_loss, batch
         self._task_scale = task_scale(examples.labels, runner.model.problem_type)
-        self._token_dropout = TOKEN_DROPOUT
+        plenty = min(1, max(0, len(examples) / FEW_TEXTS - 1)) if runner.model.problem_type == SINGLE_LABEL else 0
+        self._token_dropout = TOKEN_DROPOUT + plenty * (PLENTY_TOKEN_DROPOUT - TOKEN_DROPOUT)
+        self._distillation_weight = args.distillation_weight * (1 + plenty * (PLENTY_DISTILLATION - 1))
         if anchors is not None and runner.model.problem_type == MULTI_LABEL:
             # The loss is a mean over the labels, so each alone would be too weak beside the anchor.
             self._task_scale *= min(MOST_MULTI_LABEL_WEIGHT, examples.labels.shape[1] ** 0.5)
@@ -73,7 +78,8 @@ class Objective:
             if self._anchors is not None and not self._args.activation_checkpointing:  # which needs training mode
                 plain.base_model.eval()  # token dropout takes dropout's place, and the step is a seventh faster
             if states is None and self._runner.can_skip:
-                states = layers.compute(inputs)  # one path with and without the cache, so that they agree
+                with self._runner.autocast():
+                    states = layers.compute(inputs)  # one path with and without the cache, so that they agree
         lengths = inputs["attention_mask"].sum(1)
         if self._anchors is not None:
             topics = torch.cat([self._anchors.topics[self._examples.place(index)] for index in indices])
@@ -132,9 +138,9 @@ class Objective:
                 BALANCE_WEIGHT,
                 balance_loss(importance(output.concept_activations, model.contribution_weights()[0])),
             ),
-            "teacher_loss": (self._args.distillation_weight * self._task_scale, teacher_loss),
+            "teacher_loss": (self._distillation_weight * self._task_scale, teacher_loss),
             "distillation_loss": (
-                self._args.distillation_weight * self._task_scale,
+                self._distillation_weight * self._task_scale,
                 trust * _distillation_loss(output.logits, teacher.detach(), model.problem_type),
             ),
         }

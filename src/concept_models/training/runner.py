@@ -10,10 +10,13 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
+from ..digests import digest
 from ..explaining.reading import Reading, batches_by_length
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .examples import Examples
 from .frozen_layers import FrozenCache, FrozenLayers
+
+SAMPLE_TOKENS = 400_000  # whose states are held in memory at once
 
 
 class Runner:
@@ -31,12 +34,15 @@ class Runner:
     ) -> None:
         self.model, self._show_progress = model, show_progress
         self._accelerator = accelerator if accelerator is not None and accelerator.num_processes > 1 else None
+        self.autocast = accelerator.autocast if accelerator else nullcontext  # Trainer applies it to `forward` alone
         self.layers = None if trainable_layers == "all" else FrozenLayers(model, int(trainable_layers))
         self._caches: dict[Examples, FrozenCache] = {}
+        self._samples: dict[Examples, tuple[str, dict[int, torch.Tensor]]] = {}
         self.can_skip = False
 
     def prepare(self, datasets: Sequence[Examples], cache_folder: Path | None) -> None:
         """Freeze the lower layers, and cache them in `cache_folder` if they can be skipped and there is room."""
+        self._samples.clear()  # training is about to outdate them
         if self.layers is None:
             return
         self.layers.freeze()
@@ -46,14 +52,16 @@ class Runner:
         )
         if not self.can_skip or cache_folder is None:
             return
-        fingerprint = self.layers.fingerprint()
+        with self.autocast():
+            fingerprint = self.layers.fingerprint()
         for examples in datasets:
             cache = FrozenCache(self.layers, fingerprint, examples, cache_folder)
             with self._accelerator.local_main_process_first() if self._accelerator else nullcontext():
                 if cache.create():
                     self._caches[examples] = cache
             if examples in self._caches:
-                cache.fill(self._show_progress, *self._place_on_machine())
+                with self.autocast():
+                    cache.fill(self._show_progress, *self._place_on_machine())
         if self._accelerator:
             self._accelerator.wait_for_everyone()
 
@@ -92,6 +100,15 @@ class Runner:
                 yield from ((index, states[row, : examples.lengths[index]]) for row, index in enumerate(batch))
                 bar.update(int(examples.lengths[batch].sum()))
 
+    def sample_states(self, examples: Examples, seed: int, task: str) -> dict[int, torch.Tensor]:
+        """`token_states` of a bounded sample, in half precision. Naming and enhancement share them."""
+        identity = digest(seed, self.model.base_model.state_dict())
+        if examples not in self._samples or self._samples[examples][0] != identity:
+            self._samples.pop(examples, None)
+            states = self.token_states(examples, examples.sample(SAMPLE_TOKENS, seed), task)
+            self._samples[examples] = identity, {index: tokens.half() for index, tokens in states}
+        return self._samples[examples][1]
+
     def _encode(self, examples: Examples, batches: list[list[int]]) -> Iterator[torch.Tensor]:
         """Each batch's states (batch, tokens, hidden). Processes take batches in turn, and every one gets them all."""
         shared = self._accelerator
@@ -99,7 +116,7 @@ class Runner:
         for start in range(process, len(batches) + -len(batches) % processes, processes):
             found = []
             for batch in batches[start : start + 1]:
-                with torch.no_grad(), self.skipping(self.cached_states(examples, batch)):
+                with torch.no_grad(), self.autocast(), self.skipping(self.cached_states(examples, batch)):
                     found.append(self.model._token_states(examples.inputs(batch, self.model.device)).float().cpu())
             yield from gather_object(found) if shared else found
 

@@ -16,9 +16,8 @@ from .examples import Examples, Table
 from .fillers import Fillers, find_fillers
 from .fitting import fit_linear, minimize
 from .losses import SCORE_TEMPERATURE
-from .runner import Runner
+from .runner import SAMPLE_TOKENS, Runner
 
-SAMPLE_TOKENS = 400_000  # whose states are held in memory at once
 CLUSTERED_WORDS = 20_000
 RESTARTS = 8
 TOPIC_TOLERANCE = 0.15  # the fall in cosine between two topics that costs the anchor one nat

@@ -30,7 +30,7 @@ from .objective import Objective
 from .optimizing import default_learning_rate, parameter_groups
 from .processes import GlobalBatch, on_first_process
 from .runner import Runner
-from .seeding import SAMPLE_TOKENS, Anchors, anchor_to_present_concepts, choose_num_concepts, seed_concepts
+from .seeding import Anchors, anchor_to_present_concepts, choose_num_concepts, seed_concepts
 from .sharing import SharingTrainer
 
 CACHE_FOLDER = "_frozen_layers"
@@ -280,10 +280,7 @@ class ConceptTrainer(SharingTrainer):
 
     def _describe_concepts(self) -> None:
         model, examples = self.model, self._examples(self.train_dataset)
-        sample = examples.sample(SAMPLE_TOKENS, self.args.seed)
-        states = {
-            index: tokens.half() for index, tokens in self._runner.token_states(examples, sample, "Naming concepts")
-        }
+        states = self._runner.sample_states(examples, self.args.seed, "Naming concepts")
         readings = list(self._runner.read(examples, states.items()).values())
         if prune(model, readings, merge_duplicates=self.args.recipe == "default"):
             readings = list(self._runner.read(examples, states.items()).values())
