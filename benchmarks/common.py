@@ -2,6 +2,9 @@
 
 import argparse
 import json
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -63,11 +66,11 @@ def make_trainer(
     return trainer
 
 
-def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset) -> dict[str, float]:
+def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
     """Train a linear head on the mean token state, with the trainer's encoder, layers, epochs, batches and schedule."""
     model, args, runner = trainer.model, trainer.args, trainer._runner
     trainer._prepare_encoder()
-    train, test = trainer._examples(trainer.train_dataset), trainer._examples(held_out)
+    train = trainer._examples(trainer.train_dataset)
     head = nn.Linear(model.config.encoder.hidden_size, model.config.num_labels)
     encoder = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
     groups = [{"params": encoder}, {"params": head.parameters(), "lr": args.head_learning_rate}]
@@ -81,7 +84,7 @@ def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset) -> dict[str, 
         sampler.set_epoch(epoch)
         for batch in torch.tensor(list(sampler)).split(size):
             inputs = train.inputs(batch.tolist(), model.device)
-            with runner.skipping(runner.cached_states(train, batch.tolist())):
+            with runner.autocast(), runner.skipping(runner.cached_states(train, batch.tolist())):
                 tokens, real = model._token_states(inputs), inputs["attention_mask"][..., None]
             logits = head((tokens * real).sum(1) / real.sum(1))
             (scale * task_loss(logits, train.labels[batch], model.problem_type)).backward()
@@ -89,9 +92,27 @@ def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset) -> dict[str, 
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-    means = {index: states.mean(0) for index, states in runner.token_states(test, range(len(test)), "")}
+    return head
+
+
+def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None) -> dict[str, float]:
+    """Train and score the black box. `folder` gets the concept model that holds its encoder."""
+    head, test = train_black_box(trainer), trainer._examples(held_out)
+    if folder:
+        trainer.save_model(folder)
+    means = {index: states.mean(0) for index, states in trainer._runner.token_states(test, range(len(test)), "")}
     logits = head(torch.stack([means[index] for index in range(len(test))])).detach().numpy()
-    return task_metrics(logits, np.array(test.labels), model.problem_type)
+    return task_metrics(logits, np.array(test.labels), trainer.model.problem_type)
+
+
+def run_command(*command) -> dict:
+    """The time and the peak memory of one `concept-models` command."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "concept_models", *map(str, command)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command[0]} failed.")
+    return {"seconds": round(time.perf_counter() - start), "peak_mb": usage.ru_maxrss // 1024}  # Linux counts in kB
 
 
 def remembered(name: str, compute) -> dict:

@@ -1,6 +1,6 @@
 """What the judge's rounds add, beside the same rounds without the comprehensibility loss.
 
-python benchmarks/enhancement.py --data DIR      # after concept_quality.py, whose seed-0 models it starts from
+python benchmarks/enhancement.py --data DIR      # after paper_table.py, whose seed-0 models it starts from
 
 Name fit is scored on held-out texts by another encoder than the one that wrote and trained the names.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import transformers
 from common import RUNS, load, parser, print_table, remembered
-from concept_quality import TRAIN_ROWS, measure_model
+from variants import TRAIN_ROWS, measure_model
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge
 from concept_models.cli.evaluate import READER_ENCODER

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import black_box, make_trainer, parser, print_table, remembered
-from concept_quality import measure_model
 from datasets import Dataset, DatasetDict
+from variants import measure_model
 
 from concept_models.data.labels import SINGLE_LABEL, Task
 

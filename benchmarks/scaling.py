@@ -3,28 +3,11 @@
 python benchmarks/scaling.py --data DIR --model ENCODER
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
-from common import parser, print_table
-
-
-def measure(*command) -> dict:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "concept_models", *map(str, command)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command[0]} failed.")
-    return {
-        "seconds": round(time.perf_counter() - start),
-        "peak_mb": usage.ru_maxrss // 1024,
-    }  # Linux counts in kilobytes
-
+from common import parser, print_table, run_command
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
@@ -38,5 +21,5 @@ if __name__ == "__main__":
             reviews.sample(rows, replace=True, random_state=0).to_csv(data, index=False)
             commands = [] if options.trained else [["train", data, "--model", options.model, "--output", model]]
             commands += [["explain", model, "--input", data, "--output", data.with_suffix(".parquet")]]
-            results += [{"command": command[0], "rows": rows, **measure(*command)} for command in commands]
+            results += [{"command": command[0], "rows": rows, **run_command(*command)} for command in commands]
     print_table(results, ["command", "rows", "seconds", "peak_mb"])

@@ -1,6 +1,6 @@
 """How well each explainer teaches a student, and how well it matches people's marks.
 
-python benchmarks/simulability.py --data DIR    # the concept teacher is concept_quality.py's seed-0 model of cebab
+python benchmarks/simulability.py --data DIR    # the concept teacher is paper_table.py's seed-0 model of cebab
 """
 
 from functools import cache, partial
