@@ -69,8 +69,8 @@ def _top_words(concepts: PostHocConcepts, texts: list[list[str]]) -> list[list[s
     """The ten words that activate each concept most when read alone, which is how interpreto describes a concept."""
     counts = Counter(word for text in texts for word in sorted(set(text)))
     vocabulary = [word for word, count in counts.items() if count >= LEAST_TEXTS]
-    ranked = np.argsort(-concepts.activations(vocabulary), axis=0)[:10]
-    return [[vocabulary[index] for index in column] for column in ranked.T]
+    found = concepts.activations(vocabulary).T  # (concepts, words); some concepts answer to no word alone
+    return [[vocabulary[index] for index in np.argsort(-row)[:10] if row[index] > 0] for row in found]
 
 
 def _filler_share(concepts: PostHocConcepts, texts: list[str], strengths: np.ndarray) -> dict:
