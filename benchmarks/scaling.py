@@ -1,6 +1,6 @@
 """Time and peak memory of the commands as a file grows tenfold.
 
-python benchmarks/scaling.py --data DIR --model ENCODER
+python benchmarks/scaling.py --data DIR --model google/bert_uncased_L-2_H-128_A-2
 """
 
 import tempfile
@@ -11,7 +11,7 @@ from common import parser, print_table, run_command
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", type=int, default=2000, help="of the smaller file")
+    arguments.add_argument("--rows", type=int, default=10_000, help="of the smaller file")
     arguments.add_argument("--trained", help="only explain, with this model")
     options, results = arguments.parse_args(), []
     reviews = pd.read_parquet(options.data / "cebab" / "train.parquet", columns=["text", "label"])
@@ -19,7 +19,9 @@ if __name__ == "__main__":
         for rows in (options.rows, 10 * options.rows):
             data, model = Path(folder, f"{rows}.csv"), options.trained or Path(folder, str(rows))
             reviews.sample(rows, replace=True, random_state=0).to_csv(data, index=False)
-            commands = [] if options.trained else [["train", data, "--model", options.model, "--output", model]]
-            commands += [["explain", model, "--input", data, "--output", data.with_suffix(".parquet")]]
+            # A judge reads a sample of a fixed size, so its time would only flatter the ratio.
+            train = ["train", data, "--model", options.model, "--output", model, "--judge", "none"]
+            explain = ["explain", model, "--input", data, "--output", data.with_suffix(".parquet")]
+            commands = [explain] if options.trained else [train, explain]
             results += [{"command": command[0], "rows": rows, **run_command(*command)} for command in commands]
     print_table(results, ["command", "rows", "seconds", "peak_mb"])
