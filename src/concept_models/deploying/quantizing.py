@@ -78,7 +78,7 @@ def _calibration_inputs(tokenizer: PreTrainedTokenizerBase, length: int) -> dict
 def quantize(path: Path, hidden_size: int) -> None:
     """Rewrite a graph in place. The head is small and decides close calls, so it stays as it is."""
     import onnx
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     graph = onnx.load(path)
     del graph.graph.value_info[:]  # the quantizer infers shapes anew, and stumbles over the exporter's
@@ -86,5 +86,5 @@ def quantize(path: Path, hidden_size: int) -> None:
         tensor.name for tensor in graph.graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= hidden_size
     }
     nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
-    # Without reduce_range, processors that lack VNNI overflow.
-    quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=nodes)
+    # Signed weights are faster, but overflow on processors that lack VNNI unless they give up a bit.
+    quantize_dynamic(graph, path, ["MatMul"], per_channel=True, weight_type=QuantType.QUInt8, nodes_to_quantize=nodes)
