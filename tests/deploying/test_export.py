@@ -1,4 +1,6 @@
 import json
+import logging
+from unittest.mock import patch
 
 import onnxruntime
 import pytest
@@ -48,7 +50,9 @@ def test_the_graph_gives_the_models_outputs_at_any_size(edited, exported):
 
 def test_explain_runs_on_an_export(cli, edited, exported, data, tmp_path):
     texts = [*reviews(40)["text"], "", "rude service, " * 3000]
-    cli("export", edited, "--output", tmp_path / "int8", "--int8")
+    with patch.object(logging.root, "handlers", []):  # as outside pytest
+        cli("export", edited, "--output", tmp_path / "int8", "--int8")
+        assert not logging.root.handlers  # one would print every later message twice
     own, full, small = (
         [json.loads(line) for line in cli("explain", folder, *texts, "--json").splitlines()]
         for folder in (edited, exported, tmp_path / "int8")

@@ -40,12 +40,15 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter and the quantizer warn of their own internals, in part through the root logger."""
+    placeholder = logging.NullHandler()  # without any, logging.warning() installs a handler for good
+    logging.root.addHandler(placeholder)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(logging.NOTSET)
+        logging.root.removeHandler(placeholder)
 
 
 def _trace(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> torch.onnx.ONNXProgram:
