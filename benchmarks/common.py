@@ -13,6 +13,8 @@ import datasets
 import numpy as np
 import torch
 import transformers
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments
@@ -24,6 +26,7 @@ from concept_models.models.modeling_concept import task_loss
 from concept_models.training.examples import LengthGroupedSampler
 from concept_models.training.labelling import label_settings
 from concept_models.training.objective import task_scale
+from concept_models.training.optimizing import encoder_learning_rate
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -50,11 +53,17 @@ def load(source: Path, train_rows: int | None = None) -> tuple[datasets.DatasetD
 
 
 def make_trainer(
-    splits: datasets.DatasetDict, task: Task, encoder: str, seed: int = 0, num_concepts: int | None = 20, **arguments
+    splits: datasets.DatasetDict,
+    task: Task,
+    encoder: str,
+    seed: int = 0,
+    num_concepts: int | None = 20,
+    context: str | None = None,
+    **arguments,
 ) -> ConceptTrainer:
     """Every run on the same encoder and texts shares one cache of the frozen layers."""
     transformers.set_seed(seed)
-    model, tokenizer = load_untrained(encoder, num_concepts=num_concepts, **label_settings(task))
+    model, tokenizer = load_untrained(encoder, num_concepts=num_concepts, context=context, **label_settings(task))
     quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
     args = ConceptTrainingArguments(
         tempfile.mkdtemp(), seed=seed, frozen_cache_dir=str(RUNS / "cache"), **quiet, **arguments
@@ -67,14 +76,16 @@ def make_trainer(
 
 
 def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
-    """Train a linear head on the mean token state, with the trainer's encoder, layers, epochs, batches and schedule."""
+    """Train a linear head on the mean token state, with the trainer's encoder, context, layers and schedule."""
     model, args, runner = trainer.model, trainer.args, trainer._runner
     trainer._prepare_encoder()
     train = trainer._examples(trainer.train_dataset)
     head = nn.Linear(model.config.encoder.hidden_size, model.config.num_labels)
     encoder = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
     groups = [{"params": encoder}, {"params": head.parameters(), "lr": args.head_learning_rate}]
-    optimizer = torch.optim.AdamW(groups, args.learning_rate, weight_decay=args.weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(
+        groups, encoder_learning_rate(model, args), weight_decay=args.weight_decay, fused=True
+    )
     size, epochs = args.per_device_train_batch_size, int(args.num_train_epochs)
     steps = epochs * -(-len(train) // size)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, args.get_warmup_steps(steps), steps)
@@ -82,10 +93,12 @@ def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
     model.train()
     for epoch in range(epochs):
         sampler.set_epoch(epoch)
+        if runner.layers is not None:
+            runner.layers.drop_dropout()
         for batch in torch.tensor(list(sampler)).split(size):
             inputs = train.inputs(batch.tolist(), model.device)
-            with runner.autocast(), runner.skipping(runner.cached_states(train, batch.tolist())):
-                tokens, real = model._token_states(inputs), inputs["attention_mask"][..., None]
+            with runner.autocast(), runner.caching():
+                tokens, real = model.read(model.encoder_inputs(**inputs)), inputs["attention_mask"][..., None]
             logits = head((tokens * real).sum(1) / real.sum(1))
             (scale * task_loss(logits, train.labels[batch], model.problem_type)).backward()
             nn.utils.clip_grad_norm_([*encoder, *head.parameters()], args.max_grad_norm)
@@ -103,6 +116,18 @@ def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path 
     means = {index: states.mean(0) for index, states in trainer._runner.token_states(test, range(len(test)), "")}
     logits = head(torch.stack([means[index] for index in range(len(test))])).detach().numpy()
     return task_metrics(logits, np.array(test.labels), trainer.model.problem_type)
+
+
+def tf_idf(train: datasets.Dataset, validation: datasets.Dataset, held_out: datasets.Dataset) -> dict[str, float]:
+    """Logistic regression on words and pairs of words, with the penalty that does best on `validation`."""
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    seen = vectorizer.fit_transform(train["text"][:])
+
+    def accuracy(classifier: LogisticRegression, rows: datasets.Dataset) -> float:
+        return float(classifier.score(vectorizer.transform(rows["text"][:]), rows["label"][:]))
+
+    fits = [LogisticRegression(C=inverse, max_iter=300).fit(seen, train["label"][:]) for inverse in (1, 10, 100)]
+    return {"accuracy": accuracy(max(fits, key=lambda fit: accuracy(fit, validation)), held_out)}
 
 
 def run_command(*command) -> dict:

@@ -2,15 +2,60 @@
 
 import zlib
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import rankdata
 
 from concept_models.explaining.evidence import WordCounts
 from concept_models.explaining.reading import Reading
 from concept_models.metrics.concepts import is_filler
 from concept_models.metrics.evaluation import coherence
+from concept_models.metrics.leakage import leakage
+
+ASPECTS = ("food", "service", "ambiance", "noise")
+LEAST_AUC = 0.55  # for a concept to count as tracking a human one
+
+
+def _edits(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """CEBaB's edited reviews, and the row of each one's original."""
+    originals = pd.Series(rows.index[rows.is_original], rows.original_id[rows.is_original])
+    edits = rows[~rows.is_original & rows.original_id.isin(originals.index)]
+    return edits, originals[edits.original_id].to_numpy()
+
+
+def edit_leakage(rows: pd.DataFrame, readings: list[Reading], strengths: np.ndarray) -> float | None:
+    """Leakage on the edits that people wrote. `readings` are in the order of `rows`."""
+    edits, originals = _edits(rows)
+    pairs = zip(originals, edits.index, strict=True)
+    return leakage(((readings[original], readings[edit]) for original, edit in pairs), strengths)
+
+
+def _auc_at_equal_stars(rows: pd.DataFrame, scores: np.ndarray, aspect: str, side: str) -> np.ndarray:
+    """For each column of scores (rows, any). Only reviews with the same stars are compared, so the rating scores .5."""
+    wins, pairs = np.zeros(scores.shape[1]), 0
+    for _, group in rows[rows[aspect].notna()].groupby("label"):
+        holds = (group[aspect] == side).to_numpy(dtype=bool)
+        count = holds.sum()
+        wins += rankdata(scores[group.index], axis=0)[holds].sum(0) - count * (count + 1) / 2
+        pairs += count * (len(group) - count)
+    return wins / pairs
+
+
+def aspect_auc(matched_rows: pd.DataFrame, matched: np.ndarray, scored_rows: pd.DataFrame, scored: np.ndarray) -> float:
+    """How well groups of concepts track four aspects on two sides, as people labelled them.
+
+    Each concept joins a group on one split, and the groups' sums are scored on another. `matched` and `scored` are
+    importance-weighted activations (rows, concepts).
+    """
+    human = list(product(ASPECTS, ("positive", "negative")))
+    tracking = np.array([_auc_at_equal_stars(matched_rows, matched, *each) for each in human])  # (8, concepts)
+    groups = np.where(tracking.max(0) > LEAST_AUC, tracking.argmax(0), -1)
+    sums = [scored[:, groups == group].sum(1, keepdims=True) for group in range(len(human))]
+    aucs = [_auc_at_equal_stars(scored_rows, total, *each) for total, each in zip(sums, human, strict=True)]
+    return float(np.mean(aucs))
 
 
 def aspect_accuracy(rows: pd.DataFrame, weighted_activations: np.ndarray) -> float:
@@ -19,9 +64,8 @@ def aspect_accuracy(rows: pd.DataFrame, weighted_activations: np.ndarray) -> flo
     Concepts are mapped to aspects on half of the original reviews and scored on the other half, both ways round; the
     result is the mean recall of the four aspects. weighted_activations: (rows, concepts)
     """
-    originals = pd.Series(rows.index[rows.is_original], rows.original_id[rows.is_original])
-    edits = rows[~rows.is_original & rows.original_id.isin(originals.index)]
-    changes = weighted_activations[edits.index] - weighted_activations[originals[edits.original_id]]
+    edits, originals = _edits(rows)
+    changes = weighted_activations[edits.index] - weighted_activations[originals]
     moved, aspect = np.abs(changes).argmax(1), pd.factorize(edits.edit_type, sort=True)[0]
     half, guess = pd.factorize(edits.original_id, sort=True)[0] % 2, np.zeros_like(aspect)
     for side in (0, 1):

@@ -1,4 +1,4 @@
-"""Both recipes, a black box and COCKATIEL on six sets, beside the published figures. A rerun resumes.
+"""Both recipes, black boxes and other baselines on six sets, beside the published figures. A rerun resumes.
 
 python benchmarks/paper_table.py --data DIR
 python benchmarks/paper_table.py --data DIR --model FacebookAI/roberta-base --full    # on a bigger machine
@@ -8,11 +8,11 @@ from common import parser, print_table
 from variants import add_run_options, mean_result
 
 SETS = ["cebab", "beer", "hotel", "imdb", "agnews", "scicite"]
-MODELS = ["black box", "COCKATIEL", "paper", "default"]
-CONCEPT_COUNTS = ["10 concepts", "default", "50 concepts"]  # on cebab
+MODELS = ["TF-IDF", "black box", "clause black box", "COCKATIEL", "paper", "default"]
+CEBAB_SETTINGS = ["default", "sentence", "text", "10 concepts", "50 concepts"]
 METRICS = [
     "accuracy", "macro_f1", "effective_concepts", "filler_share", "deletion_ratio", "coherence", "hashed_coherence",
-    "robustness_typos", "robustness_synonyms", "aspect_accuracy", "stability",
+    "robustness_typos", "robustness_synonyms", "leakage", "edit_leakage", "aspect_accuracy", "aspect_auc", "stability",
 ]  # fmt: skip
 # Sun et al., 2025, tables 1 and 2, in the order of SETS.
 PUBLISHED = {
@@ -31,7 +31,7 @@ def main() -> None:
     arguments = parser(__doc__)
     add_run_options(arguments)
     arguments.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
-    arguments.add_argument("--variants", nargs="+", default=MODELS + CONCEPT_COUNTS, choices=MODELS + CONCEPT_COUNTS)
+    arguments.add_argument("--variants", nargs="+", default=MODELS + CEBAB_SETTINGS, choices=MODELS + CEBAB_SETTINGS)
     arguments.add_argument("--seeds", type=int, default=3, help="of the default and the black box on cebab")
     options = arguments.parse_args()
 
@@ -49,8 +49,8 @@ def main() -> None:
         rows += [{"metric": metric, "model": model, **row} for model, row in found.items() if any(row.values())]
     print_table(rows, ["metric", "model", *options.sets])
     if "cebab" in options.sets:
-        counts = [variant for variant in CONCEPT_COUNTS if variant in options.variants]
-        print_table([{"cebab": variant, **result("cebab", variant)} for variant in counts], ["cebab", *METRICS])
+        settings = [variant for variant in CEBAB_SETTINGS if variant in options.variants]
+        print_table([{"cebab": variant, **result("cebab", variant)} for variant in settings], ["cebab", *METRICS])
 
 
 if __name__ == "__main__":

@@ -9,27 +9,32 @@ import datasets
 import numpy as np
 import pandas as pd
 import torch
-from common import RUNS, black_box, load, make_trainer, remembered
-from measures import aspect_accuracy, hashed_coherence, stability
+from common import RUNS, black_box, load, make_trainer, remembered, tf_idf
+from measures import aspect_accuracy, aspect_auc, edit_leakage, hashed_coherence, stability
 
 from concept_models import ConceptTrainer
 from concept_models.explaining.reading import Reading
-from concept_models.metrics.evaluation import Survey, concept_metrics, concept_strengths, perturbation_metrics
+from concept_models.metrics.evaluation import Survey, concept_metrics, concept_strengths, perturbation_metrics, survey
 from concept_models.metrics.task import task_metrics
 
 # At most about 500,000 tokens each. The other sets are smaller than that.
 TRAIN_ROWS = {"agnews": 8000, "beer": 2700, "hotel": 1700, "imdb": 1600}
 HELD_OUT_ROWS = {"hotel": 1000, "imdb": 1000}
 VARIANTS: dict[str, dict] = {
-    "black box": {},
-    "COCKATIEL": {},
+    "TF-IDF": {},
+    "black box": {"context": "text"},
+    "clause black box": {"context": "clause"},
+    "sentence black box": {"context": "sentence"},
+    "COCKATIEL": {"context": "text"},
     "paper": {"recipe": "paper"},
     "default": {},
+    "clause": {"context": "clause"},
+    "sentence": {"context": "sentence"},
+    "text": {"context": "text"},
     "10 concepts": {"num_concepts": 10},
     "50 concepts": {"num_concepts": 50},
     "no consistency": {"consistency_weight": 0},
     "no distinctiveness": {"distinctiveness_weight": 0},
-    "no anchor": {"anchor_weight": 0},
 }
 
 
@@ -53,10 +58,18 @@ def measure_model(
     result = task_metrics(found.logits, examples.labels.numpy(), model.problem_type) | concept_metrics(model, found)
     with runner.autocast():
         result |= perturbation_metrics(model, trainer.processing_class, found)
+    result["context"] = model.config.context
+    result["names"] = [model.config.concept_names[concept] for concept in model.config.live_concepts]
     result["hashed_coherence"] = hashed_coherence(found.readings)
     if source.name == "cebab":
         rows = pd.read_parquet(source / f"{split}.parquet")
-        result["aspect_accuracy"] = aspect_accuracy(rows, found.activations * concept_strengths(model))
+        strengths, validation = concept_strengths(model), pd.read_parquet(source / "validation.parquet")
+        result["aspect_accuracy"] = aspect_accuracy(rows, found.activations * strengths)
+        result["edit_leakage"] = edit_leakage(rows, list(readings.values()), strengths)
+        matched = found.activations
+        if split != "validation":
+            matched = survey(model, trainer.processing_class, validation.text.tolist(), None).activations
+        result["aspect_auc"] = aspect_auc(validation, matched * strengths, rows, found.activations * strengths)
         result["activations"] = found.activations.round(4).tolist()
     return result, found.readings
 
@@ -71,15 +84,18 @@ def _run(options: argparse.Namespace, name: str, variant: str, seed: int) -> dic
     held_out, folder = splits[options.split], RUNS / _key(options, name, variant, seed)
     if name in HELD_OUT_ROWS and not options.full:
         held_out = held_out.shuffle(seed=0).take(HELD_OUT_ROWS[name])
+    if variant == "TF-IDF":
+        return tf_idf(splits["train"], splits["validation"], held_out)
     precision = {"bf16": True, "use_cpu": not torch.accelerator.is_available()} if options.bf16 else {}
     trainer = make_trainer(splits, task, options.model, seed, **precision, **VARIANTS[variant])
-    trainer.eval_dataset = held_out  # only so that it is cached too; training never looks at it
-    if variant == "black box":
+    if variant.endswith("black box"):
+        trainer.eval_dataset = held_out  # only so that it is cached too; training never looks at it
         return black_box(trainer, held_out, folder)
     if variant == "COCKATIEL":
         from cockatiel import measure_cockatiel  # nothing else needs interpreto
 
         _result(options, name, "black box", seed)
+        trainer.eval_dataset = held_out
         return measure_cockatiel(trainer, RUNS / _key(options, name, "black box", seed), held_out)
     trainer.train()
     trainer.save_model(folder)
@@ -94,7 +110,8 @@ def mean_result(options: argparse.Namespace, name: str, variant: str, seeds: int
     results = [_result(options, name, variant, seed) for seed in range(seeds)]
     metrics = [metric for metric in results[0] if all(isinstance(result[metric], float) for result in results)]
     means = {metric: float(np.mean([result[metric] for result in results])) for metric in metrics}
+    means |= {f"{metric}_spread": float(np.ptp([result[metric] for result in results])) for metric in metrics}
     pairs = combinations([np.array(result["activations"]) for result in results if "activations" in result], 2)
     if stabilities := [stability(*pair) for pair in pairs]:
-        means["stability"] = float(np.mean(stabilities))
+        means["stability"], means["stability_spread"] = float(np.mean(stabilities)), float(np.ptp(stabilities))
     return means

@@ -18,7 +18,9 @@ from concept_models import ConceptTrainer, ConceptTrainingArguments, ModelForCon
 class ScriptArguments:
     train_file: str = field(metadata={"help": "A CSV file of labelled texts."})
     validation_file: str = field(metadata={"help": "A CSV file with the same columns."})
-    model_name_or_path: str = field(default="FacebookAI/roberta-base", metadata={"help": "A pretrained encoder."})
+    model_name_or_path: str = field(
+        default="sentence-transformers/all-distilroberta-v1", metadata={"help": "A pretrained encoder."}
+    )
     num_concepts: int | None = field(default=None, metadata={"help": "By default, chosen from the data."})
     enhance: bool = field(default=False, metadata={"help": "Let the local judge name the concepts."})
 

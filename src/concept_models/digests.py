@@ -29,4 +29,6 @@ def model_digest(model: Any) -> str:
         name: part.flatten()[:: max(1, part.numel() // SAMPLED_WEIGHTS)] for name, part in model.named_parameters()
     }
     edits = [getattr(model.config, name, None) or None for name in ("disabled_concepts", "merged_concepts")]
+    if getattr(model.config, "context", None) not in (None, "text"):  # format 1's digests stay as they were
+        edits.append(model.config.context)
     return digest({name: sample.float() for name, sample in samples.items()}, edits)

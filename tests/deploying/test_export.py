@@ -1,5 +1,6 @@
 import json
 import logging
+from pathlib import Path
 from unittest.mock import patch
 
 import onnxruntime
@@ -15,14 +16,19 @@ from concept_models.cli import main
 from concept_models.deploying.graph import OUTPUT_NAMES, ConceptGraph
 from concept_models.deploying.quantizing import EvenLinear, with_even_layers
 
+FORMAT_1 = Path(__file__).parents[1] / "formats" / "model-1"
 
-@pytest.fixture(scope="module")
-def edited(trained, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("edited")
-    model = AutoModel.from_pretrained(trained, window_length=16)
+
+def edit(source, folder, **config):
+    model = AutoModel.from_pretrained(source, window_length=16, **config)
     first, second, third = model.config.live_concepts[:3]
     edit_concepts(model, disable=[first], merge=[(second, third)]).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def edited(trained, tmp_path_factory):
+    return edit(trained, tmp_path_factory.mktemp("edited"))
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +39,17 @@ def exported(edited, tmp_path_factory):
 
 
 def test_the_graph_gives_the_models_outputs_at_any_size(edited, exported):
+    assert_same_outputs(edited, exported)
+
+
+@pytest.mark.parametrize("head", ["slots", "topics"])
+def test_so_does_that_of_a_model_which_reads_whole_texts(cli, trained, tmp_path, head):
+    edited = edit(FORMAT_1 if head == "slots" else trained, tmp_path / "edited", context="text")
+    cli("export", edited, "--output", tmp_path / "exported")
+    assert_same_outputs(edited, tmp_path / "exported")
+
+
+def assert_same_outputs(edited, exported):
     model, tokenizer = AutoModel.from_pretrained(edited), AutoTokenizer.from_pretrained(exported)
     session, words = onnxruntime.InferenceSession(exported / "model.onnx"), " ".join(reviews(30)["text"]).split()
 

@@ -64,11 +64,10 @@ def test_refitting_restores_a_ruined_classifier(model, tokenizer, inputs):
 
 def test_dead_and_duplicate_concepts_are_dropped(model, tokenizer):
     with torch.no_grad():
-        model.slots.prototype_bias[0] = -100
-        for name, parameter in model.slots.named_parameters():
-            if name.startswith("prototype"):
-                parameter[2] = parameter[1]
-        model.classifier.weight[:, 2] = model.classifier.weight[:, 1]
+        twin = model.config.concept_sides.index(model.config.concept_sides[1], 2)
+        model.topics.prototype_gates.bias[0] = -100
+        model.topics.prototypes[twin] = model.topics.prototypes[1]
+        model.classifier.weight[:, twin] = model.classifier.weight[:, 1]
     assert prune(model, list(read_texts(model, tokenizer, reviews(160)["text"][:])), merge_duplicates=True)
     assert model.config.disabled_concepts == [0]
-    assert [sorted(pair) for pair in model.config.merged_concepts] == [[1, 2]]
+    assert [sorted(pair) for pair in model.config.merged_concepts] == [[1, twin]]

@@ -5,7 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from tiny import reviews
+from transformers import AutoModel, AutoTokenizer
 
+from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, edit_concepts
 from concept_models.models.configuration_concept import FORMAT_VERSION as MODEL_VERSION
 from concept_models.scaffolding.learned import FORMAT_VERSION as EXPLAINER_VERSION
 
@@ -38,3 +42,22 @@ def test_a_later_version_is_refused(cli, tmp_path, kind):
     text = (folder / file).read_text()
     (folder / file).write_text(text.replace(f'format_version": {latest}', f'format_version": {latest + 1}'))
     assert "Upgrade concept-models" in cli("explain", folder, "loud room", status=1)
+
+
+@pytest.mark.parametrize("version", range(1, MODEL_VERSION + 1))
+def test_every_version_can_be_edited_enhanced_and_trained_further(version, encoder, tmp_path):
+    folder = HERE / f"model-{version}"
+    saved = AutoModel.from_pretrained(folder)
+    assert saved.config.context == ("text" if version == 1 else "clause")
+    model = edit_concepts(saved, rename={0: "mine"})
+    args = ConceptTrainingArguments(str(tmp_path), enhancement_steps=3, enhancement_rounds=1, disable_tqdm=True)
+    data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1)}
+    trainer = ConceptTrainer(model, args, processing_class=AutoTokenizer.from_pretrained(folder), **data)
+    trainer.train()
+    assert trainer.enhance(LocalJudge(encoder))
+    trainer.save_model()
+    again = AutoModel.from_pretrained(tmp_path)
+    assert again.config.concept_names[0] == "mine" and again.config.context == saved.config.context
+    assert not torch.equal(again.classifier.weight, saved.classifier.weight)
+    assert torch.cosine_similarity(again.head.prototypes, saved.head.prototypes).min() > 0.9
+    assert again.config.training_summary["metrics"]["validation_accuracy"] > 0.85

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from concept_models import ModelForConceptClassification
 from concept_models.models.slot_attention import normalize, normmax, sparsemax
 from concept_models.models.windows import plan_windows
 
@@ -29,9 +30,9 @@ def test_tied_scores_share_equally(function):
     torch.testing.assert_close(function(torch.tensor([7.0, 7.0, -5.0])), torch.tensor([0.5, 0.5, 0.0]))
 
 
-def test_folded_projections_equal_equations_1_and_2(model):
+def test_folded_projections_equal_equations_1_and_2(encoder):
     torch.manual_seed(0)
-    slots = model.slots
+    slots = ModelForConceptClassification.from_backbone(encoder, num_concepts=6).slots
     for projection in (slots.query, slots.key, slots.value):
         torch.nn.init.normal_(projection.weight, std=0.2)
     tokens, prototypes = torch.randn(1, 7, 32), normalize(slots.prototypes)

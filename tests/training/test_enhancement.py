@@ -16,7 +16,7 @@ from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge
 from concept_models.judging.protocol import Naming, Span
-from concept_models.training import enhancement
+from concept_models.training.enhancement import rounds as enhancement
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     assert first.state.log_history[0]["comprehensibility_loss"] > 0
     before = model.state_dict()
     moved = {name for name, weight in first.model.state_dict().items() if not torch.equal(weight, before[name])}
-    assert "slots.prototypes" in moved and all(name.startswith(("slots.prototype", "classifier.")) for name in moved)
+    assert "topics.prototypes" in moved and all(name.startswith(("slots.prototype", "classifier.")) for name in moved)
     highlighting = [request for request in server.requests if request.kind == "highlight"]
     assert highlighting and all(
         isinstance(text, str) for request in highlighting for text in request.data["passages"].values()
@@ -101,9 +101,9 @@ def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
     one.enhance(RestlessJudge())
     stable, *others = three.model.config.live_concepts
     assert [done.frozen for done in three.enhance(RestlessJudge())] == [[stable]] * 3
-    for name, after in three.model.slots.named_parameters():
+    for name, after in three.model.topics.named_parameters():
         if name.startswith("prototype"):
-            before = one.model.slots.get_parameter(name)
+            before = one.model.topics.get_parameter(name)
             assert torch.equal(before[stable], after[stable])
             assert not torch.equal(before[others], after[others])
 
@@ -176,8 +176,9 @@ def test_texts_are_encoded_again_only_after_the_encoder_changed(fresh):
     encoder = trainer.model.base_model
     encoder.register_forward_hook(lambda _, args, output: encoded.append(len(output[0])))
     trainer.enhance(RestlessJudge())
-    assert sum(encoded) < len(trainer.train_dataset)  # the validation texts alone
+    training_clauses = 2 * len(trainer.train_dataset)
+    assert sum(encoded) < training_clauses  # the validation texts alone
     with torch.no_grad():
         list(encoder.parameters())[-1][0] += 1
     trainer.enhance(RestlessJudge())
-    assert sum(encoded) > len(trainer.train_dataset)
+    assert sum(encoded) > training_clauses

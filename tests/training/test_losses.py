@@ -9,6 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from concept_models.models.slot_attention import SlotAttention
+from concept_models.models.topic_attention import TopicAttention
 from concept_models.training import losses
 
 sizes = st.integers(1, 5)
@@ -28,13 +30,15 @@ def test_consistency_and_distinctiveness(seed, concepts, k):
     assert losses.distinctiveness_loss(features).item() == pytest.approx(-mean_distance(centres), abs=1e-5)
 
 
-def test_features_are_those_of_each_concepts_most_active_texts(model):
+@pytest.mark.parametrize(("head", "width"), [(SlotAttention(32, 6), 32), (TopicAttention(32, [0, 1] * 3), 82)])
+def test_features_are_those_of_each_concepts_most_active_texts(head, width):
     torch.manual_seed(0)
-    tokens, attention = torch.randn(5, 4, 32), torch.rand(5, 6, 4)
-    features = model.slots.top_features(tokens, attention, 2)
+    torch.nn.init.normal_(head.prototypes)
+    tokens, attention = torch.randn(5, 4, width), torch.rand(5, 6, 4)
+    features = head.top_features(tokens, attention, 2)
     for concept in range(6):
         for rank, text in enumerate(sorted(range(5), key=lambda text: -attention[text, concept].sum())[:2]):
-            alone = model.slots.top_features(tokens[[text]], attention[[text]], 1)
+            alone = head.top_features(tokens[[text]], attention[[text]], 1)
             torch.testing.assert_close(features[concept, rank], alone[concept, 0])
 
 
@@ -63,25 +67,3 @@ def test_equations_8_and_9(seed, batch, concepts, tokens):
     loss = losses.comprehensibility_loss(attention, highlights, judged, importances)
     assert loss.item() == pytest.approx(mean(terms), abs=1e-5)
     assert not loss.requires_grad  # the importance is a constant
-
-
-@given(seed=seeds, tokens=sizes, concepts=sizes)
-def test_anchor_and_balance(seed, tokens, concepts):
-    torch.manual_seed(seed)
-    scores, affinity, weights = (
-        torch.randn(1, tokens, concepts),
-        -torch.rand(1, tokens, concepts),
-        torch.rand(1, tokens) + 0.1,
-    )
-    total = 0
-    for t in range(tokens):
-        odds = [math.exp(score / losses.SCORE_TEMPERATURE) for score in scores[0, t].tolist()]
-        likelihood = sum(odd * math.exp(near) for odd, near in zip(odds, affinity[0, t].tolist(), strict=True)) / sum(
-            odds
-        )
-        total -= weights[0, t].item() * math.log(likelihood)
-    assert losses.anchor_loss(scores, affinity, weights).item() == pytest.approx(total / weights.sum().item(), abs=1e-4)
-    shares = (weights[0] / weights.sum()).tolist()
-    assert losses.balance_loss(weights[0]).item() == pytest.approx(
-        sum(p * math.log(p * tokens) for p in shares), abs=1e-4
-    )

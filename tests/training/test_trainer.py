@@ -1,16 +1,18 @@
+import copy
 import gc
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 import torch
 from datasets import ClassLabel, Dataset
 from tiny import ARCHITECTURES, LABELS, assert_same_weights, make_trainer, reviews, save_encoder
-from transformers import AutoModel, EarlyStoppingCallback, TrainerCallback, pipeline
+from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallback, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
 from concept_models.training import objective
-from concept_models.training.frozen_layers import FrozenLayers
-from concept_models.training.seeding import choose_num_concepts
+from concept_models.training.caching.frozen_layers import FrozenLayers
+from concept_models.training.recipe import RECIPES
 
 
 def train(*args, **kwargs):
@@ -39,6 +41,8 @@ def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_pat
     trainer = train(encoder, tmp_path, recipe=recipe)
     assert all(entry["consistency_loss"] > 0 > entry["distinctiveness_loss"] for entry in trainer.state.log_history[:3])
     assert trainer.model.config.sparse_softmax == {"default": "sparsemax", "paper": "normmax"}[recipe]
+    assert trainer.model.config.recipe == asdict(RECIPES[recipe])
+    assert trainer.model.config.context == {"default": "clause", "paper": "text"}[recipe]
     before = AutoModel.from_pretrained(encoder).state_dict()
     moved = {
         name for name, weight in trainer.model.base_model.state_dict().items() if not torch.equal(weight, before[name])
@@ -47,10 +51,10 @@ def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_pat
     assert all(trainer.concept_exemplars[concept][0].spans for concept in trainer.model.config.live_concepts)
 
 
-@pytest.mark.parametrize("name", ["consistency_weight", "distinctiveness_weight", "anchor_weight"])
+@pytest.mark.parametrize("name", ["consistency_weight", "distinctiveness_weight"])
 def test_each_loss_reaches_the_prototypes(encoder, tmp_path, name):
     on, off = (train(encoder, tmp_path, max_steps=3, **{name: weight}).model for weight in (1, 0))
-    assert not torch.equal(on.slots.prototypes, off.slots.prototypes)
+    assert not torch.equal(on.topics.prototypes, off.topics.prototypes)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -60,6 +64,9 @@ def test_cached_and_uncached_training_agree(architecture, tmp_path, monkeypatch)
     monkeypatch.setattr(FrozenLayers, "compute", lambda *args: passes.append(1) or compute(*args))
     cached = train(encoder, tmp_path / "cached", data, num_train_epochs=4, optim="sgd")
     assert len(passes) <= 5  # not once a step
+    lowest_layer = next(part for name, part in cached.model.named_modules() if name.endswith(("layer.0", "layers.0")))
+    with lowest_layer.register_forward_hook(lambda *_: pytest.fail("The cache was not used.")):
+        cached.evaluate()
     uncached = train(encoder, tmp_path / "uncached", data, num_train_epochs=4, optim="sgd", cache_frozen_layers=False)
     logits = cached.predict(cached.eval_dataset).predictions
     np.testing.assert_allclose(logits, uncached.predict(uncached.eval_dataset).predictions, atol=0.02)
@@ -76,14 +83,50 @@ def test_a_cache_in_bf16_is_close_to_one_in_full_precision_and_is_not_taken_for_
     assert 0 < np.abs(first - second).max() < 0.1
 
 
-def test_plenty_of_texts_strengthen_distillation(encoder, tmp_path, monkeypatch):
-    def trained(few_texts, **settings):
-        monkeypatch.setattr(objective, "FEW_TEXTS", few_texts)
-        return train(encoder, tmp_path, reviews(64), max_steps=3, **settings).model
+def test_a_collator_that_changes_the_tokens_gets_no_stale_states(encoder, tokenizer, tmp_path):
+    def collate(items):
+        batch = tokenizer.pad(items, return_tensors="pt")
+        batch["input_ids"][:, 1] = tokenizer.convert_tokens_to_ids("zebra")
+        return batch
 
-    plenty = trained(32)
-    monkeypatch.setattr(objective, "TOKEN_DROPOUT", objective.PLENTY_TOKEN_DROPOUT)
-    assert_same_weights(plenty, trained(64, distillation_weight=objective.PLENTY_DISTILLATION), 1e-6)
+    settings = {"trainer": {"data_collator": collate}, "max_steps": 3, "optim": "sgd"}
+    cached, uncached = (train(encoder, tmp_path, cache_frozen_layers=on, **settings).model for on in (True, False))
+    assert_same_weights(cached, uncached, 1e-3)
+
+
+def test_retired_options_are_accepted_with_a_warning(tmp_path, caplog):
+    ConceptTrainingArguments(str(tmp_path))
+    assert not caplog.text
+    ConceptTrainingArguments(str(tmp_path), anchor_weight=1, distillation_weight=0)
+    assert "anchor_weight has no effect" in caplog.text and "distillation_weight has no effect" in caplog.text
+
+
+def test_the_trainer_leaves_its_arguments_and_most_of_trainer_alone(encoder, tokenizer, tmp_path):
+    args = ConceptTrainingArguments(str(tmp_path), max_steps=1, disable_tqdm=True)
+    given = copy.copy(args).to_dict()
+    model = ModelForConceptClassification.from_backbone(encoder)
+    trainer = ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer)
+    trainer.train()
+    assert trainer.args is args and args.to_dict() == given
+    private = [name for name, value in vars(Trainer).items() if name[0] == "_" != name[1] and callable(value)]
+    assert sum(getattr(ConceptTrainer, name) is not getattr(Trainer, name) for name in private) <= 4
+
+
+def test_an_optimizer_of_the_users_trains_the_head_that_discovery_makes(encoder, tokenizer, tmp_path):
+    model = ModelForConceptClassification.from_backbone(encoder)
+    optimizers = (torch.optim.AdamW(model.parameters(), 1e-2), None)
+    args = ConceptTrainingArguments(str(tmp_path), max_steps=3, disable_tqdm=True)
+    ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer, optimizers=optimizers).train()
+    assert model.topics.side_scores.weight.any()
+
+
+def test_further_training_spares_the_layers_that_topics_come_from(model, tokenizer, tmp_path, caplog):
+    before = copy.deepcopy(model.base_model.encoder.layer)
+    args = ConceptTrainingArguments(str(tmp_path), max_steps=3, trainable_layers="all", disable_tqdm=True)
+    ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer).train()
+    assert_same_weights(model.base_model.encoder.layer[:2], before[:2])
+    assert not torch.equal(model.base_model.encoder.layer[2].output.dense.weight, before[2].output.dense.weight)
+    assert "stay frozen" in caplog.text
 
 
 def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
@@ -101,7 +144,7 @@ class Interrupt(TrainerCallback):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"recipe": "paper"}, {"trainable_layers": "all", "config": {"num_concepts": None}}]
+    "settings", [{}, {"recipe": "paper"}, {"trainable_layers": "all", "config": {"num_concepts": None}}]
 )
 def test_interrupted_run_resumes_to_the_same_weights(encoder, tmp_path, settings):
     whole = train(encoder, tmp_path / "whole", num_train_epochs=3, **settings)
@@ -137,7 +180,7 @@ def test_early_stopping_keeps_and_names_the_best_model(encoder, tmp_path):
     )  # fmt: skip
     assert trainer.state.epoch == 4
     assert torch.equal(
-        trainer.model.slots.prototypes, AutoModel.from_pretrained(tmp_path / "checkpoint-20").slots.prototypes
+        trainer.model.topics.prototypes, AutoModel.from_pretrained(tmp_path / "checkpoint-20").topics.prototypes
     )
     assert trainer.model.config.concept_words
 
@@ -169,10 +212,10 @@ def test_model_init_and_further_training(encoder, tokenizer, tmp_path):
     data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
     first = ConceptTrainer(args=args, model_init=lambda: ModelForConceptClassification.from_backbone(encoder), **data)
     first.train()
-    before = first.model.slots.prototypes.detach().clone()
+    before = first.model.topics.prototypes.detach().clone()
     second = ConceptTrainer(first.model, args, **data)
     second.train()
-    assert torch.cosine_similarity(before, second.model.slots.prototypes).min() > 0.9  # not seeded anew
+    assert torch.cosine_similarity(before, second.model.topics.prototypes).min() > 0.9  # not seeded anew
     assert second.evaluate()["eval_accuracy"] > 0.7
 
 
@@ -192,10 +235,6 @@ def test_regression_and_multi_label_learn_and_survive_saving(encoder, tmp_path, 
 def test_seeded_concept_keeps_its_name_and_finds_its_words(encoder, tmp_path):
     config = train(encoder, tmp_path, seed_concepts={"noise": ["loud room"]}).model.config
     assert config.concept_names[0] == "noise" and "loud" in config.concept_words[0][:3]
-
-
-def test_number_of_concepts_follows_the_data():
-    assert [choose_num_concepts(*sizes) for sizes in [(10_000, 5, 0), (300, 2, 0), (10_000, 77, 0)]] == [20, 15, 154]
 
 
 def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):

@@ -10,6 +10,7 @@ from transformers import set_seed
 from ..data.labels import PROBLEM_TYPES
 from ..data.loading import load_training_data
 from ..errors import JudgeError
+from ..models.configuration_concept import CONTEXTS
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.labelling import label_settings
@@ -20,7 +21,7 @@ from .training_run import finish_run, make_trainer, open_output, start_run, trai
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_MODEL = "FacebookAI/roberta-base"
+DEFAULT_MODEL = "sentence-transformers/all-distilroberta-v1"  # a sentence encoder, whose untuned layers know topics
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -28,6 +29,11 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--model", default=DEFAULT_MODEL, help="the pretrained encoder: a folder or a Hub id")
     parser.add_argument("--problem-type", choices=PROBLEM_TYPES, help="by default, found from the labels")
     parser.add_argument("--num-concepts", type=int, help="by default 20, or as the data needs")
+    parser.add_argument(
+        "--context", choices=CONTEXTS,
+        help="how much of a text the encoder sees when it reads a word; by default its clause, or its sentence where "
+        "clauses cost accuracy",
+    )  # fmt: skip
     parser.add_argument("--max-length", type=int, help="tokens read at once (256); longer texts are read in windows")
     return parser
 
@@ -41,7 +47,11 @@ def run(options: argparse.Namespace) -> None:
         logger.info(f"{folder.path} is trained already; going on from there.")
         loaded = load_trained(options.output_dir)
     else:
-        settings = {"num_concepts": options.num_concepts, "window_length": options.max_length}
+        settings = {
+            "num_concepts": options.num_concepts,
+            "window_length": options.max_length,
+            "context": options.context,
+        }
         loaded = load_untrained(options.model, **settings, **label_settings(task))
     try:
         judge = make_judge(options)

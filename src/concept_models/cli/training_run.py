@@ -85,6 +85,8 @@ def training_arguments(options: argparse.Namespace) -> ConceptTrainingArguments:
 
 def open_output(options: argparse.Namespace, splits: DatasetDict, source: str | None = None) -> OutputFolder:
     settings = {key: value for key, value in vars(options).items() if not key.startswith(NOT_IDENTITY)}
+    if settings.get("context") is None:
+        settings.pop("context", None)  # so that a run from a release without this option resumes
     digest = hashlib.sha256()
     for batch in splits["train"].iter(1000):
         digest.update(json.dumps(batch).encode())

@@ -55,7 +55,7 @@ def _trace(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
     # Several texts of several windows: the exporter would take a size of 1 for a constant.
     shape = (2, 2 * model.config.window_length)
     example = {name: torch.ones(shape, dtype=torch.long) for name in tokenizer.model_input_names}
-    example = model._encoder_inputs(**example)
+    example = model.encoder_inputs(**example)
     sizes = dict.fromkeys(example, {0: "batch", 1: "tokens"})
     with _quietly():
         program = torch.onnx.export(

@@ -1,7 +1,6 @@
 """Running an exported model through onnxruntime."""
 
 import json
-from collections.abc import Callable
 from importlib.util import find_spec
 
 import torch
@@ -9,11 +8,12 @@ from torch import nn
 
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
+from ..models.encoding import Inputs
 from ..models.modeling_concept import ConceptPreTrainedModel
 
 GRAPH_NAME = "model.onnx"
 METADATA_KEY = "concept_models"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOKENS_PER_THREAD = 256  # in one run: few enough for the states to stay in the processor's cache
 
 
@@ -23,7 +23,7 @@ def require_onnx(*packages: str) -> None:
 
 
 class OnnxConceptModel(ConceptPreTrainedModel):
-    """A concept model whose encoder and slots are an ONNX graph. It predicts, and does not train or save."""
+    """A concept model whose encoder and head are an ONNX graph. It predicts, and does not train or save."""
 
     config: ConceptHeadConfig
 
@@ -45,7 +45,7 @@ class OnnxConceptModel(ConceptPreTrainedModel):
         self.classifier.load_state_dict({name: torch.tensor(values) for name, values in saved.items()})
         self.path = path
 
-    def _encode_window(self, inputs: dict[str, torch.Tensor], keep: Callable) -> torch.Tensor:
+    def attend_window(self, inputs: Inputs) -> torch.Tensor:
         """The graph could take a whole text, but would hold all of its windows in memory at once."""
         given = {"token_type_ids": torch.zeros_like(inputs["input_ids"])} | inputs
         names, rows = [each.name for each in self._session.get_inputs()], inputs["input_ids"]
@@ -54,5 +54,5 @@ class OnnxConceptModel(ConceptPreTrainedModel):
         attention = torch.cat(
             [torch.from_numpy(self._session.run(["concept_attention"], feed)[0]) for feed in feeds]
         ).mT
-        # The graph scaled for the window's length; `_classify` will scale for the text's.
-        return attention / self._token_weights(inputs["input_ids"], inputs["attention_mask"]).clamp_min(1e-6)[..., None]
+        # The graph scaled for the window's length; `classify` will scale for the text's.
+        return attention / self.token_weights(inputs).clamp_min(1e-6)[..., None]

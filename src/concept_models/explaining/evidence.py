@@ -63,9 +63,9 @@ def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[
     return passages
 
 
-def _token_counts(reading: Reading) -> np.ndarray:
-    """(words,), at least 1 each."""
-    return np.bincount(reading.words.of_token + 1, minlength=len(reading.words) + 1)[1:].clip(min=1)
+def _votes(reading: Reading) -> np.ndarray:
+    """(words,), at least 1 each. Slots give a word a vote for each of its tokens, so rare words would win."""
+    return reading.attention.sum(1).clip(min=1)
 
 
 class WordCounts:
@@ -75,7 +75,7 @@ class WordCounts:
         self.attention: dict[str, np.ndarray] = {}  # (concepts,) each
         self.occurrences: Counter[str] = Counter()
         self.texts: Counter[str] = Counter()
-        self.tokens: dict[str, int] = {}  # that the word is cut into
+        self.votes: dict[str, float] = {}
         for reading in readings:
             self.add(reading)
 
@@ -83,7 +83,7 @@ class WordCounts:
         words = [word.lower() for word in reading.words.strings()]
         self.occurrences.update(words)
         self.texts.update(set(words))
-        self.tokens.update(zip(words, _token_counts(reading).tolist(), strict=True))
+        self.votes.update(zip(words, _votes(reading).tolist(), strict=True))
         for word, weights in zip(words, reading.attention, strict=True):
             self.attention[word] = self.attention.get(word, 0) + weights
 
@@ -91,14 +91,14 @@ class WordCounts:
         """The words that mark a concept, with their shares of its attention.
 
         Attention alone would put the commonest words first in every concept, so it counts together with the part of
-        a word's occurrences that the concept takes. It counts per token, or rare words, cut into many, would win.
+        a word's occurrences that the concept takes.
         """
         totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
         usable = (word for word in totals if self.is_usable(word))
         best = heapq.nlargest(
             count,
             usable,
-            key=lambda word: (totals[word] / self.tokens[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5,
+            key=lambda word: (totals[word] / self.votes[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5,
         )
         total = sum(totals.values())
         return [(word, totals[word] / total) for word in best]
@@ -116,7 +116,7 @@ def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, l
     forms: dict[frozenset[str], Counter] = defaultdict(Counter)
     for reading in readings:
         words, spans = [word.lower() for word in reading.words.strings()], reading.words.spans.tolist()
-        attended, attention = reading.attention.sum(1) > 0, reading.attention / _token_counts(reading)[:, None]
+        attended, attention = reading.attention.sum(1) > 0, reading.attention / _votes(reading)[:, None]
         in_this_text = set()
         for first in np.flatnonzero(attended).tolist():
             if not counts.is_usable(words[first]):

@@ -1,6 +1,6 @@
 """Measuring a model on a data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..explaining.explanation import shown_words
 from ..explaining.reading import Reading, read_texts
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
+from .leakage import leakage, sentences, with_swapped_sentence
 from .perturbing import nearest_words, real_words, rewrite, with_synonyms, with_typos
 from .task import task_metrics
 
@@ -97,7 +98,7 @@ def measure(
 
 
 def perturbation_metrics(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, found: Survey) -> Metrics:
-    """The deletion ratio, and robustness to typos and to synonyms."""
+    """The deletion ratio, leakage, and robustness to typos and to synonyms."""
     readings = found.readings[:MAX_PERTURBED_TEXTS]
     readings = readings[: np.searchsorted(np.cumsum([len(r.words) for r in readings]), MAX_PERTURBED_WORDS) + 1]
     random, strengths = np.random.default_rng(0), concept_strengths(model)
@@ -117,6 +118,7 @@ def perturbation_metrics(model: ConceptPreTrainedModel, tokenizer: PreTrainedTok
         "robustness_typos": robustness([with_typos(reading.words, random) for reading in readings]),
         "robustness_synonyms": robustness([with_synonyms(reading.words, synonyms, random) for reading in readings]),
     }
+    metrics["leakage"] = _swap_leakage(readings, reread, strengths)
     supported = [(reading, words) for reading in readings if (words := _supporting_words(model, reading))]
     if not supported:
         return {"deletion_ratio": None, **metrics}
@@ -129,6 +131,18 @@ def perturbation_metrics(model: ConceptPreTrainedModel, tokenizer: PreTrainedTok
     chance = [random.permutation(real_words(reading.words))[: len(words)].tolist() for reading, words in supported]
     ratio = DeletionRatio().compute(concept_falls=falls([words for _, words in supported]), random_falls=falls(chance))
     return ratio | metrics
+
+
+def _swap_leakage(
+    readings: Sequence[Reading], reread: Callable[[list[list[str]]], Iterator[Reading]], strengths: np.ndarray
+) -> float | None:
+    """Each text of several sentences gets one of the next such text's."""
+    several = [reading for reading in readings if len(sentences(reading.words)) > 1]
+    if len(several) < 2:
+        return None
+    random, donors = np.random.default_rng(0), [*several[1:], several[0]]
+    rows = [with_swapped_sentence(own.words, other.words, random) for own, other in zip(several, donors, strict=True)]
+    return leakage(zip(several, reread(rows), strict=True), strengths)
 
 
 def _supporting_words(model: ConceptPreTrainedModel, reading: Reading) -> list[int]:

@@ -5,7 +5,8 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
 from transformers.configuration_utils import SubConfigSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CONTEXTS = ("clause", "sentence", "text")
 DEFAULT_NUM_CONCEPTS = 20
 MAX_CONCEPTS = 2000
 DEFAULT_WINDOW_LENGTH = 256
@@ -24,11 +25,18 @@ class ConceptHeadConfig(PreTrainedConfig):
 
     Args:
         num_concepts: Number of concept prototypes (M in the paper). `None` lets `ConceptTrainer` choose from the data.
-        sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between concepts for a token (phi in Eq. 1).
-        gated: Whether a token may abstain from every concept. `--recipe paper` turns it off.
+        context: How much of a text the encoder sees when it reads a word: `"clause"`, `"sentence"` or `"text"`.
+            `None` lets `ConceptTrainer` choose, and until it does the encoder sees the whole text.
+        token_kinds: Which tokens end a clause, carry on a word and so on, as `describe_vocabulary` packs it.
+        concept_sides: Each concept's side, once the default recipe has found them. With `None`, the concepts are the
+            paper's slots.
+        topic_layer: How many of the encoder's layers a clause's topic is read from. They are never trained.
+        sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between slots for a token (phi in Eq. 1).
+        gated: Whether a token may abstain from every slot. `--recipe paper` turns it off.
         window_length: The most tokens the encoder reads at once. Longer texts are read in overlapping windows.
-        reference_length: A text with more tokens than this has its attention scaled by `reference_length / length`,
-            so that length alone does not make a prediction certain. `None` turns the scaling off.
+        reference_length: A longer text has its attention scaled by `reference_length / length`, so that length alone
+            does not make a prediction certain. It counts words that can hold a concept or, for slots, tokens. `None`
+            turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         fixed_names: Ids of the concepts that the user named. Neither training nor a judge renames them.
@@ -36,6 +44,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
         disabled_concepts: Ids of the concepts that get no attention.
         merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
+        recipe: The constants that the model was trained with. Prediction uses none of them.
         training_summary: What the model card says about training. `None` until the model is trained.
         concept_format_version: Version of the saved format.
     """
@@ -44,6 +53,10 @@ class ConceptHeadConfig(PreTrainedConfig):
 
     num_concepts: int | None = None
     choose_num_concepts: bool = False
+    context: str | None = None
+    token_kinds: str | None = None
+    concept_sides: list[int] | None = None
+    topic_layer: int | None = None
     sparse_softmax: str = "sparsemax"
     gated: bool = True
     window_length: int | None = None
@@ -55,6 +68,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     concept_importances: list[float] | None = None
     disabled_concepts: list[int] | None = None
     merged_concepts: list[list[int]] | None = None
+    recipe: dict[str, Any] | None = None
     training_summary: dict[str, Any] | None = None
     concept_format_version: int = FORMAT_VERSION
 
@@ -66,6 +80,10 @@ class ConceptHeadConfig(PreTrainedConfig):
     @property
     def longest_window(self) -> int:
         return longest_window(self.encoder)
+
+    @property
+    def reads_whole_text(self) -> bool:
+        return self.context in (None, "text")
 
     @property
     def live_concepts(self) -> list[int]:
@@ -83,6 +101,11 @@ class ConceptHeadConfig(PreTrainedConfig):
                 f"This model is saved in format {self.concept_format_version}, but this release of concept-models "
                 f"reads formats up to {FORMAT_VERSION}. Upgrade concept-models."
             )
+        self.concept_format_version = FORMAT_VERSION  # the defaults of the later fields are what format 1 meant
+        if self.context is None and self.training_summary is not None:
+            self.context = "text"
+        if self.context not in (None, *CONTEXTS):
+            raise ValueError(f"context must be one of {', '.join(CONTEXTS)}, not {self.context!r}.")
         if self.num_concepts is None:
             self.num_concepts, self.choose_num_concepts = DEFAULT_NUM_CONCEPTS, True
         if not 2 <= self.num_concepts <= MAX_CONCEPTS:

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,13 +13,14 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
+from .clauses import unit_starts
 from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConceptConfig
+from .encoding import EncodingMixin, Inputs
 from .saving import SavingMixin, find_tokenizer
 from .slot_attention import SlotAttention, normalize
-from .windows import plan_windows
+from .topic_attention import TopicAttention
 
-# The windows of long texts pass the encoder this many tokens at a time, which bounds the memory of a prediction.
-TOKENS_PER_PASS = 4096
+HUB_KEYS = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
 
 
 @dataclass
@@ -33,8 +33,8 @@ class ConceptClassifierOutput(ModelOutput):
         concept_activations: (batch, concepts), `concept_attention` summed over the tokens.
         concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
         concept_scores: (batch, tokens, concepts), before the sparse softmax. Only with `features_top_k`.
-        concept_features: (concepts, k, hidden), of each concept's most active texts. Only with `features_top_k`.
-        teacher_logits: (batch, labels), from the black-box head that guides training. Only with `features_top_k`.
+        concept_features: (concepts, k, width), of each concept's most active texts. Only with `features_top_k`.
+        teacher_logits: (batch, labels), from a mean-pooling head that only slots have. Only with `features_top_k`.
     """
 
     loss: torch.Tensor | None = None
@@ -55,7 +55,7 @@ def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | No
     return F.cross_entropy(logits, labels.view(-1))
 
 
-class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
+class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     """The concept head. Subclasses put an encoder under it, at `base_model_prefix`."""
 
     supports_gradient_checkpointing = True
@@ -67,21 +67,35 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         """As `PreTrainedModel.from_pretrained`, but by default from safetensors only and in full precision."""
         if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
             kwargs["dtype"] = torch.float32  # a checkpoint stored in half precision would not train
-        return super().from_pretrained(*args, **{"use_safetensors": True, **kwargs})
+        loaded = super().from_pretrained(*args, **{"use_safetensors": True, **kwargs})
+        model = loaded[0] if isinstance(loaded, tuple) else loaded  # with output_loading_info
+        if not model.config.reads_whole_text and model.config.token_kinds is None:
+            hub = {key: kwargs[key] for key in HUB_KEYS if key in kwargs}
+            model.adopt_tokenizer(find_tokenizer(model.name_or_path, **hub))
+        return loaded
 
     def _add_head(self) -> None:
         self.config.complete()
-        self.slots = SlotAttention(self.config.encoder.hidden_size, self.config.num_concepts)
+        hidden_size = self.config.encoder.hidden_size
+        if self.has_topics:
+            self.topics = TopicAttention(hidden_size, self.config.concept_sides)
+        else:
+            self.slots = SlotAttention(hidden_size, self.config.num_concepts)
         self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
-        # A mean-pooling black box that the concepts learn to imitate. It has no part in a prediction.
-        self.teacher = nn.Linear(self.config.encoder.hidden_size, self.config.num_labels)
+        if not self.has_topics:  # nothing uses it, but format 1 holds its weights
+            self.teacher = nn.Linear(hidden_size, self.config.num_labels)
 
-    def _reset_head(self) -> None:
-        """Start a new head, after the number of concepts or labels has changed in the configuration."""
+    def _head_parts(self) -> dict[str, nn.Module]:
+        return {name: part for name, part in self.named_children() if name != self.base_model_prefix}
+
+    def reset_head(self) -> None:
+        """Start a new head, after its concepts or labels have changed in the configuration."""
         device, dtype = self.classifier.weight.device, self.classifier.weight.dtype
         self.config.concept_names = None
+        for name in self._head_parts():
+            delattr(self, name)
         self._add_head()
-        for part in (self.slots, self.classifier, self.teacher):
+        for part in self._head_parts().values():
             part.apply(self._init_weights).to(device, dtype)
 
     @torch.no_grad()
@@ -91,11 +105,22 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
             init.zeros_(module.prototype_bias)
             for projection in (module.query, module.key, module.value):
                 init.eye_(projection.weight)
+        elif isinstance(module, TopicAttention):
+            for values in (module.prototypes, module.projection, module.centre, module.sharpness):
+                init.zeros_(values)  # discovery fills them in
         elif isinstance(module, nn.GRUCell):
             for parameter in module.parameters():
                 init.uniform_(parameter, -(module.hidden_size**-0.5), module.hidden_size**-0.5)
         else:
             super()._init_weights(module)
+
+    @property
+    def has_topics(self) -> bool:
+        return self.config.concept_sides is not None
+
+    @property
+    def head(self) -> SlotAttention | TopicAttention:
+        return self.topics if self.has_topics else self.slots
 
     @property
     def problem_type(self) -> str:
@@ -114,7 +139,7 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
             return weight - weight.mean(0), bias - bias.mean()
         return weight, bias
 
-    def _route(self, attention: torch.Tensor) -> torch.Tensor:
+    def route(self, attention: torch.Tensor) -> torch.Tensor:
         """Apply merges and disabling to (..., concepts). They follow the competition, so other concepts stay put."""
         if not (self.config.merged_concepts or self.config.disabled_concepts):
             return attention
@@ -124,75 +149,57 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long, device=attention.device)
         return torch.zeros_like(attention).index_add(-1, targets, attention).index_fill(-1, disabled, 0)
 
-    def _encode(self, inputs: dict[str, torch.Tensor], keep: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
-        """`keep` of every token's normalised state, (..., hidden) -> (..., width), as (batch, tokens, width).
+    def read_window(self, window: Inputs) -> torch.Tensor:
+        """What the concept head reads of each token: (windows, width) -> (windows, width, state width)."""
+        if not self.has_topics:
+            return normalize(self.run_encoder(window)[0])
+        tuned, frozen = self.run_encoder_with_layer(window, self.config.topic_layer)
+        clause_starts = unit_starts(self.token_kinds(window), "clause")
+        return self.topics.read(normalize(tuned), normalize(frozen), self.votes(window), clause_starts)
 
-        Inputs that are too long, or padded on the left, are read in windows, of which only the kept part is stored.
-        """
-        mask = inputs["attention_mask"]
-        if mask.shape[1] <= self.config.window_length and mask[:, 0].all():
-            return self._encode_window(inputs, keep)
-        stitched = None
-        plan = plan_windows(mask, self.config.window_length)
-        for windows in plan.split(max(1, TOKENS_PER_PASS // plan.positions.shape[1])):
-            kept = self._encode_window({name: windows.take(part) for name, part in inputs.items()}, keep)
-            stitched = kept.new_zeros(*mask.shape, kept.shape[-1]) if stitched is None else stitched
-            windows.put(stitched, kept)
-        assert stitched is not None
-        return stitched
+    def read(self, inputs: Inputs) -> torch.Tensor:
+        """What the concept head reads of whole texts: (batch, tokens, state width)."""
+        return self.in_windows(inputs, self.read_window)
 
-    def _encode_window(self, inputs: dict[str, torch.Tensor], keep: Callable) -> torch.Tensor:
-        return keep(normalize(self.base_model(**inputs)[0]))
+    def attend(self, states: torch.Tensor, scores: torch.Tensor | None = None) -> torch.Tensor:
+        """Eq. 1: what `read` gave (..., state width) -> (..., concepts)."""
+        scores = self.head.scores(states) if scores is None else scores
+        if self.has_topics:
+            return self.route(self.topics.attention(states, scores))
+        return self.route(self.slots.attention(states, scores, self.config.sparse_softmax, self.config.gated))
 
-    def _token_states(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        """(batch, tokens, hidden): what the concept head reads."""
-        return self._encode(self._encoder_inputs(**inputs), lambda tokens: tokens)
+    def attend_window(self, window: Inputs) -> torch.Tensor:
+        return self.attend(self.read_window(window))
 
-    def _encoder_inputs(
-        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor | None = None
-    ) -> dict[str, torch.Tensor]:
-        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
-        if token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = token_type_ids
-        return inputs
-
-    def _attend(self, tokens: torch.Tensor, scores: torch.Tensor | None = None) -> torch.Tensor:
-        """Eq. 1: token states (..., hidden) -> (..., concepts)."""
-        scores = self.slots.scores(tokens) if scores is None else scores
-        return self._route(self.slots.attention(tokens, scores, self.config.sparse_softmax, self.config.gated))
-
-    def _token_weights(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        """(batch, tokens): zero where a token holds no concept, otherwise the scale for its text's length."""
-        silent = torch.tensor(self.config.silent_token_ids, dtype=input_ids.dtype, device=input_ids.device)
-        weights = (attention_mask.bool() & ~torch.isin(input_ids, silent)).float()
+    def token_weights(self, inputs: Inputs) -> torch.Tensor:
+        """(batch, tokens): each token's vote, times the scale for its text's length."""
+        votes = self.votes(inputs) if self.has_topics else self.audible(inputs).float()
         if self.config.reference_length is None:
-            return weights
-        lengths = attention_mask.sum(1, keepdim=True).clamp_min(self.config.reference_length)
-        return weights * (self.config.reference_length / lengths)
+            return votes
+        lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
+        return votes * (self.config.reference_length / lengths.clamp(min=self.config.reference_length))
 
-    def _classify(
-        self, attention: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor
-    ) -> dict[str, torch.Tensor]:
-        """Eq. 5 and 6, from attention (batch, tokens, concepts)."""
-        attention = (attention * self._token_weights(input_ids, attention_mask)[..., None]).transpose(1, 2)
+    def classify(self, attention: torch.Tensor, weights: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Eq. 5 and 6, from attention (batch, tokens, concepts) and `token_weights`."""
+        attention = (attention * weights[..., None]).transpose(1, 2)
         activations = attention.sum(-1)
         # In full precision, so that contributions add up to the logit under autocast too.
         with torch.autocast(activations.device.type, enabled=False):
             logits = F.linear(activations, self.classifier.weight.float(), self.classifier.bias.float())
         return {"logits": logits, "concept_activations": activations, "concept_attention": attention}
 
-    def _classify_for_training(
-        self, tokens: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor, top_k: int
-    ) -> dict[str, torch.Tensor]:
-        """`_classify` from token states (batch, tokens, hidden), with all that the concept losses need."""
-        scores = self.slots.scores(tokens)
-        fields = self._classify(self._attend(tokens, scores), input_ids, attention_mask)
-        real = attention_mask[..., None].to(tokens.dtype)
-        return fields | {
-            "concept_scores": scores,
-            "concept_features": self.slots.top_features(tokens, fields["concept_attention"], top_k),
-            "teacher_logits": self.teacher((tokens * real).sum(1) / real.sum(1).clamp_min(1)),
-        }
+    def classify_for_training(self, states: torch.Tensor, inputs: Inputs, top_k: int) -> dict[str, torch.Tensor]:
+        """`classify` from what `read` gave, with all that the concept losses need."""
+        # Only the paper's recipe lets the labels train the encoder to send a word to another concept.
+        scores = self.head.scores(states.detach() if self.config.gated else states)
+        weights = self.token_weights(inputs)
+        fields = self.classify(self.attend(states, scores), weights)
+        fields["concept_scores"] = scores
+        fields["concept_features"] = self.head.top_features(states, fields["concept_attention"], top_k)
+        if self.has_topics:  # nor may the labels move a topic
+            return fields | {"logits": self.classify(self.attend(states, scores.detach()), weights)["logits"]}
+        real = inputs["attention_mask"][..., None].to(states.dtype)
+        return fields | {"teacher_logits": self.teacher((states * real).sum(1) / real.sum(1).clamp_min(1))}
 
     def forward(
         self,
@@ -202,6 +209,7 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
         labels: torch.Tensor | None = None,
         features_top_k: int | None = None,
         return_dict: bool | None = None,
+        inputs_embeds: torch.Tensor | None = None,
     ) -> ConceptClassifierOutput | tuple:
         """Predict from texts of any length.
 
@@ -212,15 +220,18 @@ class ConceptPreTrainedModel(SavingMixin, PreTrainedModel):
             labels: (batch,) class ids or values, or (batch, labels) for a multi-label task.
             features_top_k: Also return what the concept losses need, for this many texts per concept.
             return_dict: Return a plain tuple when false.
+            inputs_embeds: (batch, tokens, hidden), in place of the word embeddings. `input_ids` still mark the clauses.
         """
         if attention_mask is None:
             padding = self.config.encoder.pad_token_id
             attention_mask = (input_ids != (-1 if padding is None else padding)).long()
-        inputs = self._encoder_inputs(input_ids, attention_mask, token_type_ids)
+        inputs = self.encoder_inputs(input_ids, attention_mask, token_type_ids)
+        if inputs_embeds is not None:
+            inputs["inputs_embeds"] = inputs_embeds
         if features_top_k is None:
-            fields = self._classify(self._encode(inputs, self._attend), input_ids, attention_mask)
+            fields = self.classify(self.in_windows(inputs, self.attend_window), self.token_weights(inputs))
         else:
-            fields = self._classify_for_training(self._token_states(inputs), input_ids, attention_mask, features_top_k)
+            fields = self.classify_for_training(self.read(inputs), inputs, features_top_k)
         if labels is not None:
             if self.config.problem_type is None and self.config.num_labels > 1 and labels.is_floating_point():
                 self.config.problem_type = "multi_label_classification"
@@ -270,8 +281,7 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
         `attn_implementation` and `use_safetensors` how to load it. The other keywords are fields of `ConceptConfig`,
         such as `num_labels` and `num_concepts`.
         """
-        hub_keys = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
-        hub = {key: kwargs.pop(key) for key in hub_keys if key in kwargs}
+        hub = {key: kwargs.pop(key) for key in HUB_KEYS if key in kwargs}
         encoder_config = AutoConfig.from_pretrained(name, **hub)
         if isinstance(encoder_config, ConceptHeadConfig):
             raise ValueError(f"{name} is a concept model already. Load it with AutoModel.from_pretrained.")
@@ -285,7 +295,7 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
         model = cls(ConceptConfig(encoder_config=copy.deepcopy(backbone.config), **kwargs)).to(backbone.dtype)
         model.backbone, model.config.encoder_config = backbone, backbone.config
         model.name_or_path = model.config.name_or_path = str(name)
-        model._tokenizer = tokenizer
+        model.adopt_tokenizer(tokenizer)
         return model.eval()
 
 

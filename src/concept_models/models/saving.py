@@ -63,7 +63,7 @@ class SavingMixin:
             self._tokenizer.save_pretrained(folder)
         (folder / "README.md").write_text(render_model_card(self), encoding="utf-8")
 
-    def _save_files(self, target: Path, **kwargs: Any) -> list[str]:
+    def save_files(self, target: Path, **kwargs: Any) -> list[str]:
         """Save the model in `target`, and return the names of its files."""
         with staged(target) as staging:
             self._write_files(staging, **kwargs)
@@ -82,7 +82,7 @@ class SavingMixin:
         target = Path(save_directory)
         hub = {key: kwargs.pop(key) for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
         repo_id = kwargs.pop("repo_id", target.absolute().name)
-        self._save_files(target, **kwargs)
+        self.save_files(target, **kwargs)
         if push_to_hub:
             self.push_to_hub(repo_id, **hub)
 

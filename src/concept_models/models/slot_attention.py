@@ -41,8 +41,19 @@ def normalize(states: torch.Tensor) -> torch.Tensor:
     return F.layer_norm(states, states.shape[-1:])
 
 
+def strongest_means(values: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
+    """The attention-weighted mean of `values` in each of the `k` texts that activate a concept most.
+
+    values (batch, tokens, width), attention (batch, concepts, tokens) -> (concepts, k, width)
+    """
+    activations = attention.sum(-1, keepdim=True)
+    means = (attention / (activations + 1e-6)).to(values.dtype) @ values  # (batch, concepts, width)
+    top = activations.topk(min(k, len(values)), dim=0).indices
+    return means.take_along_dim(top, dim=0).transpose(0, 1)
+
+
 class SlotAttention(nn.Module):
-    """Concept prototypes that compete for each token."""
+    """Concept prototypes that compete for each token: the head of the paper's recipe, and of models in format 1."""
 
     def __init__(self, hidden_size: int, num_concepts: int) -> None:
         super().__init__()
@@ -73,10 +84,7 @@ class SlotAttention(nn.Module):
 
         tokens (batch, tokens, hidden), attention (batch, concepts, tokens) -> (concepts, k, hidden)
         """
-        activations = attention.sum(-1, keepdim=True)
-        pooled = (attention / (activations + 1e-6)).to(tokens.dtype) @ tokens  # (batch, concepts, hidden)
-        top = activations.topk(min(k, len(tokens)), dim=0).indices
-        values = self.value(pooled.take_along_dim(top, dim=0).transpose(0, 1))  # projected after pooling: far cheaper
+        values = self.value(strongest_means(tokens, attention, k))  # projected after pooling: far cheaper
         # One GRU step from the prototype bounds the features; without it the distinctiveness loss grows without end.
         state = normalize(self.prototypes)[:, None].expand_as(values).to(values.dtype)
         return self.update(values.flatten(0, 1), state.flatten(0, 1)).view_as(values)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from ..models.modeling_concept import ConceptPreTrainedModel
 from .inputs import Inputs
 
 GRADIENT_NORM, GRADIENT_INPUT, INTEGRATED_GRADIENTS = "gradient-norm", "gradient-input", "integrated-gradients"
@@ -20,7 +21,9 @@ def gradient_scores(model: Any, inputs: Inputs, direction: torch.Tensor, kind: s
     """What each position adds to the logits' component along `direction` (batch, labels): (batch, positions)."""
 
     def explained(embeddings: torch.Tensor) -> torch.Tensor:
-        # A hook serves where `inputs_embeds` does not: vision transformers and concept models do not take it.
+        if isinstance(model, ConceptPreTrainedModel):  # it cuts the texts into windows before it embeds them
+            return (model(**inputs.tensors, inputs_embeds=embeddings, return_dict=True).logits * direction).sum(-1)
+        # A hook serves where `inputs_embeds` does not: vision transformers do not take it.
         with model.get_input_embeddings().register_forward_hook(lambda *_: embeddings):
             return (model(**inputs.tensors, return_dict=True).logits * direction).sum(-1)
 

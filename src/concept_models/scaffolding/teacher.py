@@ -95,7 +95,7 @@ class Teacher:
         if long := sum(bool(encoding.overflowing) for encoding in encoded.encodings):
             logger.warning(f"{long:,} of {len(rows['text']):,} texts are cut to {self.max_length} tokens (max_length).")
         mask = ~encoded.pop("special_tokens_mask").bool()
-        return Inputs(self.model._encoder_inputs(**encoded) if self.has_concepts else dict(encoded), mask)
+        return Inputs(self.model.encoder_inputs(**encoded) if self.has_concepts else dict(encoded), mask)
 
     def patch_grid(self, pixels: torch.Tensor) -> tuple[int, int]:
         return pixels.shape[-2] // self.model.config.patch_size, pixels.shape[-1] // self.model.config.patch_size

@@ -1,5 +1,6 @@
 """The arguments of `ConceptTrainer`. Their help texts are also the command line's."""
 
+import logging
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +9,11 @@ import torch
 from transformers import TrainingArguments
 
 from ..errors import InputError
+from .recipe import RECIPES
 
-RECIPES = ("default", "paper")
+logger = logging.getLogger(__name__)
+
+RETIRED = ("anchor_weight", "distillation_weight")
 
 
 def option(default: Any, help: str, **metadata: Any) -> Any:
@@ -34,24 +38,20 @@ class ConceptTrainingArguments(TrainingArguments):
 
     recipe: str = option(
         "default",
-        "'default' seeds the concepts and keeps them readable; 'paper' is ECO-Concept as its authors train it.",
-        choices=RECIPES,
+        "'default' makes each concept one topic on one side; 'paper' is ECO-Concept as its authors train it.",
+        choices=tuple(RECIPES),
     )
     trainable_layers: int | str = option(1, "How many of the encoder's top layers to train, or 'all'.")
     cache_frozen_layers: bool = option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
     frozen_cache_dir: str | None = option(
         None, "Keep that cache here, for later runs. By default it lies in output_dir until the program ends."
     )
-    head_learning_rate: float = option(1e-3, "The prototypes' peak learning rate; the classifier's follows from it.")
+    head_learning_rate: float = option(1e-3, "The prototypes' peak learning rate; the rest of the head's follows.")
     consistency_weight: float = option(0.1, "Weight of the consistency loss (lambda_con).")
     distinctiveness_weight: float = option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
     comprehensibility_weight: float = option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
-    anchor_weight: float = option(
-        0.3, "How firmly a word keeps to the topic of its clause. More gives purer concepts, at a cost in accuracy."
-    )
-    distillation_weight: float = option(
-        1.0, "How closely the concepts imitate a black box trained beside them. More is more accurate and less local."
-    )
+    anchor_weight: float = option(0.3, "Has no effect; it is accepted for programs that set it.")
+    distillation_weight: float = option(1.0, "Has no effect; it is accepted for programs that set it.")
     features_top_k: int | None = option(
         None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
     )
@@ -84,11 +84,16 @@ class ConceptTrainingArguments(TrainingArguments):
         for name in ("per_device_train_batch_size", "num_train_epochs", "features_top_k", "enhancement_steps"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise InputError(f"{name} must be more than 0, not {getattr(self, name)}.")
+        for name in RETIRED:
+            if getattr(self, name) != getattr(ConceptTrainingArguments, name):
+                logger.warning(f"{name} has no effect, because no recipe has that loss.")
         if self.seed_concepts and self.recipe == "paper":
             raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
         # Otherwise each of torchrun's CPU processes would train alone, into the same folder.
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available():
             self.use_cpu = True
+        if not torch.accelerator.is_available():
+            self.dataloader_pin_memory = False  # there is no device to pin for, and torch warns of it
         super().__post_init__()
 
     @property

@@ -7,16 +7,15 @@ import os
 from pathlib import Path
 
 from safetensors import safe_open
-from safetensors.torch import save_file
 
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .examples import Examples
-from .seeding import Anchors
 
-ANCHORS_NAME = "anchors.safetensors"
-ANCHORS_FORMAT_VERSION = 1
+RUN_NAME = "training_data.json"
+RUN_FORMAT_VERSION = 2
+FORMAT_1_NAME = "anchors.safetensors"  # whose metadata has the same fields
 
 
 def last_complete_checkpoint(output_dir: str | os.PathLike) -> str | None:
@@ -37,30 +36,34 @@ def data_fingerprint(examples: Examples) -> str:
     return digest.hexdigest()
 
 
-def save_anchors(folder: Path, anchors: Anchors | None, examples: Examples) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    metadata = {"format_version": str(ANCHORS_FORMAT_VERSION), "data": data_fingerprint(examples)}
-    save_file(vars(anchors) if anchors else {}, folder / ANCHORS_NAME, metadata)
+def record_data(folder: Path, examples: Examples) -> None:
+    record = {"format_version": RUN_FORMAT_VERSION, "data": data_fingerprint(examples)}
+    (folder / RUN_NAME).write_text(json.dumps(record), encoding="utf-8")
 
 
-def load_anchors(folder: Path, examples: Examples) -> Anchors | None:
-    if not (folder / ANCHORS_NAME).is_file():
-        raise InputError(f"{folder} is not a checkpoint of ConceptTrainer: it has no {ANCHORS_NAME}.")
-    with safe_open(folder / ANCHORS_NAME, "pt") as file:
-        if int(file.metadata()["format_version"]) > ANCHORS_FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a later release. Upgrade concept-models.")
-        if file.metadata()["data"] != data_fingerprint(examples):
-            raise InputError(f"{folder} was trained on other data, so this run cannot resume from it.")
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    return Anchors(**tensors) if tensors else None
+def check_data(folder: Path, examples: Examples) -> None:
+    if (folder / RUN_NAME).is_file():
+        record = json.loads((folder / RUN_NAME).read_bytes())
+    elif (folder / FORMAT_1_NAME).is_file():
+        with safe_open(folder / FORMAT_1_NAME, "pt") as file:
+            record = file.metadata()
+    else:
+        raise InputError(f"{folder} is not a checkpoint of ConceptTrainer: it has no {RUN_NAME}.")
+    if int(record["format_version"]) > RUN_FORMAT_VERSION:
+        raise InputError(f"{folder} was written by a later release. Upgrade concept-models.")
+    if record["data"] != data_fingerprint(examples):
+        raise InputError(f"{folder} was trained on other data, so this run cannot resume from it.")
 
 
-def restore_head_config(model: ConceptPreTrainedModel, folder: str | os.PathLike) -> None:
-    """Trainer restores weights only, but seeding also settled the head's size and part of its configuration."""
-    saved = json.loads((Path(folder) / "config.json").read_bytes())
-    if saved["num_concepts"] != model.config.num_concepts:
-        model.config.num_concepts = saved["num_concepts"]
-        model._reset_head()
-    for field in dataclasses.fields(ConceptHeadConfig):
-        if field.name in ConceptHeadConfig.__annotations__:
-            setattr(model.config, field.name, saved.get(field.name, field.default))
+def restore_head_config(model: ConceptPreTrainedModel, folder: Path) -> None:
+    """Trainer restores weights only, but discovery also settled the head's shape and part of its configuration."""
+    saved, config = json.loads((folder / "config.json").read_bytes()), model.config
+    fields = [
+        field for field in dataclasses.fields(ConceptHeadConfig) if field.name in ConceptHeadConfig.__annotations__
+    ]
+    settings = {field.name: saved.get(field.name, field.default) for field in fields}
+    if (settings["num_concepts"], settings["concept_sides"]) != (config.num_concepts, config.concept_sides):
+        config.update(settings)
+        model.reset_head()
+    config.update(settings)
+    config.complete()

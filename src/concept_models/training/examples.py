@@ -1,6 +1,6 @@
 """A user's data set, raw or tokenized, as compact tokenized examples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -100,7 +100,7 @@ class Examples(torch.utils.data.Dataset):
         item["attention_mask"] = [1] * len(item["input_ids"])
         if self.labels is not None:
             item["labels"] = self.labels[index].tolist()
-        return {**item, "example": index}
+        return item
 
     def inputs(self, indices: Sequence[int], device: torch.device) -> dict[str, torch.Tensor]:
         """The padded model inputs of some examples, without their labels."""
@@ -131,17 +131,6 @@ def _without_padding(table: Table) -> dict[str, list[list[int]]]:
         name: [[token for token, real in zip(*pair, strict=True) if real] for pair in zip(rows, masks, strict=True)]
         for name, rows in columns.items()
     }
-
-
-class IndexingCollator:
-    """Runs a collator on the model's inputs, and keeps each example's index beside them."""
-
-    def __init__(self, collator: Callable[[list[dict[str, Any]]], Any]) -> None:
-        self._collator = collator
-
-    def __call__(self, items: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        indices = torch.tensor([item.pop("example") for item in items])
-        return {**self._collator(items), "example": indices}
 
 
 class LengthGroupedSampler(torch.utils.data.Sampler[int]):

@@ -63,7 +63,7 @@ def adopt_labels(model: ConceptPreTrainedModel, table: Table, label_column: str 
         )
     config.update(label_settings(task))
     if model.classifier.out_features != config.num_labels:
-        model._reset_head()
+        model.reset_head()
 
 
 def read_labels(model: ConceptPreTrainedModel, table: Table, label_column: str | None) -> list[Any] | None:

@@ -2,9 +2,6 @@
 
 import torch
 
-# Scores are this much flatter than the logits of the topic classifier, so that sparsemax can split a token.
-SCORE_TEMPERATURE = 0.5
-
 
 def _mean_distance(points: torch.Tensor) -> torch.Tensor:
     """Mean Euclidean distance between different points: (..., points, hidden) -> (...)."""
@@ -43,20 +40,3 @@ def comprehensibility_loss(
     tokens = judged.sum(-1)  # (batch, concepts)
     errors = ((attention - highlights).square() * judged).sum(-1) / tokens.clamp_min(1)
     return (importances.detach() * errors.sum(0) / (tokens > 0).sum(0).clamp_min(1)).mean()
-
-
-def anchor_loss(scores: torch.Tensor, affinity: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """Minus the log-probability that a token goes to a concept on the topic of its clause.
-
-    scores and affinity are (batch, tokens, concepts); affinity is 0 for the concept seeded from the token's clause and
-    falls with the distance between topics. So "tasty food" may become "bland food" cheaply, but not "slow service". The
-    softmax is dense, which gives an unused concept the gradient that the sparse one denies it. weights: (batch, tokens)
-    """
-    likelihood = ((scores.float() / SCORE_TEMPERATURE).log_softmax(-1) + affinity).logsumexp(-1)
-    return -(likelihood * weights).sum() / weights.sum().clamp_min(1e-6)
-
-
-def balance_loss(importances: torch.Tensor) -> torch.Tensor:
-    """How far the concepts' importances (concepts,) are from equal: the KL divergence of their shares from uniform."""
-    shares = (importances + 1e-6) / (importances + 1e-6).sum()
-    return (shares * (shares * len(shares)).log()).sum()

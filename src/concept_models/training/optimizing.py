@@ -2,39 +2,54 @@
 
 from typing import Any
 
+import torch
+
 from ..data.labels import MULTI_LABEL, REGRESSION
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
 from .examples import Examples
+from .recipe import DEFAULT, RECIPES
 
-# The classifier has few inputs, and its weights must travel far further than a prototype's.
-CLASSIFIER_SPEED = {"default": 60, "paper": 10}
-ENCODER_RATE = {"default": 6e-4, "paper": 2e-4}  # for one layer of width 384
-MULTI_LABEL_SPEED = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
+MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40
 
 
-def default_learning_rate(model: ConceptPreTrainedModel, args: ConceptTrainingArguments) -> float:
+def encoder_learning_rate(model: ConceptPreTrainedModel, args: ConceptTrainingArguments) -> float:
     """One layer takes far larger steps than a whole encoder would, and a narrow layer larger ones than a wide one."""
+    if args.learning_rate is not None:
+        return args.learning_rate
     encoder = model.config.encoder
     layers = encoder.num_hidden_layers if args.trainable_layers == "all" else max(1, int(args.trainable_layers))
-    return ENCODER_RATE[args.recipe] * min(1, 384 / encoder.hidden_size) / min(layers, encoder.num_hidden_layers)
+    return (
+        RECIPES[args.recipe].encoder_rate * min(1, 384 / encoder.hidden_size) / min(layers, encoder.num_hidden_layers)
+    )
+
+
+def weight_scale(model: ConceptPreTrainedModel, examples: Examples) -> float:
+    """How large the classifier's weights must be. Activations grow with the texts, and a regression has a unit."""
+    assert examples.labels is not None
+    unit = float(examples.labels.std(correction=0)) / 3 if model.problem_type == REGRESSION else 1
+    if model.problem_type == MULTI_LABEL:
+        unit = MULTI_LABEL_SCALE
+    return unit * min(1, TYPICAL_TOKENS / examples.lengths.mean().item())
 
 
 def classifier_learning_rate(
     model: ConceptPreTrainedModel, examples: Examples, args: ConceptTrainingArguments
 ) -> float:
-    """Activations grow with the length of the texts, and a regression's weights with the unit of its labels."""
-    assert examples.labels is not None
-    unit = float(examples.labels.std(correction=0)) / 3 if model.problem_type == REGRESSION else 1
-    if model.problem_type == MULTI_LABEL:
-        unit = MULTI_LABEL_SPEED
-    return (
-        args.head_learning_rate
-        * CLASSIFIER_SPEED[args.recipe]
-        * unit
-        * min(1, TYPICAL_TOKENS / examples.lengths.mean().item())
-    )
+    return args.head_learning_rate * RECIPES[args.recipe].classifier_speed * weight_scale(model, examples)
+
+
+def freeze_unused(model: ConceptPreTrainedModel, args: ConceptTrainingArguments) -> None:
+    """Leave out the parts of the head that these steps do not train."""
+    if model.has_topics:
+        unused = [model.topics.prototype_gates]
+    elif args.recipe == DEFAULT.name:  # slots that were seeded, as in format 1, need no projections
+        unused = [model.teacher, model.slots.query, model.slots.key]
+    else:
+        unused = [model.teacher, model.slots.prototype_gates]
+    for part in unused:
+        part.requires_grad_(False)
 
 
 def parameter_groups(
@@ -47,10 +62,26 @@ def parameter_groups(
         "classifier.": classifier_learning_rate(model, examples, args),
         "teacher.": args.head_learning_rate * unit,
         "slots.prototype": args.head_learning_rate,
+        "topics.prototypes": args.head_learning_rate * DEFAULT.topic_speed,
+        "topics.": args.head_learning_rate * DEFAULT.gate_speed,
+        "": encoder_learning_rate(model, args),
     }
-    groups: dict[tuple[float | None, float], list] = {}
+    groups: dict[tuple[float, float], list] = {}
     for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            rate = next((rate for prefix, rate in rates.items() if name.startswith(prefix)), args.learning_rate)
+        # A checkpoint in format 1 has the teacher in its optimizer, and resumes only into the same groups.
+        if parameter.requires_grad or (name.startswith("teacher.") and args.recipe == DEFAULT.name):
+            rate = next(rate for prefix, rate in rates.items() if name.startswith(prefix))
             groups.setdefault((rate, args.weight_decay if name in decayed else 0.0), []).append(parameter)
     return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+
+
+def follow_new_head(optimizer: torch.optim.Optimizer, model: ConceptPreTrainedModel) -> None:
+    """A user's optimizer was made for the model's first head. The present one takes that head's place in it."""
+    present = set(model.parameters())
+    held = {parameter for group in optimizer.param_groups for parameter in group["params"]}
+    encoder = set(model.base_model.parameters())
+    new = [parameter for parameter in model.parameters() if parameter not in held and parameter not in encoder]
+    for group in optimizer.param_groups:
+        kept = [parameter for parameter in group["params"] if parameter in present]
+        if len(kept) < len(group["params"]):
+            group["params"], new = kept + new, []

@@ -13,29 +13,16 @@ Result = TypeVar("Result")
 
 
 class GlobalBatch:
-    """Joins the processes' parts of a batch. Top-k, importances and means over tokens do not split into parts."""
+    """Joins the processes' parts of a batch. Top-k and means over words do not split into parts."""
 
     def __init__(self, accelerator: Accelerator) -> None:
         self._accelerator = accelerator
         self._index, self._count = accelerator.process_index, accelerator.num_processes
 
-    def largest(self, value: torch.Tensor) -> int:
-        return int(self._accelerator.gather(value.max()[None]).max())
-
-    def random(self, like: torch.Tensor) -> torch.Tensor:
-        """Uniform numbers for this process's tokens (batch, tokens), as one process would have drawn them."""
-        rows, tokens = like.shape
-        widest = self.largest(torch.tensor(tokens, device=like.device))
-        return torch.rand(self._count * rows, widest, device=like.device).split(rows)[self._index][:, :tokens]
-
-    def join(self, part: torch.Tensor, token_axis: int | None = None) -> torch.Tensor:
+    def join(self, part: torch.Tensor) -> torch.Tensor:
         """Every process's `part` (batch, ...) in one, with a gradient for its own."""
         if self._count == 1:
             return part
-        if token_axis is not None:
-            shape = list(part.shape)
-            shape[token_axis] = self.largest(torch.tensor(shape[token_axis], device=part.device)) - shape[token_axis]
-            part = torch.cat([part, part.new_zeros(shape)], token_axis)
         parts = list(self._accelerator.gather(part.detach().contiguous()).split(len(part)))
         # Each process holds one share of the gradient, and the shares will be averaged, not summed.
         parts[self._index] = part + (self._count - 1) * (part - part.detach())
@@ -51,10 +38,7 @@ class GlobalBatch:
         return ConceptClassifierOutput(
             logits=self.join(output.logits),
             concept_activations=self.join(output.concept_activations),
-            concept_attention=self.join(output.concept_attention, 2),
-            concept_scores=self.join(output.concept_scores, 1),
             concept_features=features.transpose(0, 1),
-            teacher_logits=self.join(output.teacher_logits),
         )
 
 

@@ -12,7 +12,8 @@ from .examples import Examples, Table
 from .fitting import fit_linear
 from .labelling import read_labels
 from .runner import Runner
-from .seeding import CLASSIFIER_PENALTY
+
+CLASSIFIER_PENALTY = 0.5
 
 
 def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, dataset: Any) -> None:

@@ -1,7 +1,8 @@
 """Running a model over examples, from the cache of its frozen layers where there is one."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -12,11 +13,17 @@ from tqdm.auto import tqdm
 
 from ..digests import digest
 from ..explaining.reading import Reading, batches_by_length
+from ..models.encoding import Inputs
 from ..models.modeling_concept import ConceptPreTrainedModel
+from .caching.cache import FrozenCache
+from .caching.frozen_layers import FrozenLayers
 from .examples import Examples
-from .frozen_layers import FrozenCache, FrozenLayers
+
+logger = logging.getLogger(__name__)
 
 SAMPLE_TOKENS = 400_000  # whose states are held in memory at once
+
+WindowReader = Callable[[Inputs], torch.Tensor]  # gives (windows, width, any)
 
 
 class Runner:
@@ -35,31 +42,54 @@ class Runner:
         self.model, self._show_progress = model, show_progress
         self._accelerator = accelerator if accelerator is not None and accelerator.num_processes > 1 else None
         self.autocast = accelerator.autocast if accelerator else nullcontext  # Trainer applies it to `forward` alone
-        self.layers = None if trainable_layers == "all" else FrozenLayers(model, int(trainable_layers))
-        self._caches: dict[Examples, FrozenCache] = {}
+        layers = model.config.encoder.num_hidden_layers
+        self._asked_depth = None if trainable_layers == "all" else max(0, layers - int(trainable_layers))
+        self.layers = None if self._asked_depth is None else FrozenLayers(model, self._asked_depth)
+        self._skippable: FrozenLayers | None = None
+        self._caches: list[FrozenCache] = []
+        self.cache_files: set[Path] = set()
         self._samples: dict[Examples, tuple[str, dict[int, torch.Tensor]]] = {}
-        self.can_skip = False
+
+    @property
+    def frozen_depth(self) -> int:
+        """How many layers are never trained: those that the user asked for, and those that the topics come from."""
+        return max(self._asked_depth or 0, self.model.config.topic_layer or 0)
+
+    def freeze(self) -> None:
+        model, depth = self.model, self.frozen_depth
+        model.requires_grad_(True)
+        if depth > (self._asked_depth or 0):
+            logger.warning(f"The concepts' topics come from the encoder's first {depth} layers, which stay frozen.")
+            self.layers = FrozenLayers(model, depth)
+        if self.layers is not None:
+            self.layers.freeze()
+        elif model.has_topics:
+            getattr(model.base_model, "embeddings", model.get_input_embeddings()).requires_grad_(False)
 
     def prepare(self, datasets: Sequence[Examples], cache_folder: Path | None) -> None:
         """Freeze the lower layers, and cache them in `cache_folder` if they can be skipped and there is room."""
         self._samples.clear()  # training is about to outdate them
-        if self.layers is None:
+        self._caches, self._skippable = [], None
+        self.freeze()
+        model = self.model
+        depth = model.config.topic_layer if model.has_topics else self.frozen_depth
+        if self.layers is None or not depth:
             return
-        self.layers.freeze()
-        shortest = datasets[0].lengths.argsort()[:2].tolist()
-        self.can_skip = self.layers.depth > 0 and self.layers.can_be_skipped(
-            datasets[0].inputs(shortest, self.model.device)
-        )
-        if not self.can_skip or cache_folder is None:
+        layers = FrozenLayers(model, depth)
+        shortest = model.encoder_inputs(**datasets[0].inputs(datasets[0].lengths.argsort()[:2].tolist(), model.device))
+        if layers.can_be_skipped(model.window_inputs(shortest, model.plan(shortest))):
+            self._skippable = layers
+        if self._skippable is None or cache_folder is None:
             return
         with self.autocast():
-            fingerprint = self.layers.fingerprint()
+            fingerprint = layers.fingerprint()
         for examples in datasets:
-            cache = FrozenCache(self.layers, fingerprint, examples, cache_folder)
+            cache = FrozenCache(layers, fingerprint, examples, cache_folder)
             with self._accelerator.local_main_process_first() if self._accelerator else nullcontext():
-                if cache.create():
-                    self._caches[examples] = cache
-            if examples in self._caches:
+                has_room = cache.create()
+            if has_room:
+                self._caches.append(cache)
+                self.cache_files.add(cache.path)
                 with self.autocast():
                     cache.fill(self._show_progress, *self._place_on_machine())
         if self._accelerator:
@@ -71,19 +101,29 @@ class Runner:
             return 0, 1
         return self._accelerator.local_process_index, int(os.environ["LOCAL_WORLD_SIZE"])
 
-    def cache_files(self) -> list[Path]:
-        return [cache.path for cache in self._caches.values()]
+    def _cached_states(self, window: Inputs) -> torch.Tensor | None:
+        return next((states for cache in self._caches if (states := cache.states(window)) is not None), None)
 
-    def cached_states(self, examples: Examples, indices: Sequence[int]) -> torch.Tensor | None:
-        cache = self._caches.get(examples)
-        return cache.states(indices).to(self.model.device) if cache and cache.path.exists() else None
+    def caching(self) -> AbstractContextManager:
+        """A context in which the model skips its frozen layers for every window that is in a cache."""
+        return self._skippable.skipped(self._cached_states) if self._skippable and self._caches else nullcontext()
 
-    def skipping(self, states: torch.Tensor | None) -> AbstractContextManager:
-        """A context in which the model's next pass starts from the frozen layers' `states`, if there are any."""
-        return nullcontext() if states is None or self.layers is None else self.layers.replaced_by(states)
+    def top_and_frozen_states(self, window: Inputs) -> torch.Tensor:
+        """The states of the top layer, and beside them those that topics are read from."""
+        with self.caching():
+            return torch.cat(self.model.run_encoder_with_layer(window, self.frozen_depth), dim=-1)
 
-    def token_states(self, examples: Examples, indices: Sequence[int], task: str) -> Iterator[tuple[int, torch.Tensor]]:
-        """Each example's index and what the concept head reads, (tokens, hidden) on the CPU; longest example first."""
+    def _head_states(self, window: Inputs) -> torch.Tensor:
+        with self.caching():
+            return self.model.read_window(window)
+
+    def token_states(
+        self, examples: Examples, indices: Sequence[int], task: str, read: WindowReader | None = None
+    ) -> Iterator[tuple[int, torch.Tensor]]:
+        """Each example's index and its states (tokens, width) on the CPU, longest example first.
+
+        The states are what the concept head reads, unless `read` gives others.
+        """
         self.model.eval()
         lengths = examples.lengths[list(indices)]
         bar = tqdm(
@@ -96,36 +136,36 @@ class Runner:
         )
         with bar:
             batches = [[indices[at] for at in positions] for positions in batches_by_length(lengths.tolist())]
-            for batch, states in zip(batches, self._encode(examples, batches), strict=True):
+            for batch, states in zip(batches, self._encode(examples, batches, read or self._head_states), strict=True):
                 yield from ((index, states[row, : examples.lengths[index]]) for row, index in enumerate(batch))
                 bar.update(int(examples.lengths[batch].sum()))
 
     def sample_states(self, examples: Examples, seed: int, task: str) -> dict[int, torch.Tensor]:
         """`token_states` of a bounded sample, in half precision. Naming and enhancement share them."""
-        identity = digest(seed, self.model.base_model.state_dict())
+        identity = digest(seed, self.model.base_model.state_dict())  # enhancement moves nothing else that they rest on
         if examples not in self._samples or self._samples[examples][0] != identity:
             self._samples.pop(examples, None)
             states = self.token_states(examples, examples.sample(SAMPLE_TOKENS, seed), task)
             self._samples[examples] = identity, {index: tokens.half() for index, tokens in states}
         return self._samples[examples][1]
 
-    def _encode(self, examples: Examples, batches: list[list[int]]) -> Iterator[torch.Tensor]:
+    def _encode(self, examples: Examples, batches: list[list[int]], read: WindowReader) -> Iterator[torch.Tensor]:
         """Each batch's states (batch, tokens, hidden). Processes take batches in turn, and every one gets them all."""
         shared = self._accelerator
         process, processes = (shared.process_index, shared.num_processes) if shared else (0, 1)
         for start in range(process, len(batches) + -len(batches) % processes, processes):
             found = []
             for batch in batches[start : start + 1]:
-                with torch.no_grad(), self.autocast(), self.skipping(self.cached_states(examples, batch)):
-                    found.append(self.model._token_states(examples.inputs(batch, self.model.device)).float().cpu())
+                inputs = self.model.encoder_inputs(**examples.inputs(batch, self.model.device))
+                with torch.no_grad(), self.autocast():
+                    found.append(self.model.in_windows(inputs, read).float().cpu())
             yield from gather_object(found) if shared else found
 
     @torch.no_grad()
     def classify(self, examples: Examples, index: int, states: torch.Tensor) -> dict[str, torch.Tensor]:
         """The head's outputs, as a batch of one, for an example's token states (tokens, hidden)."""
-        input_ids = torch.from_numpy(examples.tokens["input_ids"][examples.place(index)]).to(self.model.device)[None]
-        attention = self.model._attend(states.to(self.model.device, self.model.dtype)[None])
-        return self.model._classify(attention, input_ids, torch.ones_like(input_ids))
+        attention = self.model.attend(states.to(self.model.device, self.model.dtype)[None])
+        return self.model.classify(attention, self.model.token_weights(examples.inputs([index], self.model.device)))
 
     def read(self, examples: Examples, states: Iterable[tuple[int, torch.Tensor]]) -> dict[int, Reading]:
         """Readings by example index, in that order, from what `token_states` gives."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from huggingface_hub import HfApi
 from transformers import Trainer
-from transformers.trainer_utils import HubStrategy
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, HubStrategy
 from transformers.utils.hub import PushInProgress
 
 from ..judging.protocol import Exemplar
@@ -25,12 +25,18 @@ class SharingTrainer(Trainer):
     concept_exemplars: dict[int, tuple[Exemplar, ...]]
     _model_files: list[str]
 
+    def _complete_checkpoint(self, folder: Path) -> None:
+        """Add what a resumed run needs, before Trainer writes the state that marks the checkpoint as whole."""
+        raise NotImplementedError
+
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
         # No training_args.bin: it is a pickle, and it would hold hub_token.
         if not self.args.should_save:
             return
         folder = Path(output_dir or self.args.output_dir)
-        self._model_files = self.accelerator.unwrap_model(self.model)._save_files(folder, state_dict=state_dict)
+        self._model_files = self.accelerator.unwrap_model(self.model).save_files(folder, state_dict=state_dict)
+        if self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-"):
+            self._complete_checkpoint(folder)
         if self.concept_exemplars:
             exemplars = {concept: list(map(asdict, found)) for concept, found in self.concept_exemplars.items()}
             content = {"format_version": EXEMPLARS_FORMAT_VERSION, "exemplars": exemplars}

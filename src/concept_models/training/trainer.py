@@ -1,14 +1,16 @@
 """`ConceptTrainer`."""
 
 import copy
-import shutil
+import logging
 import weakref
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.data import SequentialSampler
 from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedTokenizerBase, default_data_collator
 from transformers.trainer_utils import TrainOutput
 
@@ -21,17 +23,22 @@ from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
-from .comprehension import trained_parameters
-from .enhancement import Enhancement, Round
-from .examples import Examples, IndexingCollator, LengthGroupedSampler, Table
+from .caching.cache import remove_cache_file
+from .discovery.context import context_advice
+from .discovery.starting import start_concepts
+from .enhancement.comprehension import trained_parameters
+from .enhancement.rounds import Enhancement, Round
+from .examples import Examples, LengthGroupedSampler, Table
 from .labelling import adopt_labels, read_labels
 from .naming import prune, record_descriptions
 from .objective import Objective
-from .optimizing import default_learning_rate, parameter_groups
+from .optimizing import encoder_learning_rate, follow_new_head, freeze_unused, parameter_groups
 from .processes import GlobalBatch, on_first_process
+from .recipe import RECIPES
 from .runner import Runner
-from .seeding import Anchors, anchor_to_present_concepts, choose_num_concepts, seed_concepts
 from .sharing import SharingTrainer
+
+logger = logging.getLogger(__name__)
 
 CACHE_FOLDER = "_frozen_layers"
 # A batch with more tokens than this, padding included, is trained on in parts.
@@ -63,16 +70,12 @@ class ConceptTrainer(SharingTrainer):
         if not isinstance(self.processing_class, PreTrainedTokenizerBase):
             raise InputError("ConceptTrainer needs the model's tokenizer as processing_class.")
         self.loss_is_scaled_for_ga = False  # every loss here is a mean
-        if self.args.device.type == "cpu":
-            self.args.dataloader_pin_memory = False  # there is no device to pin for, and torch warns of it
         self.compute_metrics = self.compute_metrics or (None if self.args.batch_eval_metrics else self._task_metrics)
         if self.data_collator is default_data_collator:  # it cannot pad, and the examples here are stored unpadded
             self.data_collator = DataCollatorWithPadding(self.processing_class)
-        # Another collator might change the tokens, which a cache would not notice.
-        self._may_cache = type(self.data_collator) is DataCollatorWithPadding and self.args.n_gpu <= 1
-        self.data_collator = IndexingCollator(self.data_collator)
         self.concept_exemplars = {}
-        self._anchors: Anchors | None = None
+        self._checkpoint: Path | None = None  # that the present call of `train` resumes from
+        self._context_cost: float | None = None
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._adopt(self.model)
         self._ready = True
@@ -81,7 +84,7 @@ class ConceptTrainer(SharingTrainer):
         """Fit a model to the data's labels, and check the data, before any long work."""
         if not hasattr(model.config, "concept_names"):
             raise InputError(f"ConceptTrainer trains concept models, not {type(model).__name__}.")
-        model._tokenizer = self.processing_class
+        model.adopt_tokenizer(self.processing_class)
         self.model = model
         show_progress = self.is_local_process_zero() and not self.args.disable_tqdm
         self._runner = Runner(model, self.args.trainable_layers, show_progress, self.accelerator)
@@ -90,14 +93,12 @@ class ConceptTrainer(SharingTrainer):
             adopt_labels(model, Table(self.train_dataset), self.args.label_column)
             for dataset in (self.train_dataset, *self._eval_datasets()):
                 self._examples(dataset)
-        if self.args.learning_rate is None:
-            self.args = copy.copy(self.args)
-            self.args.learning_rate = default_learning_rate(model, self.args)
 
     def call_model_init(self, trial: Any = None) -> nn.Module:
         model = super().call_model_init(trial)
         if self._ready:
             self._adopt(model)
+            self._restore_head()
         return model
 
     def _task_metrics(self, prediction: EvalPrediction) -> dict[str, float]:
@@ -109,6 +110,11 @@ class ConceptTrainer(SharingTrainer):
         given = self.eval_dataset
         return list(given.values()) if isinstance(given, dict) else [] if given is None else [given]
 
+    def _validation_examples(self) -> Examples | None:
+        """The first evaluation data set, if it has labels."""
+        first = next(map(self._examples, self._eval_datasets()), None)
+        return first if first is not None and first.labels is not None else None
+
     def _examples(self, dataset: Any) -> Examples:
         if found := [examples for known, examples in self._known if known is dataset]:
             return found[0]
@@ -119,112 +125,91 @@ class ConceptTrainer(SharingTrainer):
             self._known.append((dataset, examples))
         return examples
 
-    def _get_dataloader(self, dataset: Any, description: str, *args: Any, **kwargs: Any) -> Any:
-        return super()._get_dataloader(self._examples(dataset), description, *args, **kwargs)
+    def _get_dataloader(
+        self, dataset: Any, description: str, batch_size: int, sampler_fn: Any = None, is_training: bool = False,
+        **options: Any,
+    ) -> Any:  # fmt: skip
+        if not is_training:
+            # Trainer would group these by length too, and so return predictions in another order than the rows.
+            sampler_fn = SequentialSampler
+        elif self.args.train_sampling_strategy == "group_by_length":
+            sampler_fn = self._length_grouped_sampler
+        examples = self._examples(dataset)
+        return super()._get_dataloader(examples, description, batch_size, sampler_fn, is_training, **options)
 
-    def _get_collator_with_removed_columns(self, data_collator: Any, description: str | None = None) -> Any:
-        return data_collator  # `Examples` holds no unused column
-
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        if self.args.train_sampling_strategy != "group_by_length":
-            return super()._get_train_sampler(train_dataset)
+    def _length_grouped_sampler(self, examples: Examples) -> LengthGroupedSampler:
         size = self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthGroupedSampler(self._examples(self.train_dataset).lengths, size, seed)
-
-    def _get_eval_sampler(self, eval_dataset: Any) -> Any:
-        # Trainer would group these by length too, and so return predictions in another order than the rows.
-        return torch.utils.data.SequentialSampler(eval_dataset)
+        return LengthGroupedSampler(examples.lengths, size, seed)
 
     # Training
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> TrainOutput:
-        """Seed the concepts, train as `Trainer.train` does, and name the concepts from their key phrases."""
+        """Find the concepts, train as `Trainer.train` does, and name the concepts from their key phrases."""
         if self.train_dataset is None:
             raise InputError("Training needs a train_dataset.")
         if resume_from_checkpoint is True:
             resume_from_checkpoint = checkpoints.last_complete_checkpoint(self.args.output_dir)
             if resume_from_checkpoint is None:
                 raise InputError(f"{self.args.output_dir} holds no complete checkpoint to resume from.")
-        self._seeded = False
+        self._checkpoint = Path(resume_from_checkpoint) if resume_from_checkpoint else None
         self.concept_exemplars = {}
+        self._restore_head()
         output = super().train(resume_from_checkpoint, *args, **kwargs)
         self._describe_concepts()
         self._release_cache()
         return output
 
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        self._anchors = checkpoints.load_anchors(Path(resume_from_checkpoint), self._examples(self.train_dataset))
-        checkpoints.restore_head_config(self.model, resume_from_checkpoint)
-        self._seeded = True
-        super()._load_from_checkpoint(resume_from_checkpoint, model)
+    def _restore_head(self) -> None:
+        """Give the model the shape of the checkpoint's, before Trainer loads the weights."""
+        if self._checkpoint is not None:
+            checkpoints.check_data(self._checkpoint, self._examples(self.train_dataset))
+            checkpoints.restore_head_config(self.model, self._checkpoint)
 
-    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
-        if self.args.should_save:
-            folder = Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}")
-            checkpoints.save_anchors(folder, self._anchors, self._examples(self.train_dataset))
-        super()._save_checkpoint(model, trial)
+    def _complete_checkpoint(self, folder: Path) -> None:
+        checkpoints.record_data(folder, self._examples(self.train_dataset))
 
     def _prepare_encoder(self) -> None:
         folder = self.args.frozen_cache_dir or Path(self.args.output_dir, CACHE_FOLDER)
-        caching = self.args.cache_frozen_layers and self._may_cache
+        caching = self.args.cache_frozen_layers and self.args.n_gpu <= 1  # DataParallel's replicas would share hooks
         datasets = [self._examples(dataset) for dataset in (self.train_dataset, *self._eval_datasets())]
-        self.model.requires_grad_(True)
         self._runner.prepare(datasets, Path(folder) if caching else None)
 
     def _release_cache(self) -> None:
         """An interrupted run keeps its cache for the resumed one. A finished one keeps it while this trainer lives."""
-        if self.is_local_process_zero():
-            for path in self._runner.cache_files() if self.args.frozen_cache_dir is None else ():
-                weakref.finalize(self, _remove_cache_file, path)
+        if self.is_local_process_zero() and self.args.frozen_cache_dir is None:
+            for path in self._runner.cache_files:
+                weakref.finalize(self, remove_cache_file, path)
 
     def _inner_training_loop(self, *args: Any, **kwargs: Any) -> TrainOutput:
+        """The first place where a search's trial has set the arguments, and the last before the optimizer is made."""
         model, examples = self.model, self._examples(self.train_dataset)
-        if not self._seeded and model.config.training_summary is None:
-            self._configure_new_head(examples)
-        self._prepare_encoder()
-        if not self._seeded:
-            self._anchors = self._seed(examples)
-            self._seeded = True
-        # The seeded scores need no projections; the paper's recipe has no gate and no teacher.
-        unused = (model.slots.query, model.slots.key) if self._anchors else (model.slots.prototype_gates, model.teacher)
-        for part in unused:
-            part.requires_grad_(False)
-        self._objective = Objective(
-            self._runner, examples, self._anchors, self.args, self._label_loss, GlobalBatch(self.accelerator)
-        )
-        return super()._inner_training_loop(*args, **kwargs)
-
-    def _configure_new_head(self, examples: Examples) -> None:
-        config, named = self.model.config, len(self.args.seed_concepts or ())
-        if config.choose_num_concepts and self.optimizer is None:
-            chosen = choose_num_concepts(len(examples), config.num_labels, named)
-            if chosen != config.num_concepts:
-                config.num_concepts = chosen
-                self.model._reset_head()
-        config.choose_num_concepts = False
-        if named > config.num_concepts:
-            raise InputError(f"There are {named} seed concepts, but the model has only {config.num_concepts} concepts.")
-        config.silent_token_ids = sorted({*config.silent_token_ids, *self.processing_class.all_special_ids})
-        if self.args.recipe == "paper":
-            config.gated, config.sparse_softmax = False, "normmax"
-
-    def _seed(self, examples: Examples) -> Anchors | None:
-        if self.args.recipe == "paper":
-            return None
-        if self.model.config.training_summary is None:
-            return seed_concepts(self._runner, examples, self.args.seed_concepts or {}, self.args.seed)
-        if self.args.seed_concepts:
+        is_trained = model.config.training_summary is not None
+        if is_trained and self.args.seed_concepts and self._checkpoint is None:
             raise InputError("This model has its concepts already; seed_concepts are for a new one.")
-        return anchor_to_present_concepts(self._runner, examples, self.args.seed)
+        if is_trained or model.has_topics or self._checkpoint is not None:
+            self._prepare_encoder()
+        else:
+            self._context_cost = start_concepts(
+                self._runner, examples, self._validation_examples(), self.args, self._prepare_encoder
+            )
+        model.config.recipe = asdict(RECIPES[self.args.recipe])
+        freeze_unused(model, self.args)
+        if self.optimizer is not None:
+            follow_new_head(self.optimizer, model)
+        assert examples.labels is not None
+        batch = GlobalBatch(self.accelerator)
+        self._objective = Objective(self._runner, examples.labels, self.args, self._label_loss, batch)
+        return super()._inner_training_loop(*args, **kwargs)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
-            optimizer_class, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(
-                self.args, self.model
-            )
+            args = copy.copy(self.args)
+            args.learning_rate = encoder_learning_rate(self.model, args)
+            chosen = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, self.model)
+            optimizer_class, options = chosen
             decayed = set(self.get_decay_parameter_names(self.model))
-            groups = parameter_groups(self.model, self._examples(self.train_dataset), self.args, decayed)
+            groups = parameter_groups(self.model, self._examples(self.train_dataset), args, decayed)
             self.optimizer: Any = optimizer_class(groups, **options)
         return self.optimizer
 
@@ -243,7 +228,7 @@ class ConceptTrainer(SharingTrainer):
         losses = []
         for rows in batches_by_length(mask.sum(1).tolist(), MAX_STEP_TOKENS):
             part, columns = {name: values[rows] for name, values in inputs.items()}, mask[rows].any(0)
-            part |= {name: values[:, columns] for name, values in part.items() if name not in ("labels", "example")}
+            part |= {name: values[:, columns] for name, values in part.items() if name != "labels"}
             self._share = len(rows) / len(mask)
             losses.append(super().training_step(model, part))
         return torch.stack(losses).sum()
@@ -252,23 +237,17 @@ class ConceptTrainer(SharingTrainer):
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         """In training, the weighted sum of all the losses; in evaluation, the task's alone."""
-        if model.training and "example" in inputs:
-            terms, output = self._objective(model, dict(inputs), self.state.global_step / self.state.max_steps)
+        if model.training and self.is_in_train:
+            terms, output = self._objective(model, dict(inputs))
             for name, (_, term) in terms.items():
                 self._terms[name].append(term.detach())
             loss = self._share * sum(weight * term for weight, term in terms.values())
         else:
-            output = model(**{name: values for name, values in inputs.items() if name != "labels"}, return_dict=True)
+            texts = {name: values for name, values in inputs.items() if name != "labels"}
+            with self._runner.caching():
+                output = model(**texts, return_dict=True)
             loss = self._label_loss(output, inputs["labels"])
         return (loss, output) if return_outputs else loss
-
-    def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        self._evaluated: Examples = dataloader.dataset
-        return super().evaluation_loop(dataloader, *args, **kwargs)
-
-    def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        with self._runner.skipping(self._runner.cached_states(self._evaluated, inputs.pop("example").tolist())):
-            return super().prediction_step(model, inputs, *args, **kwargs)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:
@@ -287,23 +266,28 @@ class ConceptTrainer(SharingTrainer):
         evidence = gather_evidence(readings, model.config.live_concepts)
         record_descriptions(model, readings, evidence)
         self.concept_exemplars = {concept: found.exemplars for concept, found in evidence.items()}
-        settings = ("recipe", "trainable_layers", "num_train_epochs", "learning_rate", "seed")
-        source = model.config.name_or_path
-        model.config.training_summary = {
-            "settings": {"training_texts": len(examples)} | {name: getattr(self.args, name) for name in settings},
-            "text_pairs": examples.pairs is not None,
+        chosen = {name: getattr(self.args, name) for name in ("recipe", "trainable_layers", "num_train_epochs", "seed")}
+        config, has_pairs = model.config, examples.pairs is not None
+        config.context = config.context or "text"
+        found = {"context": config.context, "learning_rate": encoder_learning_rate(model, self.args)}
+        source = config.name_or_path
+        config.training_summary = {
+            "settings": {"training_texts": len(examples), **chosen, **found},
+            "text_pairs": has_pairs,
             "card": {"base_model": source} if source and not Path(source).exists() else {},
         }
         self._record_metrics()
+        advice = context_advice(config.context, self._context_cost, has_pairs)
+        if advice and self.is_world_process_zero():
+            logger.warning(advice)
 
     def _record_metrics(self) -> None:
         metrics = {}
-        for examples in map(self._examples, self._eval_datasets()[:1]):
-            if examples.labels is not None:
-                logits = self._runner.logits(
-                    examples, self._runner.token_states(examples, range(len(examples)), "Validating")
-                )
-                metrics = task_metrics(logits.numpy(), examples.labels.numpy(), self.model.problem_type)
+        if (examples := self._validation_examples()) is not None:
+            assert examples.labels is not None
+            states = self._runner.token_states(examples, range(len(examples)), "Validating")
+            logits = self._runner.logits(examples, states)
+            metrics = task_metrics(logits.numpy(), examples.labels.numpy(), self.model.problem_type)
         self.model.config.training_summary["metrics"] = {f"validation_{name}": value for name, value in metrics.items()}
 
     def enhance(self, judge: Judge | None = None, task_description: str | None = None) -> list[Round]:
@@ -318,9 +302,8 @@ class ConceptTrainer(SharingTrainer):
         """
         if self.model.config.training_summary is None or self.train_dataset is None:
             raise InputError("enhance needs a trained model and a train_dataset. Call train() first.")
-        validation = [self._examples(dataset) for dataset in self._eval_datasets()[:1]]
         enhancement = Enhancement(
-            self._runner, self._examples(self.train_dataset), validation[0] if validation else None,
+            self._runner, self._examples(self.train_dataset), self._validation_examples(),
             task_description, self.args, self.log,
         )  # fmt: skip
         config = self.model.config
@@ -336,10 +319,3 @@ class ConceptTrainer(SharingTrainer):
         config.update(descriptions)
         self._record_metrics()
         return rounds
-
-
-def _remove_cache_file(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    path.with_suffix(".done").unlink(missing_ok=True)
-    if path.parent.is_dir() and not any(path.parent.iterdir()):
-        shutil.rmtree(path.parent)

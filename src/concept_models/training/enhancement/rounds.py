@@ -10,18 +10,18 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from ..errors import JudgeError
-from ..explaining.evidence import NAMING_EXEMPLARS, PASSAGE_WORDS, gather_evidence, top_passages
-from ..explaining.reading import Reading
-from ..judging.protocol import Announcing, ConceptEvidence, Judge
-from ..metrics.task import HEADLINE, task_metrics
-from .arguments import ConceptTrainingArguments
-from .checkpoints import data_fingerprint
+from ...errors import JudgeError
+from ...explaining.evidence import NAMING_EXEMPLARS, PASSAGE_WORDS, gather_evidence, top_passages
+from ...explaining.reading import Reading
+from ...judging.protocol import Announcing, ConceptEvidence, Judge
+from ...metrics.task import HEADLINE, task_metrics
+from ..arguments import ConceptTrainingArguments
+from ..checkpoints import data_fingerprint
+from ..examples import Examples
+from ..labelling import describe_task
+from ..naming import record_descriptions
+from ..runner import Runner
 from .comprehension import Target, train_to_highlights, trained_parameters
-from .examples import Examples
-from .labelling import describe_task
-from .naming import record_descriptions
-from .runner import Runner
 
 logger = logging.getLogger(__name__)
 

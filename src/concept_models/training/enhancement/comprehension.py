@@ -10,15 +10,15 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import trange
 
-from ..data.tokenizing import Words
-from ..explaining.evidence import Passage
-from ..judging.protocol import Span
-from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
-from .arguments import ConceptTrainingArguments
-from .examples import Examples
-from .losses import comprehensibility_loss, importance
-from .objective import regularisers, task_scale
-from .optimizing import classifier_learning_rate
+from ...data.tokenizing import Words
+from ...explaining.evidence import Passage
+from ...judging.protocol import Span
+from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
+from ..arguments import ConceptTrainingArguments
+from ..examples import Examples
+from ..losses import comprehensibility_loss, importance
+from ..objective import regularisers, task_scale
+from ..optimizing import classifier_learning_rate
 
 TOKENS_PER_STEP = 4096
 TEXTS_PER_STEP = 64
@@ -57,7 +57,7 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
     return {
         name: parameter
         for name, parameter in model.named_parameters()
-        if name.startswith(("slots.prototype", "classifier."))
+        if name.startswith(("slots.prototype", "topics.prototype", "classifier."))
     }
 
 
@@ -73,7 +73,7 @@ def _at_own_strength(
     """
 
     def peak(target: Target) -> float:
-        attention = model._attend(states[target.example].to(model.device, model.dtype))[:, target.concept].cpu()
+        attention = model.attend(states[target.example].to(model.device, model.dtype))[:, target.concept].cpu()
         return max(SMALLEST_UNIT, float(attention[target.judged].max()))
 
     return [replace(target, unit=peak(target)) for target in targets]
@@ -94,7 +94,7 @@ def train_to_highlights(
         by_example[target.example].append(target)
     random = np.random.default_rng([args.seed, round_number])
     half = int(np.clip(TOKENS_PER_STEP // examples.lengths.mean(), 4, TEXTS_PER_STEP)) // 2
-    prototypes = [model.slots.prototypes, model.slots.prototype_bias, *model.slots.prototype_gates.parameters()]
+    prototypes = [parameter for name, parameter in trained_parameters(model).items() if ".prototype" in name]
     parameters = [*prototypes, *model.classifier.parameters()]
     classifier_rate = CLASSIFIER_SLOWDOWN * classifier_learning_rate(model, examples, args)
     # Without weight decay, and with moments that start at zero, a row whose gradient is always zero never moves.
@@ -112,13 +112,13 @@ def train_to_highlights(
         batch = plain + (random.choice(highlighted, half).tolist() if highlighted else [])
         inputs = examples.inputs(batch, model.device)
         tokens = pad_sequence([states[index] for index in batch], batch_first=True).to(model.device, model.dtype)
-        output = model._classify_for_training(tokens, inputs["input_ids"], inputs["attention_mask"], args.top_k)
+        output = model.classify_for_training(tokens, inputs, args.top_k)
         terms = {
             "task_loss": (
                 scale,
                 task_loss(output["logits"][:half], examples.labels[plain].to(model.device), model.problem_type),
             ),
-            **regularisers(output["concept_features"], model.config.live_concepts, args),
+            **regularisers(model, output["concept_features"], args),
             "comprehensibility_loss": (
                 args.comprehensibility_weight,
                 _comprehensibility(model, inputs, output, [by_example.get(index, []) for index in batch], half),
@@ -142,7 +142,7 @@ def _comprehensibility(
     targets: list[list[Target]], plain: int,
 ) -> torch.Tensor:  # fmt: skip
     """Eq. 9 for a batch whose first `plain` texts are a random draw, and so give the importances."""
-    weights = model._token_weights(inputs["input_ids"], inputs["attention_mask"])[:, None]  # (batch, 1, tokens)
+    weights = model.token_weights(inputs)[:, None]  # (batch, 1, tokens)
     attention = output["concept_attention"] / weights.clamp_min(1e-6)  # as it was before the scaling for length
     highlights, judged = torch.zeros(attention.shape), torch.zeros(attention.shape, dtype=torch.bool)
     units = torch.ones(*attention.shape[:2], 1)

@@ -1,0 +1,88 @@
+"""Finding words, clauses and sentences in token ids.
+
+Every tensor is (batch, tokens), padded on the right. A part of a text is marked by a true value at its first token.
+There is no loop and no branch on the data, so the same code is exported to ONNX.
+"""
+
+import torch
+from torch.nn import functional as F
+
+from .token_kinds import TokenKinds
+
+LEAST_CLAUSE_WORDS = 2
+# A longer stretch, as in a text without punctuation, is cut into equal parts.
+MOST_WORDS = {"clause": 32, "sentence": 64}
+
+
+def _previous(flags: torch.Tensor) -> torch.Tensor:
+    return F.pad(flags.long(), (1, 0))[:, :-1] > 0
+
+
+def _next(flags: torch.Tensor) -> torch.Tensor:
+    return F.pad(flags.long(), (0, 1))[:, 1:] > 0
+
+
+def part_numbers(starts: torch.Tensor) -> torch.Tensor:
+    """Which part of its text each token lies in, counted from 0."""
+    later_starts = starts & (torch.arange(starts.shape[1], device=starts.device) > 0)
+    return later_starts.long().cumsum(1)
+
+
+def part_totals(values: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+    """For each token, the sum of `values` over its part. `values` may have one more axis, at the end."""
+    parts = part_numbers(starts)
+    if values.dim() == 3:
+        parts = parts[..., None].expand_as(values)
+    return torch.zeros_like(values).scatter_add(1, parts, values).gather(1, parts)
+
+
+def count_before(flags: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+    """For each token, how many earlier tokens of its part are flagged."""
+    in_text = flags.long().cumsum(1) - flags.long()
+    return in_text - part_totals(in_text * starts, starts)
+
+
+def _inside_word(kinds: TokenKinds) -> torch.Tensor:
+    """Marks that hold a word together, as in "wasn't" and "3.50"."""
+    apostrophe = kinds.joiner & _previous(kinds.wordlike) & _next(kinds.wordlike)
+    decimal_point = (kinds.clause_mark | kinds.sentence_mark) & _previous(kinds.number) & _next(kinds.number)
+    return apostrophe | decimal_point
+
+
+def word_starts(kinds: TokenKinds) -> torch.Tensor:
+    """A punctuation mark is a word of its own here."""
+    inside = _inside_word(kinds)
+    return ~(inside | _previous(inside) | (kinds.attaches & _previous(kinds.wordlike)))
+
+
+def word_votes(kinds: TokenKinds, audible: torch.Tensor) -> torch.Tensor:
+    """Each word has one vote, which its `audible` tokens share."""
+    voters = (audible & ~kinds.separator).float()
+    return voters / part_totals(voters, word_starts(kinds)).clamp(min=1)
+
+
+def unit_starts(kinds: TokenKinds, unit: str) -> torch.Tensor:
+    """Where each `"clause"` or `"sentence"` starts. How a sentence is cut never depends on another sentence."""
+    new_word = word_starts(kinds)
+    words = new_word & kinds.wordlike
+    after_abbreviation = _previous(kinds.abbreviation & new_word) & kinds.full_stop
+    sentence_ends = kinds.sentence_mark & new_word & ~after_abbreviation
+    starts = (_previous(sentence_ends) & ~kinds.sentence_mark) | _previous(kinds.separator) | kinds.separator
+    if unit == "clause":
+        after_mark = _previous(kinds.clause_mark & new_word)
+        turns = kinds.conjunction & new_word & _next(new_word)
+        candidates = starts | after_mark | turns
+        # A stub, such as "however," or an item of a list, stays with what follows it, or else with what precedes it.
+        after_enough = _previous(part_totals(words.long(), candidates) >= LEAST_CLAUSE_WORDS)
+        left_in_sentence = part_totals(words.long(), starts) - count_before(words, starts)
+        starts = starts | (candidates & after_enough & (left_in_sentence >= LEAST_CLAUSE_WORDS))
+    return starts | even_cuts(words, starts, MOST_WORDS[unit])
+
+
+def even_cuts(words: torch.Tensor, starts: torch.Tensor, most: int) -> torch.Tensor:
+    """More starts, at `words`, so that no part has more than `most` of them."""
+    total = part_totals(words.long(), starts).clamp(min=1)
+    pieces = (total + most - 1) // most
+    words_in_piece = (total + pieces - 1) // pieces
+    before = count_before(words, starts)
+    return words & (before > 0) & (before % words_in_piece == 0)

@@ -1,0 +1,81 @@
+"""The default recipe's concepts. Each is one topic on one side, as "slow service" is the topic of service, against."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from .clauses import part_totals
+from .slot_attention import sparsemax, strongest_means
+
+TOPIC_WIDTH = 48
+
+
+class TopicAttention(nn.Module):
+    """A word's attention on a concept is a product of three shares.
+
+    The word's gate says how much it counts. Its clause's side says which labels the clause speaks for. Its clause's
+    topic says what the clause is about. The labels train the first two; the topic comes from frozen layers.
+    """
+
+    projection: torch.Tensor  # (topic width, hidden)
+    centre: torch.Tensor  # (hidden,)
+    sharpness: torch.Tensor  # () multiplies the cosines before sparsemax
+
+    def __init__(self, hidden_size: int, concept_sides: list[int]) -> None:
+        super().__init__()
+        concepts, sides = len(concept_sides), max(concept_sides) + 1
+        self.concept_sides = list(concept_sides)
+        self.word_gate = nn.Linear(hidden_size, 1)
+        self.side_scores = nn.Linear(hidden_size, sides)
+        self.prototypes = nn.Parameter(torch.empty(concepts, TOPIC_WIDTH))
+        # What each concept adds to the word's gate. It is zero until a judge's highlights train it.
+        self.prototype_gates = nn.Linear(hidden_size, concepts)
+        self.register_buffer("projection", torch.empty(TOPIC_WIDTH, hidden_size))
+        self.register_buffer("centre", torch.empty(hidden_size))
+        self.register_buffer("sharpness", torch.empty(()))
+        self._state_widths = [hidden_size, TOPIC_WIDTH, sides]
+
+    def read(
+        self, tuned: torch.Tensor, frozen: torch.Tensor, votes: torch.Tensor, clause_starts: torch.Tensor
+    ) -> torch.Tensor:
+        """Each token's tuned state, its clause's topic and its clause's side shares, joined on the last axis.
+
+        tuned and frozen are normalised states (batch, tokens, hidden); votes and clause_starts are (batch, tokens).
+        """
+        projected = F.linear(frozen - self.centre, self.projection).float()
+        topics = F.normalize(part_totals(projected * votes[..., None], clause_starts), dim=-1)
+        # One side for the whole clause, or "great" would keep its own in "less than great".
+        voices = self.word_gate(tuned).float().sigmoid() * votes[..., None]
+        side_totals = part_totals(voices * self.side_scores(tuned).float(), clause_starts)
+        sides = (side_totals / (part_totals(voices, clause_starts) + 1e-6)).softmax(-1)
+        return torch.cat([tuned, topics.to(tuned.dtype), sides.to(tuned.dtype)], dim=-1)
+
+    def scores(self, states: torch.Tensor) -> torch.Tensor:
+        """What `read` gave (..., width) -> how near each concept's topic is (..., concepts)."""
+        _, topics, _ = states.split(self._state_widths, dim=-1)
+        return self.sharpness.float() * F.linear(topics, F.normalize(self.prototypes, dim=-1)).float()
+
+    def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Each token's attention (..., concepts). It sums to at most 1."""
+        tuned, _, sides = states.split(self._state_widths, dim=-1)
+        gates = (self.word_gate(tuned) + self.prototype_gates(tuned)).float().sigmoid()
+        return gates * sides[..., self.concept_sides].float() * self._topic_shares(scores)
+
+    def _topic_shares(self, scores: torch.Tensor) -> torch.Tensor:
+        """The concepts of one side compete with one another. (..., concepts) -> (..., concepts)"""
+        concepts = range(len(self.concept_sides))
+        by_side = sorted(concepts, key=self.concept_sides.__getitem__)
+        by_id = sorted(concepts, key=by_side.__getitem__)
+        sizes = [self.concept_sides.count(side) for side in sorted(set(self.concept_sides))]
+        shares = [sparsemax(rivals) for rivals in scores[..., by_side].split(sizes, dim=-1)]
+        return torch.cat(shares, dim=-1)[..., by_id]
+
+    def top_features(self, states: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
+        """Eq. 2 for the `k` texts that activate each concept most, strongest first: (concepts, k, topic width).
+
+        A feature lies halfway between the prototype and the text's topic. The regularisers therefore have no weights
+        to work on but the prototypes, which prediction uses.
+        """
+        _, topics, _ = states.split(self._state_widths, dim=-1)
+        pooled = strongest_means(topics, attention, k).detach()
+        return F.normalize(pooled + F.normalize(self.prototypes, dim=-1)[:, None], dim=-1)

@@ -1,0 +1,1 @@
+"""Computing the frozen layers once."""

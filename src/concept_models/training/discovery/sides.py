@@ -1,0 +1,73 @@
+"""Finding the sides of a task: the few ways in which a clause can speak for the labels."""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional as F
+
+from ...data.labels import REGRESSION, SINGLE_LABEL
+from ..fitting import fit_linear
+from ..recipe import TopicRecipe
+from .clauses import Clauses
+from .clustering import cluster
+
+# On a scale such as stars, two sides cannot tell one strong complaint from two mild ones.
+LEAST_CLASS_SIDES = 3
+
+
+@dataclass(frozen=True)
+class Sides:
+    probe: torch.Tensor  # (hidden, sides) from a centred state to its evidence for each side, with a spread of 1
+    centre: torch.Tensor  # (hidden,)
+    label_weights: torch.Tensor  # (sides, labels) what each side speaks for, from -1 to 1
+    on_one_scale: bool  # true for stars or sentiment, where the same topics occur on every side
+
+    def __len__(self) -> int:
+        return len(self.label_weights)
+
+    def of(self, clauses: Clauses) -> torch.Tensor:
+        """(clauses, sides): how strongly each clause takes its side, and zero for the other sides."""
+        strengths, sides = ((clauses.means - self.centre) @ self.probe).max(1)
+        return F.one_hot(sides, len(self)) * (strengths.clamp_min(1e-6) * clauses.words.sqrt())[:, None]
+
+
+def label_matrix(labels: torch.Tensor, num_labels: int, problem_type: str) -> torch.Tensor:
+    """The labels as numbers: (texts, labels)."""
+    numbers = F.one_hot(labels, num_labels) if problem_type == SINGLE_LABEL else labels
+    return numbers.float().view(len(labels), -1)
+
+
+def find_sides(
+    clauses: Clauses, labels: torch.Tensor, num_labels: int, problem_type: str, most: int, recipe: TopicRecipe,
+    seed: int,
+) -> Sides:  # fmt: skip
+    """Fit a linear probe to the texts' `labels`, and take at most `most` directions that its evidence falls along."""
+    texts, targets = clauses.text_means, label_matrix(labels, num_labels, problem_type)
+    weight = fit_linear(texts, labels, num_labels, problem_type, recipe.probe_penalty).weight  # (labels, hidden)
+    # A rare label's logit swings widely and seldom matters, and a regression's values have a unit.
+    shares = targets.mean(0)
+    scale = 1 / targets.std(0, correction=0).clamp_min(1e-6) if problem_type == REGRESSION else shares.sqrt()
+    if problem_type == SINGLE_LABEL:
+        weight = weight - shares @ weight
+    probe, centre = weight.T * scale, texts.mean(0)
+
+    variances = torch.linalg.svdvals((texts - centre) @ probe).square()
+    rank = int((variances.cumsum(0) < recipe.explained_evidence * variances.sum()).sum()) + 1
+    count = 2 * rank if problem_type == REGRESSION else min(num_labels, max(LEAST_CLASS_SIDES, 2 * rank))
+    count = min(count, most)
+
+    if num_labels == 1:
+        directions = label_weights = torch.tensor([[1.0], [-1.0]])
+    elif count == num_labels and problem_type != REGRESSION:
+        label_weights = torch.eye(num_labels)
+        directions = F.normalize((label_weights - shares) * scale, dim=-1)
+    else:
+        evidence = (clauses.means - centre) @ probe  # (clauses, labels)
+        directions = cluster(F.normalize(evidence, dim=-1), evidence.norm(dim=1) * clauses.words.sqrt(), count, seed)
+        label_weights = directions if problem_type == REGRESSION else directions / scale.clamp_min(0.05)
+    if problem_type == SINGLE_LABEL:
+        label_weights = label_weights - label_weights.mean(1, keepdim=True)
+    label_weights = F.normalize(label_weights, p=float("inf"), dim=-1)
+    side_probe = probe @ directions.T
+    spread = ((clauses.means - centre) @ side_probe).square().mean(0).sqrt()
+    return Sides(side_probe / spread.clamp_min(1e-9), centre, label_weights, on_one_scale=rank == 1)

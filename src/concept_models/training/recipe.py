@@ -1,0 +1,38 @@
+"""The constants of each way to train. A model's configuration keeps those that it was trained with."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What both recipes set. docs/method.md gives the reasons."""
+
+    name: str
+    encoder_rate: float  # the learning rate for one layer of width 384
+    # Times head_learning_rate. The classifier has few inputs, so its weights must travel far.
+    classifier_speed: float
+
+
+@dataclass(frozen=True)
+class TopicRecipe(Recipe):
+    """The default recipe, whose concepts are topics on sides."""
+
+    gate_speed: float = 2.0  # times head_learning_rate, as is the next
+    topic_speed: float = 5.0  # any slower, and the regularisers leave the topics where they began
+    gate_cost: float = 0.2  # of a word's attention, so that a word which says nothing gets none
+    first_gate_bias: float = -2.0  # gates start at about an eighth, with room to move both ways
+    first_side_spread: float = 2.0  # of the side scores, which start as a probe: few texts give few steps
+    first_weight: float = 1.5  # of a side on the label that it speaks for most
+    silent_fillers: int = 200  # function words that hold no concept
+    reference_quantile: float = 0.9  # of the training texts are short enough to need no scaling
+    probe_penalty: float = 0.5
+    explained_evidence: float = 0.8  # the share of the evidence's variance that the sides must span
+    ridge_penalty: float = 1e-3
+    whitening: float = 0.25  # halfway to full whitening, so that a few directions do not decide every topic
+    sharpness: float = 5.0  # more gives a clause fewer topics, but lets a typo change them
+    context_tolerance: float = 0.02  # the validation score that a narrow context may cost
+
+
+PAPER = Recipe("paper", encoder_rate=2e-4, classifier_speed=10)
+DEFAULT = TopicRecipe("default", encoder_rate=6e-4, classifier_speed=60)
+RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PAPER)}

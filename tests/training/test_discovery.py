@@ -1,0 +1,105 @@
+import random
+
+import pytest
+import torch
+from datasets import Dataset
+from tiny import make_trainer, reviews
+
+from concept_models.training.discovery import context
+from concept_models.training.discovery.clauses import Clauses
+from concept_models.training.discovery.seeding import choose_num_concepts
+from concept_models.training.discovery.sides import find_sides
+from concept_models.training.discovery.topics import find_topics
+from concept_models.training.recipe import DEFAULT
+
+SINGLE = "single_label_classification"
+
+
+def planted(side_points, topics=4, count=800):
+    """One clause a text. The first axes hold its label's point, and one of the later axes its topic."""
+    torch.manual_seed(0)
+    labels, topic = torch.arange(count) % len(side_points), torch.randint(topics, (count,))
+    means = 0.05 * torch.randn(count, 16)
+    means[:, : side_points.shape[1]] += side_points[labels]
+    means[torch.arange(count), 8 + topic] += 1
+    ones = torch.ones(count)
+    return Clauses(means, means, means, ones, torch.arange(count), ones, count), labels, topic
+
+
+def test_unordered_labels_get_a_side_each_and_a_scale_gets_three():
+    clauses, labels, _ = planted(torch.eye(4))
+    sides = find_sides(clauses, labels, 4, SINGLE, 20, DEFAULT, 0)
+    assert not sides.on_one_scale and torch.equal(sides.of(clauses).argmax(1), labels)
+    clauses, labels, _ = planted(torch.linspace(-0.2, 0.2, 5)[:, None])
+    sides = find_sides(clauses, labels, 5, SINGLE, 20, DEFAULT, 0)
+    assert sides.on_one_scale and len(sides) == 3
+
+
+def test_topics_are_the_planted_ones_though_the_sides_lie_further_apart():
+    clauses, labels, topic = planted(torch.tensor([[3.0], [-3.0]]))
+    found = find_topics(clauses, find_sides(clauses, labels, 2, SINGLE, 8, DEFAULT, 0), 8, [], DEFAULT, 0)
+    first_side = found.prototypes[torch.tensor(found.concept_sides) == 0]
+    nearest = ((clauses.means - found.centre) @ found.projection.T @ first_side.T).argmax(1)
+    assert len(first_side) == len(set(zip(nearest.tolist(), topic.tolist(), strict=True))) == 4
+
+
+def test_number_of_concepts_follows_the_data():
+    assert [choose_num_concepts(*sizes) for sizes in [(10_000, 5, 0), (300, 2, 0), (10_000, 77, 0)]] == [20, 15, 154]
+
+
+def test_the_labels_cannot_move_a_topic(encoder, tmp_path):
+    settings = {"consistency_weight": 0, "distinctiveness_weight": 0, "weight_decay": 0, "trainable_layers": "all"}
+    short, long = (make_trainer(encoder, tmp_path, max_steps=steps, **settings) for steps in (1, 15))
+    scores = []
+    for trainer in (short, long):
+        trainer.train()
+        inputs = trainer.processing_class("tasty food, slow service.", return_tensors="pt")
+        scores.append(trainer.model(**inputs, features_top_k=1).concept_scores)
+    assert not torch.equal(short.model.topics.side_scores.weight, long.model.topics.side_scores.weight)
+    assert torch.equal(*scores)
+
+
+def word_order(count, seed, mark):
+    """Only the order of two clauses tells the label. Their words are the same, but their positions are not."""
+    rng, rows = random.Random(seed), []
+    for _ in range(count):
+        clauses = rng.sample([f"{rng.choice(['tasty', 'stale'])} food", "the room was very slow"], 2)
+        rows.append({"text": f"{mark} ".join(clauses) + mark, "label": clauses[0].split()[-1]})
+    return Dataset.from_list(rows)
+
+
+@pytest.mark.parametrize(
+    ("mark", "asked", "chosen", "said"),
+    [
+        (",", None, "sentence", "so the model reads whole sentences"),
+        (",", "clause", "clause", "--context text"),
+        (".", None, "clause", "--context text"),
+    ],
+)
+def test_a_costly_context_widens_to_sentences_only_unasked_and_says_so(
+    encoder, tmp_path, caplog, monkeypatch, mark, asked, chosen, said
+):
+    monkeypatch.setattr(context, "LEAST_TEXTS", 50)
+    validation = {"eval_dataset": word_order(60, 1, mark)}
+    trainer = make_trainer(encoder, tmp_path, word_order(60, 0, mark), {"context": asked}, validation, max_steps=1)
+    trainer.train()
+    assert trainer.model.config.context == chosen and said in caplog.text
+
+
+def test_a_context_that_costs_nothing_stays_and_is_not_mentioned(encoder, tmp_path, caplog):
+    trainer = make_trainer(encoder, tmp_path, reviews(200), trainer={"eval_dataset": reviews(200, 1)}, max_steps=1)
+    trainer.train()
+    assert trainer.model.config.context == "clause" and "context" not in caplog.text.replace(str(tmp_path), "")
+
+
+def test_pairs_are_told_that_their_texts_cannot_see_each_other(encoder, tmp_path, caplog):
+    pairs = reviews(32).add_column("text_pair", reviews(32, 1)["text"][:])
+    make_trainer(encoder, tmp_path, pairs, trainer={"eval_dataset": None}, max_steps=1).train()
+    assert "cannot compare the two texts" in caplog.text
+
+
+def test_a_gain_must_be_large_and_more_than_chance():
+    wins = torch.tensor([1.0, 0, 0, 0, 0, 0, 0, 0, 0, 0])
+    assert context.clear_gain(wins, 0 * wins, 0.02) is None
+    assert context.clear_gain(wins.repeat(50), torch.zeros(500), 0.02) == pytest.approx(0.1)
+    assert context.clear_gain(wins.repeat(50), torch.zeros(500), 0.2) is None
