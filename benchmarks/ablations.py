@@ -17,7 +17,7 @@ if __name__ == "__main__":
     arguments.add_argument("--set", default="cebab")
     arguments.add_argument("--seeds", type=int, default=3)
     options, rows = arguments.parse_args(), []
-    for variant in ("default", "no consistency", "no distinctiveness"):
+    for variant in ("default", "no consistency", "no distinctiveness", "neither"):
         result = mean_result(options, options.set, variant, options.seeds)
         rows.append({"model": variant, **result})
         rows.append({"model": "spread", **{metric: result.get(f"{metric}_spread") for metric in METRICS}})

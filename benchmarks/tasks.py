@@ -78,7 +78,10 @@ def run(options, name: str, variant: str) -> dict:
     tokenizer, metric = AutoTokenizer.from_pretrained(encoder), HEADLINE[task.problem_type]
     if variant == "truncated":
         splits = splits.map(lambda row: tokenizer(row["text"], truncation=True, max_length=256))
-    trainer = make_trainer(splits, task, encoder)
+    # The context is given, since choosing one would look at the held-out split.
+    trainer = make_trainer(
+        splits, task, encoder, context="text" if variant == "black box" or name == "pairs" else "clause"
+    )
     if variant == "black box":
         return {"metric": metric, "score": black_box(trainer, splits["validation"])[metric]}
     trainer.train()

@@ -20,6 +20,7 @@ from concept_models.metrics.task import task_metrics
 # At most about 500,000 tokens each. The other sets are smaller than that.
 TRAIN_ROWS = {"agnews": 8000, "beer": 2700, "hotel": 1700, "imdb": 1600}
 HELD_OUT_ROWS = {"hotel": 1000, "imdb": 1000}
+VALIDATION_CHARACTERS = 220_000
 VARIANTS: dict[str, dict] = {
     "TF-IDF": {},
     "black box": {"context": "text"},
@@ -35,6 +36,7 @@ VARIANTS: dict[str, dict] = {
     "50 concepts": {"num_concepts": 50},
     "no consistency": {"consistency_weight": 0},
     "no distinctiveness": {"distinctiveness_weight": 0},
+    "neither": {"consistency_weight": 0, "distinctiveness_weight": 0},
 }
 
 
@@ -86,6 +88,9 @@ def _run(options: argparse.Namespace, name: str, variant: str, seed: int) -> dic
         held_out = held_out.shuffle(seed=0).take(HELD_OUT_ROWS[name])
     if variant == "TF-IDF":
         return tf_idf(splits["train"], splits["validation"], held_out)
+    # Training reads no more of them than this when it chooses the context.
+    lengths = np.cumsum([len(text) for text in splits["validation"]["text"]])
+    splits["validation"] = splits["validation"].take(int((lengths <= VALIDATION_CHARACTERS).sum()))
     precision = {"bf16": True, "use_cpu": not torch.accelerator.is_available()} if options.bf16 else {}
     trainer = make_trainer(splits, task, options.model, seed, **precision, **VARIANTS[variant])
     if variant.endswith("black box"):

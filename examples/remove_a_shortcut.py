@@ -65,7 +65,7 @@ accuracy = {"trained without the tag": clean_accuracy(honest), "trained with it"
 # The other concepts had no need to speak for that label while the tag did, so the classifier is fitted again.
 refit_classifier(mended, tokenizer, tagged)
 accuracy["disabled, and refitted on the tagged texts"] = clean_accuracy(mended)
-# Words are read in context, so the tag also colours its neighbours. Now that it is known, it can be taken out.
+# The tag can also colour the other words of its clause. Now that it is known, it can be taken out.
 refit_classifier(mended, tokenizer, tagged.map(lambda row: {"text": row["text"].removesuffix(f" ({TAG})")}))
 accuracy["disabled, and refitted with the tag taken out"] = clean_accuracy(mended)
 

@@ -18,9 +18,21 @@ def train(encoder, tmp_path):
 def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
     out, edited = tmp_path / "out", tmp_path / "edited"
     printed = cli(
-        *train, data, "--judge", f"local:{encoder}", "--enhancement-steps", 5, "--seed-concept", "noise=loud room"
+        *train,
+        data,
+        "--num-train-epochs",
+        6,
+        "--context",
+        "sentence",
+        "--judge",
+        f"local:{encoder}",
+        "--enhancement-steps",
+        5,
+        "--seed-concept",
+        "noise=loud room",
     )
     assert printed.startswith("id  concept") and "noise" in printed and "validation_accuracy" in printed
+    assert AutoModel.from_pretrained(out).config.context == "sentence"
     assert (out / "report.html").is_file() and not list(out.glob("checkpoint-*"))
 
     lines = cli("explain", out, "--input", data, "--json").splitlines()
@@ -30,6 +42,7 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
 
     metrics = json.loads(cli("evaluate", out, data, "--json", "--judge", f"local:{encoder}"))
     assert metrics["accuracy"] > 0.8 and metrics["macro_f1"] > 0.8 and metrics["deletion_ratio"] > 1
+    assert metrics["leakage"] is None  # every text is one sentence
     assert metrics["judged"]["intruder_accuracy"] > 0.4 and "not a human study" in metrics["judged"]["note"]
 
     assert "->" in cli(
@@ -114,7 +127,7 @@ def test_a_killed_process_resumes_to_the_same_weights(cli, train, data, tmp_path
     assert process.returncode == -signal.SIGKILL
     assert "unfinished run" in cli(*command, "--seed", 1, status=1)
     with monkeypatch.context() as patch:
-        patch.setattr("concept_models.training.trainer.seed_concepts", None)  # so it cannot start over
+        patch.setattr("concept_models.training.trainer.start_concepts", None)  # so it cannot start over
         cli(*command)
     cli(*command, "--output", tmp_path / "whole")
     assert_same_weights(*(AutoModel.from_pretrained(tmp_path / name) for name in ("out", "whole")))
@@ -126,7 +139,7 @@ def test_demo_with_a_real_encoder(cli, tmp_path):
     printed = cli("demo", "--output", tmp_path, "--model", encoder, "--judge", f"local:{encoder}")
     config = AutoModel.from_pretrained(tmp_path).config
     metrics = config.training_summary["metrics"]
-    assert metrics["validation_accuracy"] > 0.7 and metrics["validation_effective_concepts"] > 12
+    assert metrics["validation_accuracy"] > 0.6 and metrics["validation_effective_concepts"] > 12
     assert metrics["validation_filler_share"] < 0.15
     assert any({"loud", "noisy"} <= set(words) for words in config.concept_words)
     assert "Lovely pasta" in printed

@@ -71,7 +71,7 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     assert first.state.log_history[0]["comprehensibility_loss"] > 0
     before = model.state_dict()
     moved = {name for name, weight in first.model.state_dict().items() if not torch.equal(weight, before[name])}
-    assert "topics.prototypes" in moved and all(name.startswith(("slots.prototype", "classifier.")) for name in moved)
+    assert "topics.prototypes" in moved and all(name.startswith(("topics.prototype", "classifier.")) for name in moved)
     highlighting = [request for request in server.requests if request.kind == "highlight"]
     assert highlighting and all(
         isinstance(text, str) for request in highlighting for text in request.data["passages"].values()

@@ -42,6 +42,19 @@ def test_features_are_those_of_each_concepts_most_active_texts(head, width):
             torch.testing.assert_close(features[concept, rank], alone[concept, 0])
 
 
+@given(seed=seeds, sides=st.lists(st.integers(0, 2), min_size=1, max_size=6))
+def test_distinctiveness_from_the_nearest_rival(seed, sides):
+    torch.manual_seed(seed)
+    features = torch.randn(len(sides), 3, 6)
+    centres, concepts = features.mean(1).tolist(), range(len(sides))
+    nearest = [
+        min((math.dist(centres[a], centres[b]) for b in concepts if a != b and sides[a] == sides[b]), default=0)
+        for a in concepts
+    ]
+    loss = losses.rival_distinctiveness_loss(features, torch.tensor(sides))
+    assert loss.item() == pytest.approx(-mean(nearest), abs=1e-5)
+
+
 def test_equal_features_have_a_finite_gradient():
     features = torch.ones(3, 2, 4, requires_grad=True)
     (losses.consistency_loss(features) + losses.distinctiveness_loss(features)).backward()

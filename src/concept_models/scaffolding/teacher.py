@@ -167,16 +167,19 @@ class Teacher:
         def mean(logits: torch.Tensor) -> torch.Tensor:
             return torch.stack([part.mean(0) for part in logits.split(plan.rows.bincount().tolist())])
 
-        logits = None
-        if self.has_concepts:
-            logits = self._read_short(inputs, ()).logits
+        logits, whole = None, {}
+        if self.has_concepts:  # its contributions too, since these windows would cut through its clauses
+            own = self._read_short(inputs, [signal for signal in signals if signal == CONCEPTS])
+            logits, whole = own.logits, own.signals
         elif set(signals) - {HEADS}:
             logits = mean(self._read_short(windows, ()).logits)
-        outputs = self._read_short(windows, signals, None if logits is None else logits[plan.rows])
+        others = [signal for signal in signals if signal not in whole]
+        outputs = self._read_short(windows, others, None if logits is None else logits[plan.rows])
         stitched = {name: torch.zeros(*inputs.mask.shape, scores.shape[1]) for name, scores in outputs.signals.items()}
         for name, scores in outputs.signals.items():
             plan.put(stitched[name], scores.mT)
-        return Outputs(mean(outputs.logits) if logits is None else logits, {name: s.mT for name, s in stitched.items()})
+        joined = whole | {name: scores.mT for name, scores in stitched.items()}
+        return Outputs(mean(outputs.logits) if logits is None else logits, joined)
 
 
 def join(parts: Sequence[Outputs], positions: int) -> Outputs:

@@ -24,6 +24,18 @@ def distinctiveness_loss(features: torch.Tensor) -> torch.Tensor:
     return -_mean_distance(features.mean(1))
 
 
+def rival_distinctiveness_loss(features: torch.Tensor, sides: torch.Tensor) -> torch.Tensor:
+    """Eq. 4 between each concept and its nearest rival on the same side. features: (concepts, k, width)
+
+    The mean over all pairs hardly notices two concepts that are the same, and those are the ones to part.
+    """
+    centres = features.mean(1).float()
+    are_rivals = (sides[:, None] == sides).fill_diagonal_(False)
+    distances = torch.cdist(centres, centres, compute_mode="donot_use_mm_for_euclid_dist")
+    nearest = distances.masked_fill(~are_rivals, torch.inf).amin(1)
+    return -nearest[are_rivals.any(1)].sum() / len(centres)
+
+
 def importance(activations: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Eq. 8: activations (batch, concepts) and the classifier's weight (labels, concepts) -> (concepts,)"""
     return activations.mean(0) * weight.abs().sum(0)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ..data.labels import MULTI_LABEL, REGRESSION
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
-from .losses import consistency_loss, distinctiveness_loss
+from .losses import consistency_loss, distinctiveness_loss, rival_distinctiveness_loss
 from .processes import GlobalBatch
 from .recipe import DEFAULT
 from .runner import Runner
@@ -30,9 +30,14 @@ def task_scale(labels: torch.Tensor, problem_type: str) -> float:
 def regularisers(model: ConceptPreTrainedModel, features: torch.Tensor, args: ConceptTrainingArguments) -> Terms:
     """features: (concepts, k, width)"""
     live = model.config.live_concepts
+    if model.has_topics:
+        sides = torch.tensor(model.config.concept_sides, device=features.device)[live]
+        apart = (args.distinctiveness_weight * DEFAULT.rival_weight, rival_distinctiveness_loss(features[live], sides))
+    else:
+        apart = (args.distinctiveness_weight, distinctiveness_loss(features[live]))
     return {
         "consistency_loss": (args.consistency_weight, consistency_loss(features[live])),
-        "distinctiveness_loss": (args.distinctiveness_weight, distinctiveness_loss(features[live])),
+        "distinctiveness_loss": apart,
     }
 
 

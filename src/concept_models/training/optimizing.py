@@ -62,7 +62,7 @@ def parameter_groups(
         "classifier.": classifier_learning_rate(model, examples, args),
         "teacher.": args.head_learning_rate * unit,
         "slots.prototype": args.head_learning_rate,
-        "topics.prototypes": args.head_learning_rate * DEFAULT.topic_speed,
+        "topics.prototypes": args.head_learning_rate,
         "topics.": args.head_learning_rate * DEFAULT.gate_speed,
         "": encoder_learning_rate(model, args),
     }

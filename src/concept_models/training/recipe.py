@@ -17,8 +17,9 @@ class Recipe:
 class TopicRecipe(Recipe):
     """The default recipe, whose concepts are topics on sides."""
 
-    gate_speed: float = 2.0  # times head_learning_rate, as is the next
-    topic_speed: float = 5.0  # any slower, and the regularisers leave the topics where they began
+    gate_speed: float = 2.0  # times head_learning_rate
+    # Times distinctiveness_weight. The two regularisers then pull equally hard; either alone drags the topics astray.
+    rival_weight: float = 10.0
     gate_cost: float = 0.2  # of a word's attention, so that a word which says nothing gets none
     first_gate_bias: float = -2.0  # gates start at about an eighth, with room to move both ways
     first_side_spread: float = 2.0  # of the side scores, which start as a probe: few texts give few steps

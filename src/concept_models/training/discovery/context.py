@@ -30,7 +30,7 @@ class ContextChoice:
 def choose_context(
     runner: Runner, train: Examples, validation: Examples, may_widen: bool, recipe: TopicRecipe, seed: int
 ) -> ContextChoice:
-    """Compare the model's context with wider ones, by a linear probe on the untuned encoder. It never chooses "text"."""
+    """Compare the model's context with wider ones, by a linear probe on the untuned encoder."""
     config, present = runner.model.config, runner.model.config.context
     fitted, scored = train.sample(TRAIN_TOKENS, seed), validation.sample(VALIDATION_TOKENS, seed)
     if present == "text" or min(len(fitted), len(scored)) < LEAST_TEXTS:
