@@ -59,6 +59,16 @@ def test_the_labels_cannot_move_a_topic(encoder, tmp_path):
     assert torch.equal(*scores)
 
 
+@pytest.mark.parametrize("column", ["label", "stars"])
+def test_every_concept_may_be_a_named_one_on_the_same_side(encoder, tmp_path, column):
+    named = {"rudeness": ["rude service"], "staleness": ["stale food"]}
+    trainer = make_trainer(encoder, tmp_path, config={"num_concepts": 2}, seed_concepts=named, label_column=column)
+    trainer.train()
+    config = trainer.model.config
+    assert config.concept_names == list(named) and config.concept_sides == [0, 0]
+    assert "service" in config.concept_words[0] and "food" in config.concept_words[1]
+
+
 def word_order(count, seed, mark):
     """Only the order of two clauses tells the label. Their words are the same, but their positions are not."""
     rng, rows = random.Random(seed), []

@@ -1,6 +1,7 @@
 """How `ConceptTrainer` saves and uploads: the model's own files, and nothing else unless asked."""
 
 import json
+from abc import abstractmethod
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,9 @@ class SharingTrainer(Trainer):
     concept_exemplars: dict[int, tuple[Exemplar, ...]]
     _model_files: list[str]
 
+    @abstractmethod
     def _complete_checkpoint(self, folder: Path) -> None:
         """Add what a resumed run needs, before Trainer writes the state that marks the checkpoint as whole."""
-        raise NotImplementedError
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
         # No training_args.bin: it is a pickle, and it would hold hub_token.

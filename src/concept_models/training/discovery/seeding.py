@@ -1,5 +1,7 @@
 """Giving a new model its concepts, before any training step."""
 
+from dataclasses import replace
+
 import torch
 
 from ...data.labels import MULTI_LABEL, REGRESSION
@@ -46,14 +48,14 @@ def seed_concepts(
     if not len(clauses.words):
         raise InputError("The training texts hold no words that the tokenizer knows. Is the text column the right one?")
     described = [_read_phrases(runner, examples, name, phrases) for name, phrases in named.items()]
-    # Every side needs a concept, and the named ones may all be on the same side.
-    most_sides = config.num_concepts - max(0, len(named) - 1)
-    sides = find_sides(
-        clauses, examples.labels[sample], config.num_labels, model.problem_type, most_sides, recipe, seed
-    )
+    labels = examples.labels[sample]
+    sides = find_sides(clauses, labels, config.num_labels, model.problem_type, config.num_concepts, recipe, seed)
     topics = find_topics(clauses, sides, config.num_concepts, described, recipe, seed)
 
-    config.concept_sides, config.topic_layer = topics.concept_sides, runner.frozen_depth
+    used = sorted(set(topics.concept_sides))  # named concepts may leave no room for one on every side
+    sides = replace(sides, probe=sides.probe[:, used], label_weights=sides.label_weights[used])
+    config.concept_sides = [used.index(side) for side in topics.concept_sides]
+    config.topic_layer = runner.frozen_depth
     config.reference_length = max(1, round(float(clauses.text_words.quantile(recipe.reference_quantile))))
     model.reset_head()
     config.concept_names[: len(named)] = named

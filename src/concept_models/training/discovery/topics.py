@@ -47,7 +47,7 @@ def find_topics(
         size = max(len(named), *map(concept_sides.count, range(len(sides))))
         shared = cluster(points, masses.sum(1), size, seed, pins)
         nearest = (points @ shared.T).argmax(1)
-    for side in range(len(sides)):
+    for side in sorted(set(concept_sides)):
         concepts = [concept for concept in range(count) if concept_sides[concept] == side]
         pinned = [concept for concept in concepts if concept < len(named)]
         if sides.on_one_scale:
