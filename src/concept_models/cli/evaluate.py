@@ -5,15 +5,13 @@ import json
 from typing import Any
 
 from ..data.loading import load_evaluation_data
+from ..judging.local_judge import EXAMINING_ENCODER
 from ..metrics.evaluation import measure, perturbation_metrics
 from ..metrics.judged import judged_metrics
 from ..reporting.terminal import print_metrics
 from ..training.labelling import describe_task, task_of
 from .models import load_trained, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, add_judge_options, data_options, make_judge
-
-# Not the local judge's own encoder, which would be marking its own names.
-READER_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -31,12 +29,13 @@ def run(options: argparse.Namespace) -> None:
     dataset = load_evaluation_data(
         options.data, task_of(model), data_options(options), options.split, reads_pairs(model)
     )
-    judge = make_judge(options, READER_ENCODER)
+    judge = make_judge(options, EXAMINING_ENCODER)
     found, measured = measure(model, tokenizer, dataset.to_dict())
     metrics: dict[str, Any] = {"texts": len(dataset), "concepts": len(model.config.live_concepts), **measured}
     metrics |= perturbation_metrics(model, tokenizer, found)
-    judged = judge and judged_metrics(model, found.readings, judge, options.task_description or describe_task(model))
+    task = options.task_description or describe_task(model)
+    judged = judge and judged_metrics(model, tokenizer, found.sample, dataset["label"][:], judge, task)
     if options.json:
         print(json.dumps(metrics | ({"judged": judged} if judged else {})))
     else:
-        print_metrics(metrics | (judged or {}))
+        print_metrics(metrics | {name: value for name, value in (judged or {}).items() if not isinstance(value, list)})

@@ -20,6 +20,7 @@ class Words:
     texts: tuple[str, ...]  # the text, and its pair if it has one
     spans: np.ndarray  # (words, 3): which of `texts`, start, end
     of_token: np.ndarray  # (tokens,) the index of each token's word; -1 for [CLS] and the like
+    token_ids: np.ndarray  # (tokens,)
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -73,7 +74,7 @@ def words_of_texts(
     words = []
     for row, encoding in zip(rows, batch.encodings, strict=True):
         sides = [-1 if side is None else side for side in encoding.sequence_ids]
-        words.append(_align(row, np.array(encoding.offsets).reshape(-1, 2), np.array(sides)))
+        words.append(_align(row, encoding.ids, np.array(encoding.offsets).reshape(-1, 2), np.array(sides)))
     return batch, words
 
 
@@ -83,10 +84,11 @@ def words_of_ids(tokenizer: PreTrainedTokenizerBase, input_ids: Sequence[int]) -
     pieces = [stream.step(tokenizer.backend_tokenizer, token) or "" for token in input_ids]
     lengths = np.array([len(piece) for piece in pieces], dtype=int)
     offsets = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
-    return _align(("".join(pieces),), offsets, np.array([-1 if token in special else 0 for token in input_ids]))
+    sides = np.array([-1 if token in special else 0 for token in input_ids])
+    return _align(("".join(pieces),), input_ids, offsets, sides)
 
 
-def _align(texts: tuple[str, ...], offsets: np.ndarray, sides: np.ndarray) -> Words:
+def _align(texts: tuple[str, ...], token_ids: Sequence[int], offsets: np.ndarray, sides: np.ndarray) -> Words:
     """offsets (tokens, 2) into the text that sides (tokens,) names."""
     of_token = np.full(len(sides), -1)
     spans = np.zeros((0, 3), dtype=int)
@@ -104,4 +106,4 @@ def _align(texts: tuple[str, ...], offsets: np.ndarray, sides: np.ndarray) -> Wo
         opens = np.concatenate([[True], closes[:-1]])
         of_token[tokens] = len(spans) + opens.cumsum()[first] - 1
         spans = np.concatenate([spans, np.stack([np.full(opens.sum(), side), starts[opens], ends[closes]], axis=1)])
-    return Words(texts, spans, of_token)
+    return Words(texts, spans, of_token, np.array(token_ids, dtype=np.int32))

@@ -1,7 +1,13 @@
 """Whole words and their character offsets, in any script."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import regex
+
+# About a quarter of English text, and rare in the languages that share its script.
+_ENGLISH = {"the", "and", "of", "to", "is", "was", "it", "for", "with", "that", "this", "not", "my", "you", "are", "at"}
+_LEAST_ENGLISH_SHARE = 0.08
 
 REACH = 6  # words, over which nearness falls to 1/e
 CLAUSE_BREAK = 12  # a punctuation mark sets words as far apart as this many words do
@@ -31,6 +37,11 @@ def word_spans(text: str) -> list[tuple[int, int]]:
 def is_punctuation(word: str) -> bool:
     """Whether `word` holds nothing but punctuation, operators and spacing. Emoji and currency signs say something."""
     return _PUNCTUATION.fullmatch(word) is not None
+
+
+def is_english(texts: Iterable[str]) -> bool:
+    words = [word for text in texts for word in _WORD.findall(text.lower()) if word.isalpha()]
+    return sum(word in _ENGLISH for word in words) > _LEAST_ENGLISH_SHARE * len(words)
 
 
 def nearness(punctuation: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ class OnnxConceptModel(ConceptPreTrainedModel):
         require_onnx("onnxruntime")
         import onnxruntime
 
+        config.complete()
         super().__init__(config)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..explaining.explanation import SIDES
+from ..reporting.markup import name_of
 
 Lines = Callable[[], Iterator[list[str]]]  # starts a pass over the explanations, as chunks of JSON lines
 SHOWN_WORDS = 6
@@ -65,7 +66,7 @@ def _flatten(explanation: Mapping[str, Any], concepts: Mapping[int, str]) -> Ite
             continue
         top = (account["concepts"] or [{"name": "", "spans": []}])[0]
         adds = {concept["id"]: concept["contribution"] for concept in account["concepts"]}
-        row |= {"top_concept": top["name"], "words": _words(texts, top["spans"]), "baseline": account["baseline"]}
+        row |= {"top_concept": name_of(top), "words": _words(texts, top["spans"]), "baseline": account["baseline"]}
         yield row | {f"#{concept} {name}": adds.get(concept, 0.0) for concept, name in concepts.items()}
 
 

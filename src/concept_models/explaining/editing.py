@@ -42,7 +42,7 @@ def edit_concepts(
     for concept, name in names.items():
         if not 0 < len(name) <= MAX_NAME_CHARACTERS:
             raise InputError(f"A name needs 1 to {MAX_NAME_CHARACTERS} characters; that for {concept} has {len(name)}.")
-        config.concept_names[concept] = name
+        config.concept_names[concept], config.concept_name_scores[concept] = name, None
     for concept, name in names.items():
         twins = [
             c for c in config.live_concepts if c != concept and config.concept_names[c].casefold() == name.casefold()
@@ -86,6 +86,7 @@ def merge_in_place(model: ConceptPreTrainedModel, group: Sequence[int]) -> None:
     model.classifier.weight[:, target] = model.classifier.weight[:, list(group)].float() @ (usage / usage.sum())
     earlier = [[source, target if into in sources else into] for source, into in config.merged_concepts or ()]
     config.merged_concepts = earlier + [[source, target] for source in sources]
+    config.concept_name_scores[target] = None
     if config.concept_words:
         ranked = sorted((rank, word) for c in group for rank, word in enumerate(config.concept_words[c]))
         config.concept_words[target] = list(dict.fromkeys(word for _, word in ranked))[:10]

@@ -1,24 +1,22 @@
 """What the texts say about each concept: its words, key phrases and exemplars."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.words import is_punctuation
 from ..judging.protocol import ConceptEvidence, Exemplar, Span
+from .clauses import ClauseTable
+from .phrases import MAX_WORD_CHARACTERS, find_phrases
 from .reading import Reading
 
 PASSAGE_WORDS = 50
 NAMING_EXEMPLARS = 10
 TOP_WORDS = 50
-TOP_PHRASES = 40
-PHRASE_REACH = 3  # "service was very slow" is the widest phrase
-# Names and words are saved with the model, so they must not single out one training text.
-MIN_TEXTS = 2
-MAX_WORD_CHARACTERS = 30
+MIN_TEXTS = 2  # words are saved with the model, so they must not single out one training text
 
 
 @dataclass(frozen=True)
@@ -107,51 +105,16 @@ class WordCounts:
         return self.texts[word] >= MIN_TEXTS and len(word) <= MAX_WORD_CHARACTERS and not is_punctuation(word)
 
 
-def _key_phrases(readings: Sequence[Reading], counts: WordCounts) -> dict[int, list[str]]:
-    """Pairs of nearby words that one concept attends to together, best first, for each concept.
-
-    "The service was slow" and "slow service" count as one pair, which is written in its shortest common form.
-    """
-    strength: dict[int, dict[frozenset[str], float]] = defaultdict(lambda: defaultdict(float))
-    forms: dict[frozenset[str], Counter] = defaultdict(Counter)
-    for reading in readings:
-        words, spans = [word.lower() for word in reading.words.strings()], reading.words.spans.tolist()
-        attended, attention = reading.attention.sum(1) > 0, reading.attention / _votes(reading)[:, None]
-        in_this_text = set()
-        for first in np.flatnonzero(attended).tolist():
-            if not counts.is_usable(words[first]):
-                continue
-            for last in range(first + 1, min(first + PHRASE_REACH + 1, len(words))):
-                if spans[last][0] != spans[first][0] or not counts.is_usable(words[last]):
-                    break
-                if not attended[last] or words[last] == words[first]:
-                    continue
-                pair = frozenset((words[first], words[last]))
-                together = np.sqrt(attention[first] * attention[last])
-                strength[int(together.argmax())][pair] += float(together.max())
-                form = reading.words.texts[spans[first][0]][spans[first][1] : spans[last][2]]
-                in_this_text.add((pair, (last - first, " ".join(form.lower().split()))))
-        for pair, form in sorted(in_this_text, key=lambda found: found[1]):
-            forms[pair][form] += 1
-
-    def written(pair: frozenset[str]) -> str | None:
-        common = [(-texts / width**3, form) for (width, form), texts in forms[pair].items() if texts >= MIN_TEXTS]
-        return min(common)[1] if common else None
-
-    def best(pairs: dict[frozenset[str], float]) -> list[str]:
-        strongest = heapq.nlargest(4 * TOP_PHRASES, pairs, key=pairs.__getitem__)
-        return [form for pair in strongest if pairs[pair] and (form := written(pair))]
-
-    return {concept: best(pairs) for concept, pairs in strength.items()}
-
-
-def gather_evidence(readings: Sequence[Reading], concepts: Iterable[int]) -> dict[int, ConceptEvidence]:
-    counts = WordCounts(readings)
-    phrases = _key_phrases(readings, counts)
+def gather_evidence(
+    readings: Mapping[int, Reading], table: ClauseTable, concepts: Iterable[int]
+) -> dict[int, ConceptEvidence]:
+    """`table` holds the clauses of these readings."""
+    listed = list(readings.values())
+    counts, phrases = WordCounts(listed), find_phrases(table, readings)
     return {
         concept: ConceptEvidence(
-            exemplars=tuple(found.exemplar for found in top_passages(readings, concept, NAMING_EXEMPLARS)),
-            phrases=tuple(phrases.get(concept, [])[:TOP_PHRASES]),
+            exemplars=tuple(found.exemplar for found in top_passages(listed, concept, NAMING_EXEMPLARS)),
+            phrases=tuple(phrases.get(concept, ())),
             words=tuple(counts.top_words(concept, TOP_WORDS)),
         )
         for concept in concepts
@@ -159,10 +122,10 @@ def gather_evidence(readings: Sequence[Reading], concepts: Iterable[int]) -> dic
 
 
 def key_phrase_names(evidence: ConceptEvidence) -> list[str]:
-    """Names that need no judge, best first: key phrases made of the concept's own top words, then those words."""
-    top = [word for word, _ in evidence.words[:10]]
-    typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top[:3])]
-    return [*typical, *([", ".join(top[:2])] if top else []), *evidence.phrases, *top]
+    """Names that need no judge, best first: the key phrases, led by those that hold one of the concept's top words."""
+    top = [word for word, _ in evidence.words[:3]]
+    typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top)]
+    return [*typical, *evidence.phrases]
 
 
 def distinct_names(candidates: dict[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:
@@ -170,7 +133,6 @@ def distinct_names(candidates: dict[int, Sequence[str]], taken: Iterable[str] = 
     used = {name.casefold() for name in taken}
     names = {}
     for concept, options in candidates.items():
-        fallback = f"{options[0] if options else 'concept'} {concept}"
-        names[concept] = next((name for name in options if name.casefold() not in used), fallback)
+        names[concept] = next((name for name in options if name.casefold() not in used), f"concept {concept}")
         used.add(names[concept].casefold())
     return names

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ..errors import InputError
+from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
+from .presence import find_present
 from .reading import Reading
 
 SMALLEST_SPAN = 0.01
@@ -44,6 +46,8 @@ class Explainer:
 
     def __init__(self, model: ConceptPreTrainedModel, without: Collection[int | str] = ()) -> None:
         self._names: list[str] = model.config.concept_names
+        self._name_scores = model.config.concept_name_scores or [None] * len(self._names)
+        self._thresholds = model.config.concept_thresholds
         self._labels = [model.config.id2label[label] for label in range(model.config.num_labels)]
         self._problem_type = model.problem_type
         self._weight, self._bias = (part.detach().double().cpu().numpy() for part in model.contribution_weights())
@@ -53,6 +57,7 @@ class Explainer:
         activations = reading.activations.copy()
         activations[self._absent] = 0
         logits = self._weight @ activations + self._bias  # the explanation is the computation
+        present = find_present(activations, self._thresholds)
         spans = {concept: _spans(reading, concept) for concept in np.flatnonzero(activations > 0).tolist()}
 
         def account(label: int) -> dict[str, Any]:
@@ -64,6 +69,9 @@ class Explainer:
                     "activation": float(activations[concept]),
                     "contribution": float(contributions[concept]),
                     "spans": spans[concept],
+                    "present": bool(present[concept]),
+                    "name_score": self._name_scores[concept],
+                    "doubtful": is_doubtful(self._name_scores[concept]),
                 }
                 for concept in sorted(spans, key=lambda concept: -abs(contributions[concept]))
             ]

@@ -40,6 +40,15 @@ def read_naming(answer: Any) -> Naming | None:
     return Naming(name)
 
 
+def read_names(answer: Any) -> list[str] | None:
+    """The name and its alternatives. Empty for a concept that has no meaning."""
+    if (first := read_naming(answer)) is None:
+        return None
+    others = answer["others"][:2] if isinstance(answer.get("others"), list) else []
+    namings = [first, *(read_naming({"name": other}) for other in others)]
+    return [naming.name for naming in namings if naming and naming.name] if first.name else []
+
+
 def read_highlights(answer: Any, text: str) -> list[Span] | None:
     """Every occurrence in `text` of the answer's words and phrases, as whole words. Invented words are ignored."""
     if not isinstance(answer, list) or not all(isinstance(phrase, str) for phrase in answer):

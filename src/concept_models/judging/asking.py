@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 BATCH_CHARACTERS = 8000
 _FRAME_TOKENS = 16  # braces and a code fence around the answers
-_MAX_FRUITLESS_REQUESTS = 8  # in a row for one batch; isolating a bad item among 40 takes up to 7
+_MAX_FRUITLESS_REQUESTS = 8  # in a row for one batch; isolating a bad item among 64 takes up to 7
 _MAX_LOST_BATCHES = 8
 _MAX_LOST_BATCHES_WITHOUT_ANSWER = 3
 _MALFORMED = Failure("the answer is not in the form that was asked for", lasting=True)

@@ -2,7 +2,13 @@
 
 import threading
 
+import openai
+
 from ..errors import JudgeError
+
+
+class BudgetSpent(JudgeError, openai.OpenAIError):
+    """The client lets only its own errors out of a request, and would retry after any other."""
 
 
 class Budget:
@@ -21,13 +27,21 @@ class Budget:
         with self._settled:
             # Requests under way usually cost less than was set aside for them, which may leave room for this one.
             self._settled.wait_for(lambda: self._affords(tokens) or not self._reserved)
-            if self._requests == self.max_requests or not self._affords(tokens):
-                raise JudgeError(
-                    f"The judge's budget of {self} allows no further request (spent: {self._requests:,} requests, "
-                    f"{self._tokens:,} tokens). The answers so far are cached, so another run goes on from here."
-                )
-            self._requests += 1
+            if not self._affords(tokens):
+                raise self._spent()
             self._reserved += tokens
+
+    def count_request(self) -> None:
+        with self._settled:
+            if self._requests == self.max_requests:
+                raise self._spent()
+            self._requests += 1
+
+    def _spent(self) -> BudgetSpent:
+        return BudgetSpent(
+            f"The judge's budget of {self} allows no further request (spent: {self._requests:,} requests, "
+            f"{self._tokens:,} tokens). The answers so far are cached, so another run goes on from here."
+        )
 
     def settle(self, reserved: int, used: int) -> None:
         with self._settled:

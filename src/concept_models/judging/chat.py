@@ -1,4 +1,4 @@
-"""One exchange with a chat model: its retries, its cost, and what each kind of failure means."""
+"""One exchange with a chat model: its cost, and what each kind of failure means."""
 
 import json
 import re
@@ -10,16 +10,15 @@ import openai
 
 from ..errors import JudgeError
 from .budget import Budget
-from .endpoint import Endpoint
+from .endpoint import ATTEMPTS, Endpoint
 
-_ATTEMPTS = 4
-_FIRST_WAIT_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 60.0
 _MAX_FAILURES_IN_A_ROW = 12
 _REASONING_TOKENS = 8000
 
 # Servers agree on neither status nor code for these faults, so their messages are read.
-_ABOUT_THE_TEXT = re.compile(r"content.?(filter|policy|management)|flagged|context.(length|size|window)|too long", re.I)
+_ABOUT_THE_TEXT = re.compile(r"content.?(filter|policy|management)|flagged|too long", re.I)
+_ABOUT_THE_CONTEXT = re.compile(r"context.(length|size|window)|max_model_len", re.I)
+_ABOUT_THE_OUTPUT_LIMIT = re.compile(r"output limit was reached|could not finish the message", re.I)
 _ABOUT_THE_KEY = re.compile(r"(invalid|incorrect).api.?key|api.?key.(not.valid|invalid)", re.I)
 _ABOUT_THE_MODEL = re.compile(r"model.not.found|(invalid|unknown) model|is pinned to", re.I)
 
@@ -30,11 +29,6 @@ class Failure:
 
     reason: str
     lasting: bool = False  # the text caused it, so asking again would only pay for the same
-    retry: bool = False
-    wait: float | None = None  # the seconds that the server asks for before a retry
-
-
-_UNREACHABLE = Failure("the server cannot be reached", retry=True)
 
 
 class Chat:
@@ -45,6 +39,7 @@ class Chat:
         self._budget = budget
         self._rejected_fields: set[str] = set()
         self._reasons = False
+        self._small_context = False  # it has no room for the allowance for reasoning
         self._failures = 0
         self._lock = threading.Lock()
 
@@ -54,33 +49,30 @@ class Chat:
     def reply(self, instructions: str, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
         """The model's reply. Raises `JudgeError` for a fault that no other request would escape either."""
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": message}]
-        attempts = 0
         while not stop.is_set():
             fields = self._fields(answer_tokens)
-            outcome = self._send(messages, fields)
-            if not isinstance(outcome, Failure):
+            outcome = self._send(messages, fields, self._limit(answer_tokens))
+            # A failure may have taught how to ask this model.
+            if not isinstance(outcome, Failure) or fields == self._fields(answer_tokens):
                 return self._counted(outcome)
-            if fields != self._fields(answer_tokens):
-                continue  # the failure taught how to ask this model
-            attempts += 1
-            if outcome is _UNREACHABLE and attempts == _ATTEMPTS:
-                raise JudgeError(f"Cannot reach {self.endpoint.address}. Check the address, and that the server runs.")
-            if not outcome.retry or attempts == _ATTEMPTS:
-                return self._counted(outcome)
-            stop.wait(_FIRST_WAIT_SECONDS * 3 ** (attempts - 1) if outcome.wait is None else outcome.wait)
         return Failure("the run was stopped")
 
+    def _limit(self, answer_tokens: int) -> int:
+        """Hidden reasoning counts against the limit. Other models keep a tight one, since small ones ramble."""
+        return answer_tokens + (_REASONING_TOKENS if self._reasons else 0)
+
     def _fields(self, answer_tokens: int) -> dict[str, Any]:
-        # Hidden reasoning counts against the limit. Other models keep a tight one, since small ones ramble.
-        limit = answer_tokens + (_REASONING_TOKENS if self._reasons else 0)
-        limit_field = "max_tokens" if "max_completion_tokens" in self._rejected_fields else "max_completion_tokens"
-        fields = {limit_field: limit, "temperature": 0, "seed": 0, "response_format": {"type": "json_object"}}
+        fields: dict[str, Any] = {"temperature": 0, "seed": 0, "response_format": {"type": "json_object"}}
+        if not self._small_context:  # with no limit, a server gives what room it has
+            # The older name comes first: a server that wants the newer one says so, but some ignore the newer silently.
+            limit_field = "max_completion_tokens" if "max_tokens" in self._rejected_fields else "max_tokens"
+            fields[limit_field] = self._limit(answer_tokens)
         return {name: value for name, value in fields.items() if name not in self._rejected_fields}
 
-    def _send(self, messages: list[Any], fields: dict[str, Any]) -> str | Failure:
+    def _send(self, messages: list[Any], fields: dict[str, Any], limit: int) -> str | Failure:
+        """The client waits and retries as the server asks."""
         # Three bytes a token overestimates most text, which is the safe side for a budget.
-        reserved = sum(len(message["content"].encode()) for message in messages) // 3
-        reserved += fields.get("max_completion_tokens") or fields.get("max_tokens", 0)
+        reserved = limit + sum(len(message["content"].encode()) for message in messages) // 3
         self._budget.reserve(reserved)
         used = 0
         try:
@@ -91,16 +83,17 @@ class Chat:
             used = reported or reserved
             return outcome
         except openai.APITimeoutError:
-            used = reserved
+            used = ATTEMPTS * reserved
             return Failure("no answer came in time")
         except openai.APIConnectionError:
-            return _UNREACHABLE
+            address = self.endpoint.address
+            raise JudgeError(f"Cannot reach {address}. Check the address, and that the server runs.") from None
         except openai.APIStatusError as error:
             response = error.response
         finally:
             self._budget.settle(reserved, used)
         # Outside the handler, so that no error is chained to the client's, which may hold the echoed key.
-        return self._read_error(response.status_code, response.text, response.headers.get("retry-after", ""), fields)
+        return self._read_error(response.status_code, response.text, fields)
 
     def _read_completion(self, body: str) -> tuple[str | Failure, int]:
         """The reply, and the tokens that the server reports for it (0 if it does not)."""
@@ -108,12 +101,15 @@ class Chat:
             completion = json.loads(body)
             choice, usage = completion["choices"][0], completion.get("usage") or {}
             message, finish = choice.get("message") or {}, choice.get("finish_reason")
-            content = self.endpoint.redact(message.get("content") or "")
+            content = message.get("content") or ""
+            if isinstance(content, list):
+                content = "".join(part["text"] for part in content if part.get("type") in ("text", "output_text"))
+            content = self.endpoint.redact(content)
             thinks = "<think>" in content or message.get("reasoning_content") or message.get("reasoning")
             thinks = thinks or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
             tokens = int(usage.get("total_tokens") or 0)
         except (ValueError, LookupError, TypeError, AttributeError):
-            return Failure(f"the reply is not a chat completion: {self.endpoint.excerpt(body)}", retry=True), 0
+            return Failure(f"the reply is not a chat completion: {self.endpoint.excerpt(body)}"), 0
         if thinks or (finish == "length" and not content.strip()):
             self._reasons = True
         if message.get("refusal") or finish == "content_filter":
@@ -122,13 +118,12 @@ class Chat:
             return Failure("the answer was cut off", lasting=True), tokens
         return content, tokens
 
-    def _read_error(self, status: int, body: str, retry_after: str, fields: dict[str, Any]) -> Failure:
+    def _read_error(self, status: int, body: str, fields: dict[str, Any]) -> Failure:
         reason = f"HTTP {status}: {self.endpoint.excerpt(body)}"
         if status == 402 or "insufficient_quota" in body:
             raise JudgeError(f"The account for {self} has no credit left ({reason}).")
         if status in (408, 409, 429) or status >= 500:
-            wait = min(float(retry_after), _LONGEST_WAIT_SECONDS) if re.fullmatch(r"\d+\.?\d*", retry_after) else None
-            return Failure(reason, retry=True, wait=wait)
+            return Failure(reason)
         if status == 401 or _ABOUT_THE_KEY.search(body):
             raise JudgeError(f"{self.endpoint.address} rejects the API key (HTTP {status}). Check OPENAI_API_KEY.")
         if status == 404 or _ABOUT_THE_MODEL.search(body):
@@ -136,6 +131,12 @@ class Chat:
                 f"{self.endpoint.address} has no model {self.model!r}. Check the name, and the base URL, which "
                 f"usually ends in /v1 ({reason})."
             )
+        if _ABOUT_THE_OUTPUT_LIMIT.search(body):
+            self._reasons = True
+            return Failure("the answer was cut off", lasting=True)
+        if _ABOUT_THE_CONTEXT.search(body):
+            self._small_context = self._reasons
+            return Failure(reason, lasting=True)
         if status == 413 or _ABOUT_THE_TEXT.search(body):
             return Failure(reason, lasting=True)
         if status not in (400, 422):

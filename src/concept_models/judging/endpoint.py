@@ -2,13 +2,15 @@
 
 import os
 import re
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from urllib.parse import parse_qsl, urlsplit
 
 import openai
 
 from ..errors import JudgeError
 
 _OPENAI_URL = "https://api.openai.com/v1"
+ATTEMPTS = 4
 _CONNECT_SECONDS = 10.0
 _SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and hiding it would garble ordinary words
 
@@ -16,7 +18,7 @@ _SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and hiding i
 class Endpoint:
     """Holds the client, and keeps its key out of everything that is shown or stored."""
 
-    def __init__(self, base_url: str | None, api_key: str | None, timeout: float) -> None:
+    def __init__(self, base_url: str | None, api_key: str | None, timeout: float, before_request: Callable[[], None]) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
         self._key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
         if not self._key and not base_url:
@@ -28,11 +30,14 @@ class Endpoint:
             raise JudgeError("The API key has a line break or a character outside ASCII. Copy it again.")
         base_url = base_url or _OPENAI_URL
         self.address = self.redact(_without_credentials(base_url))
+        parts = urlsplit(base_url)
         self.client = openai.OpenAI(
-            base_url=base_url,
+            base_url=parts._replace(query="").geturl(),
+            default_query=dict(parse_qsl(parts.query)),
             api_key=self._key or "none",  # the client refuses an empty key
             timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            max_retries=0,  # its own retries would escape the budget
+            max_retries=ATTEMPTS - 1,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [lambda _: before_request()]}),
         )
 
     def redact(self, text: str) -> str:

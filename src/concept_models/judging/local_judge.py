@@ -1,69 +1,82 @@
-"""A judge that needs no key: key phrases from the data, compared by a sentence encoder."""
+"""A judge that needs no key: it tests phrases of the data as names, with two small models as its reader."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
-import torch
 from scipy.optimize import linear_sum_assignment
-from torch.nn import functional as F
-from transformers import AutoModel, AutoTokenizer
+from scipy.special import expit
 
-from ..data.words import is_punctuation, nearness, word_spans
-from ..errors import JudgeError
-from ..explaining.reading import batches_by_length, pad_inputs
+from ..data.words import is_english, is_punctuation, nearness, word_spans
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
+from .readers import Embedder, Entailment
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MAX_TOKENS = 64
+EXAMINING_ENCODER = "sentence-transformers/all-mpnet-base-v2"  # for `evaluate`: a judge should not mark its own names
+# The entailment model that reads beside each of them, and how it is asked. benchmarks/readers.py compares them.
+ENTAILMENT = {
+    DEFAULT_ENCODER: ("cross-encoder/nli-MiniLM2-L6-H768", "{}"),
+    EXAMINING_ENCODER: ("cross-encoder/nli-deberta-v3-xsmall", "This is about {}."),
+}
+LIKENESS_WEIGHT = 10.0  # the log-odds that a cosine of 1 is worth
+UNRELATED = 0.1  # a name and a text with a lower cosine are not worth the entailment model's time
+UNRELATED_ODDS = -6.0
+ODDS_WITHOUT_ENTAILMENT = -3.0
+FINALISTS = 6
+JOINED_PHRASES = 5  # the best ones are also tried in pairs, for a concept that is wider than any one phrase
 CANDIDATE_WORDS = 8
-# How a name is chosen, in units of cosine similarity.
-PHRASE_BONUS = 0.08  # "slow service" says more than "slow"
-RANK_COST = 0.007  # of each place down the list of key phrases
-TYPICAL_BONUS = 0.25  # for a name made of the concept's own strongest words, and not of some rare dish
-LENGTH_COST = 0.02  # of each word past the second
-RIVAL_COST = 0.5  # of the name's similarity to the nearest other concept
 LEAST_FIT = 0.1  # below this, no candidate is near the concept's words: they share no meaning
 SAME_MEANING = 0.85
 CONTEXT_SHARE = 0.6  # of a word's score, that comes from the words around it
 
 
 class LocalJudge:
-    """Names and highlights on this machine, in the language of the data.
-
-    A name is the key phrase that lies nearest to its concept's words and furthest from the other concepts' words. A
-    word is highlighted when it and its neighbours lie near the name.
+    """Names concepts and reads clauses on this machine, in the language of the data.
 
     Args:
-        encoder: A sentence encoder with mean pooling, as a folder or a Hub model id. The default reads 50 languages.
+        encoder: A sentence encoder with mean pooling, as a folder or a Hub model id. The default reads 50 languages,
+            and has an entailment model beside it for English. An encoder of your own reads alone.
     """
 
     def __init__(self, encoder: str | os.PathLike = DEFAULT_ENCODER) -> None:
         self._name = os.path.basename(os.path.abspath(encoder))  # it goes into the model card, so not a whole path
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(encoder)
-            self._encoder = AutoModel.from_pretrained(encoder, dtype=torch.float32, use_safetensors=True).eval()
-        except (OSError, ValueError) as error:
-            raise JudgeError(
-                f"The local judge cannot load its encoder {encoder}: {str(error).splitlines()[0]}"
-            ) from error
-        self._vectors: dict[str, np.ndarray] = {}
+        self._embed = Embedder(encoder)
+        self._entailment = Entailment(*ENTAILMENT[str(encoder)]) if str(encoder) in ENTAILMENT else None
 
     @property
     def description(self) -> str:
         return f"LocalJudge({self._name})"
 
-    def _embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors (texts, hidden). Each distinct text is encoded once."""
-        new = sorted(set(texts) - set(self._vectors))
-        rows = self._tokenizer(new, truncation=True, max_length=MAX_TOKENS)["input_ids"] if new else []
-        for batch in batches_by_length([len(row) for row in rows]):
-            inputs = pad_inputs({"input_ids": [rows[index] for index in batch]}, self._tokenizer.pad_token_id)
-            with torch.inference_mode():
-                pooled = (self._encoder(**inputs)[0] * inputs["attention_mask"][..., None]).sum(1)
-            self._vectors.update(zip((new[index] for index in batch), F.normalize(pooled).numpy(), strict=True))
-        return np.array([self._vectors[text] for text in texts]).reshape(len(texts), self._encoder.config.hidden_size)
+    def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
+        names, texts = [name for name, _ in items], [text for _, text in items]
+        likeness = (self._embed(names) * self._embed(texts)).sum(1)
+        odds = np.full(len(items), ODDS_WITHOUT_ENTAILMENT)
+        if self._entailment is not None and is_english(set(texts)):
+            related = np.flatnonzero(likeness >= UNRELATED)
+            odds[:] = UNRELATED_ODDS
+            odds[related] = self._entailment([items[at] for at in related])
+        return expit(odds + LIKENESS_WEIGHT * likeness).tolist()
+
+    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+        """The sentence encoder is quick, so it picks from many phrases the few that are worth a whole reading."""
+        english = is_english(clause for concept in concepts for clause in concept.clauses)
+        proposals: list[list[str] | None] = []
+        for concept in concepts:
+            ranked = self._by_contrast(concept.phrases, concept)
+            pairs = [pair for pair in combinations(ranked[:JOINED_PHRASES], 2) if _can_be_joined(*pair)]
+            joined = self._by_contrast([(" or " if english else " / ").join(pair) for pair in pairs], concept)[:2]
+            proposals.append([*ranked[: FINALISTS - len(joined)], *joined] or None)
+        return proposals
+
+    def _by_contrast(self, names: Sequence[str], concept: ConceptEvidence) -> list[str]:
+        """First come the names that lie nearer to the concept's clauses than to the others, most consistently."""
+        if not (names and concept.clauses and concept.other_clauses):
+            return list(names)
+        vectors = self._embed(names)
+        own, other = (vectors @ self._embed(clauses).T for clauses in (concept.clauses, concept.other_clauses))
+        contrast = (own.mean(1) - other.mean(1)) / np.sqrt(own.var(1) + other.var(1) + 1e-6)
+        return [names[at] for at in np.argsort(-contrast, kind="stable")]
 
     def _centre(self, words: Sequence[tuple[str, float]]) -> np.ndarray:
         """The weighted mean of some words' vectors. The less they have in common, the shorter it is."""
@@ -71,30 +84,20 @@ class LocalJudge:
         return weights @ self._embed([word for word, _ in words]) / (weights.sum() or 1)
 
     def name_concepts(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
-        options = [[*concept.phrases, *(word for word, _ in concept.words[:CANDIDATE_WORDS])] for concept in concepts]
-        names = sorted({name for names in options for name in names})
+        """Untested names: for each concept, the phrase that lies nearest to its words. No two get the same."""
+        options = [concept.phrases or [word for word, _ in concept.words[:CANDIDATE_WORDS]] for concept in concepts]
+        names = sorted({name for own in options for name in own})
         if not names:
             return [Naming(None)] * len(concepts)
         centres = np.array([self._centre(concept.words) for concept in concepts])
         # Everything in one data set is somewhat alike, so likeness is measured from its middle.
         middle = centres.mean(0) if len(concepts) > 2 else 0
         fits = (centres - middle) @ _unit(self._embed(names) - middle).T  # (concepts, names)
-        scores = np.full((len(concepts), len(names) + len(concepts)), -1e3)
-        scores[:, len(names) :] = -1e2  # a way out for concepts that have no candidate left
-        meaningful = []
-        for row, (concept, typical) in enumerate(zip(concepts, _typical_words(concepts), strict=True)):
-            meaningful.append(any(fits[row, names.index(name)] >= LEAST_FIT for name in options[row]))
-            rival = np.delete(fits, row, axis=0).max(0, initial=0)
-            for rank, name in enumerate(options[row]):
-                column = names.index(name)
-                style = PHRASE_BONUS - RANK_COST * rank if rank < len(concept.phrases) else -PHRASE_BONUS
-                own = sorted(typical.get(name[start:end], 0) for start, end in word_spans(name))
-                style += TYPICAL_BONUS * sum(own[-2:]) / 2 - LENGTH_COST * max(0, len(own) - 2)
-                scores[row, column] = fits[row, column] - RIVAL_COST * rival[column] + style
-        _, chosen = linear_sum_assignment(scores, maximize=True)  # no two concepts get one name
+        fits *= np.array([np.isin(names, list(own)) for own in options])
+        chosen = dict(zip(*linear_sum_assignment(fits, maximize=True), strict=True))
         return [
-            Naming(names[column] if scores[row, column] > -1e2 and meaningful[row] else None)
-            for row, column in enumerate(chosen)
+            Naming(names[chosen[row]] if row in chosen and fits[row, chosen[row]] >= LEAST_FIT else None)
+            for row in range(len(concepts))
         ]
 
     def highlight(self, items: Sequence[tuple[str, str]], task: str) -> list[list[Span] | None]:
@@ -138,14 +141,10 @@ class LocalJudge:
         return [labels[int(np.linalg.norm(typical - meaning(case), axis=1).argmin())] for case in cases]
 
 
-def _typical_words(concepts: Sequence[ConceptEvidence]) -> list[dict[str, float]]:
-    """For each concept, its words from 0 to 1: high if it attends to them much, and the other concepts do not."""
-    totals: dict[str, float] = defaultdict(float)
-    for concept in concepts:
-        for word, share in concept.words:
-            totals[word] += share
-    scores = [{word: share**1.5 / totals[word] ** 0.5 for word, share in concept.words} for concept in concepts]
-    return [{word: (score / max(own.values())) ** 0.5 for word, score in own.items()} for own in scores]
+def _can_be_joined(first: str, second: str) -> bool:
+    words = [*first.split(), *second.split()]
+    are_short = max(first.count(" "), second.count(" ")) < 2
+    return are_short and len({word[:4] for word in words}) == len(words)  # not "airline or airlines"
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

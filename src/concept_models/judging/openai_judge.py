@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 from huggingface_hub import constants
 
 from ..errors import InputError
+from ..explaining.quizzes import QUIZ_CLAUSES
 from . import prompts
 from .answer_cache import AnswerCache
-from .answers import read_choice, read_highlights, read_naming, read_verdict
+from .answers import read_choice, read_highlights, read_names, read_verdict
 from .asking import BATCH_CHARACTERS, Asker
 from .budget import Budget
 from .chat import Chat
@@ -21,6 +23,9 @@ from .endpoint import Endpoint
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
 
 logger = logging.getLogger(__name__)
+
+SHOWN_PHRASES = 20
+QUIZZES = 5  # for a concept: one for each of its four candidate names, and one for the score
 
 
 class OpenAIJudge:
@@ -30,7 +35,7 @@ class OpenAIJudge:
 
     Args:
         model: The chat model, such as `"gpt-4o"`.
-        highlight_model: A model for highlighting, which is most of the cost. By default, `model`.
+        highlight_model: A model for verdicts and highlights, which are most of the cost. By default, `model`.
         base_url: The address of a compatible server. By default `OPENAI_BASE_URL`, or else OpenAI's.
         api_key: By default `OPENAI_API_KEY`. A server of your own may need none.
         task_description: What the model predicts, in a sentence. It replaces the `task` given to each method.
@@ -63,7 +68,7 @@ class OpenAIJudge:
             raise InputError("The judge's max_requests and max_total_tokens cannot be negative.")
         self._task_description = task_description
         self._budget = Budget(max_requests, max_total_tokens)
-        endpoint = Endpoint(base_url, api_key, timeout)
+        endpoint = Endpoint(base_url, api_key, timeout, self._budget.count_request)
         self._chat = self._highlight_chat = Chat(endpoint, model, self._budget)
         if highlight_model and highlight_model != model:
             self._highlight_chat = Chat(endpoint, highlight_model, self._budget)
@@ -71,6 +76,7 @@ class OpenAIJudge:
         asker = partial(Asker, cache=cache, max_concurrency=max_concurrency)
         self._names = asker(prompts.NAME, self._chat)
         self._highlights = asker(prompts.HIGHLIGHT, self._highlight_chat)
+        self._verdicts = asker(prompts.DESCRIBE, self._highlight_chat)
         self._comparisons = asker(prompts.COMPARE, self._chat)
         self._intruders = asker(prompts.FIND_INTRUDER, self._chat)
         self._simulations = asker(prompts.SIMULATE, self._chat)
@@ -87,7 +93,7 @@ class OpenAIJudge:
     def announce(self, concepts: int, passages: int, characters: int, rounds: int) -> None:
         """Log the expected cost of `rounds` rounds, and the budget.
 
-        One round names `concepts` concepts, and highlights `passages` passages of `characters` characters in all.
+        One round names `concepts` concepts, and judges `passages` clauses of `characters` characters in all.
         """
         requests, tokens = _round_cost(concepts, passages, characters)
         logger.warning(
@@ -98,7 +104,30 @@ class OpenAIJudge:
 
     def name_concepts(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
         """Name each concept in at most ten words."""
-        return self._names.ask([(self._context(task), _quote_concept(concept), read_naming) for concept in concepts])
+        answers = self._ask_for_names(concepts, task)
+        return [None if names is None else Naming(names[0] if names else None) for names in answers]
+
+    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+        """Up to three names of the model's own for each concept, and its best key phrase."""
+        answers = zip(self._ask_for_names(concepts, task), concepts, strict=True)
+        return [names and [*names, *concept.phrases[:1]] for names, concept in answers]
+
+    def _ask_for_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+        """A content filter refuses a request for one text in it, so a concept is asked about again with fewer."""
+        answers: list[list[str] | None] = [None] * len(concepts)
+        for shown in (slice(None), slice(0, None, 2), slice(1, None, 2), slice(0)):
+            fewer = {at: replace(each, exemplars=each.exemplars[shown]) for at, each in enumerate(concepts)}
+            is_whole = shown == slice(None)
+            asked = [at for at in fewer if answers[at] is None and (is_whole or fewer[at] != concepts[at])]
+            questions = [(self._context(task), _quote_concept(fewer[at]), read_names) for at in asked]
+            for at, names in zip(asked, self._names.ask(questions), strict=True):
+                answers[at] = names
+        return answers
+
+    def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
+        """For each (name, text), 1 if the name is true of the text, and 0 if it is not."""
+        answers = self._verdicts.ask([(self._context(task, name=name), text, read_verdict) for name, text in items])
+        return [None if answer is None else float(answer) for answer in answers]
 
     def highlight(self, items: Sequence[tuple[str, str]], task: str) -> list[list[Span] | None]:
         """For each (name, text), the words of the text that express the name, each with a weight of 1."""
@@ -141,7 +170,7 @@ def _quote_exemplar(exemplar: Exemplar) -> dict[str, Any]:
 def _quote_concept(concept: ConceptEvidence) -> dict[str, Any]:
     # The words' shares are left out: their order says enough, and their last digits would defeat the cache.
     return {
-        "phrases": concept.phrases,
+        "phrases": concept.phrases[:SHOWN_PHRASES],
         "words": [word for word, _ in concept.words],
         "exemplars": [_quote_exemplar(exemplar) for exemplar in concept.exemplars],
     }
@@ -152,12 +181,12 @@ def _quote_case(case: Case) -> dict[str, Any]:
 
 
 def _round_cost(concepts: int, passages: int, characters: int) -> tuple[int, int]:
-    """Requests and tokens to name each concept twice, highlight, and compare each name with its last and all others."""
-    namings, pairs = 2 * concepts, concepts * (concepts + 1) // 2
-    batches = max(passages / prompts.HIGHLIGHT.batch_size, characters / BATCH_CHARACTERS)
-    highlightings = concepts * math.ceil(batches / max(concepts, 1))
-    requests = namings + highlightings + math.ceil(pairs / prompts.COMPARE.batch_size)
-    # Rough sizes: 4 characters a token, 200 tokens of instructions, and 10 exemplars and 100 other tokens a naming.
-    passage_tokens = characters / 4 / max(passages, 1) + 15  # with its number and its highlighted words
-    tokens = 200 * requests + (passages + 10 * namings) * passage_tokens + 100 * namings + 20 * pairs
-    return requests, int(round(tokens, -2))
+    """Requests and tokens to name each concept, test and compare the names, and judge the clauses."""
+    pairs = concepts * (concepts - 1) // 2
+    batches = max(passages / prompts.DESCRIBE.batch_size, characters / BATCH_CHARACTERS)
+    judgings = concepts * (QUIZZES + math.ceil(batches / max(concepts, 1)))
+    requests = concepts + judgings + math.ceil(pairs / prompts.COMPARE.batch_size)
+    # Rough sizes: 4 characters a token, 200 tokens of instructions, and 700 tokens of evidence for a name.
+    clause_tokens = characters / 4 / max(passages, 1) + 10  # with its number and its verdict
+    clauses = passages + concepts * QUIZZES * 2 * QUIZ_CLAUSES
+    return requests, int(round(200 * requests + clauses * clause_tokens + 700 * concepts + 20 * pairs, -2))

@@ -1,4 +1,4 @@
-"""The five questions put to a chat model. The instructions are fixed; all that a user supplies is quoted as JSON."""
+"""The questions put to a chat model. The instructions are fixed; all that a user supplies is quoted as JSON."""
 
 import json
 from collections.abc import Sequence
@@ -49,11 +49,12 @@ NAME = Prompt(
     "the rest of each text is only context. Write a short, natural phrase in the language of the exemplars, in the "
     f'manner of "slow service" or "company earnings": two to four words if you can, and {MAX_NAME_WORDS} at most. '
     "Be specific, and say so if the words are clearly favourable or unfavourable. Do not list words or repeat the "
-    "task.\n"
-    'Reply with one JSON object and nothing else: {"meaningful": true, "name": "..."}, '
+    "task. "
+    "Then give two other names, one wider and one worded differently.\n"
+    'Reply with one JSON object and nothing else: {"meaningful": true, "name": "...", "others": ["...", "..."]}, '
     'or {"meaningful": false} if the highlighted words share no meaning.',
     batch_size=1,
-    answer_tokens=48,
+    answer_tokens=96,
 )
 HIGHLIGHT = Prompt(
     "passages",
@@ -63,6 +64,14 @@ HIGHLIGHT = Prompt(
     'Reply with one JSON object and nothing else, with a list for every number: {"1": ["word", "word"], "2": []}',
     batch_size=20,
     answer_tokens=64,
+)
+DESCRIBE = Prompt(
+    "clauses",
+    'You get the "name" of a concept and numbered clauses. For each clause, say whether the name is true of what that '
+    "clause says. It is not if the clause says the opposite, or is about something else.\n"
+    'Reply with one JSON object and nothing else, with true or false for every number: {"1": true, "2": false}',
+    batch_size=64,
+    answer_tokens=10,
 )
 COMPARE = Prompt(
     "pairs",

@@ -30,6 +30,8 @@ class ConceptEvidence:
     exemplars: tuple[Exemplar, ...]  # the strongest, strongest first
     phrases: tuple[str, ...]  # short key phrases, best first
     words: tuple[tuple[str, float], ...]  # the words it attends to most, with their shares of its attention
+    clauses: tuple[str, ...] = ()  # some that hold the concept
+    other_clauses: tuple[str, ...] = ()  # some that do not
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,35 @@ class Reader(Judge, Protocol):
 
     def simulate(self, cases: Sequence[Case], taught: Sequence[tuple[Case, str]], task: str) -> list[str | None]:
         """Guess the model's label for each case, after seeing the `taught` cases with the model's labels."""
+
+
+@runtime_checkable
+class NameTester(Protocol):
+    """A judge that offers several names for a concept, and says whether a name describes a whole clause."""
+
+    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+        """For each concept, the few names that are worth testing. An empty list says that it has no meaning."""
+
+    def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
+        """For each (name, text), from 0 to 1, whether the name describes the text. Above a half is yes."""
+
+
+def proposals_of(judge: Judge, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+    """A judge that is no `NameTester` proposes its one name."""
+    if isinstance(judge, NameTester):
+        return judge.propose_names(concepts, task)
+    namings = judge.name_concepts(concepts, task)
+    return [None if naming is None else [naming.name] if naming.name else [] for naming in namings]
+
+
+def verdicts_of(judge: Judge, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
+    """For a judge that is no `NameTester`, the verdict is its strongest highlight."""
+    if not items:
+        return []
+    if isinstance(judge, NameTester):
+        return judge.verdicts(items, task)
+    answers = judge.highlight(items, task)
+    return [None if spans is None else min(1.0, max((span[2] for span in spans), default=0.0)) for spans in answers]
 
 
 @runtime_checkable

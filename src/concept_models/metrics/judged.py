@@ -1,6 +1,6 @@
 """Measures of concept quality in which a judge takes the reader's place. They are not a human study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,13 +8,16 @@ import datasets
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import average_precision_score
+from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import SINGLE_LABEL
+from ..explaining.clauses import find_clauses
 from ..explaining.evidence import Passage, gather_evidence, top_passages
 from ..explaining.reading import Reading
-from ..judging.protocol import Case, Reader, Span
+from ..judging.protocol import Case, ConceptEvidence, Reader, Span
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .base import NUMBERS, OfflineMetric
+from .names import name_scores, names_alone, shuffled
 
 FIT_PASSAGES = 20  # per concept, with a judge that pays per passage; each is read under every name
 INTRUDER_GROUPS = 5  # per concept
@@ -28,7 +31,7 @@ class NameFit(OfflineMetric):
 
     One row per concept: `references` says which held-out words it attends to, and `predictions` has the reader's scores
     for those words under every name, in the order of the rows. `name_fit` is the mean average precision under a
-    concept's own name; a name fits when no other concept's name scores as high.
+    concept's own name, and `name_fit_control` under the other concepts' names. A name fits when no other concept's name scores as high.
     """
 
     columns = {"predictions": datasets.List(NUMBERS), "references": NUMBERS}
@@ -44,6 +47,7 @@ class NameFit(OfflineMetric):
         rivals = np.where(np.eye(len(own), dtype=bool), 0, precisions).max(1)
         return {
             "name_fit": float(own.mean()),
+            "name_fit_control": float((precisions.sum() - own.sum()) / max(1, precisions.size - len(own))),
             "fitting_names": int((own > rivals).sum()),
             "fits": (own > rivals).tolist(),
         }
@@ -93,10 +97,9 @@ def _share(outcomes: Sequence[bool]) -> float | None:
 
 
 def _semantics_and_distinctiveness(
-    model: ConceptPreTrainedModel, readings: Sequence[Reading], judge: Reader, task: str
+    evidence: Sequence[ConceptEvidence], judge: Reader, task: str
 ) -> dict[str, float | None]:
     """The paper's shares of concepts that have a meaning, and of different meanings, as the judge names them anew."""
-    evidence = list(gather_evidence(readings, model.config.live_concepts).values())
     active = [concept for concept in evidence if concept.exemplars]
     answers = [answer for answer in judge.name_concepts(active, task) if answer is not None]
     names = [answer.name for answer in answers if answer.name]
@@ -132,7 +135,7 @@ def _intruder_accuracy(
 
 
 def _simulation_accuracy(
-    model: ConceptPreTrainedModel, readings: Sequence[Reading], judge: Reader, task: str
+    model: ConceptPreTrainedModel, names: Mapping[int, str], readings: Sequence[Reading], judge: Reader, task: str
 ) -> float | None:
     """How often the judge guesses the model's label from a text and its concepts, after a few worked cases."""
     if model.problem_type != SINGLE_LABEL or len(readings) < 2:
@@ -140,7 +143,7 @@ def _simulation_accuracy(
 
     def case(reading: Reading) -> tuple[Case, str]:
         strongest = [concept for concept in np.argsort(-reading.activations)[:5] if reading.activations[concept] > 0]
-        concepts = tuple((model.config.concept_names[c], round(float(reading.activations[c]), 2)) for c in strongest)
+        concepts = tuple((names[c], round(float(reading.activations[c]), 2)) for c in strongest)
         text = " / ".join(text[:400] for text in reading.words.texts)
         return Case(text, concepts), model.config.id2label[int(reading.logits.argmax())]
 
@@ -151,20 +154,26 @@ def _simulation_accuracy(
 
 
 def judged_metrics(
-    model: ConceptPreTrainedModel, readings: Sequence[Reading], judge: Reader, task: str
-) -> dict[str, Any]:
-    """`readings` are of held-out texts, in random order."""
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, sample: Mapping[int, Reading],
+    labels: Sequence[Any], judge: Reader, task: str,
+) -> dict[str, Any]:  # fmt: skip
+    """`sample` holds readings of held-out texts by row, in random order. A control shows what a figure is worth."""
+    config, readings = model.config, list(sample.values())
+    clauses = find_clauses(model, tokenizer, sample)
+    evidence = list(gather_evidence(sample, clauses, config.live_concepts).values())
+    names = {concept: config.concept_names[concept] for concept in config.live_concepts}
     fit = name_fit(model, readings, judge, task)
-    namer = (model.config.training_summary or {}).get("settings", {}).get("judge")
     note = "A model's judgement, not a human study."
-    if namer == judge.description:
-        note += " This judge also wrote the names, so name_fit and fitting_names flatter them."
+    if (config.training_summary or {}).get("settings", {}).get("judge") == judge.description:
+        note += " This judge also wrote the names, so every figure about them flatters them."
     return {
         "judge": judge.description,
         "note": note,
-        **_semantics_and_distinctiveness(model, readings, judge, task),
-        "name_fit": fit["name_fit"],
-        "fitting_names": fit["fitting_names"],
+        **name_scores(model, clauses, judge, task),
+        **names_alone(model, sample, labels, judge, task),
+        **_semantics_and_distinctiveness(evidence, judge, task),
+        **{name: fit[name] for name in ("name_fit", "name_fit_control", "fitting_names")},
         "intruder_accuracy": _intruder_accuracy(model, readings, judge, task),
-        "simulation_accuracy": _simulation_accuracy(model, readings, judge, task),
+        "simulation_accuracy": _simulation_accuracy(model, names, readings, judge, task),
+        "simulation_accuracy_control": _simulation_accuracy(model, shuffled(names), readings, judge, task),
     }

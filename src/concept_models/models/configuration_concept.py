@@ -11,6 +11,16 @@ DEFAULT_NUM_CONCEPTS = 20
 MAX_CONCEPTS = 2000
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
+TRUSTED_NAME_SCORE = 0.7  # just above what a name scores that is true of every clause
+
+
+def is_doubtful(name_score: float | None) -> bool:
+    return name_score is not None and name_score < TRUSTED_NAME_SCORE
+
+
+def shown_name(name: str, name_score: float | None) -> str:
+    """A name as people read it, wherever that is."""
+    return f"{name} (doubtful)" if is_doubtful(name_score) else name
 
 
 def longest_window(encoder: PreTrainedConfig) -> int:
@@ -39,9 +49,12 @@ class ConceptHeadConfig(PreTrainedConfig):
             turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
+        concept_name_scores: For each name, how well it picks out the concept's clauses in held-out text, from 0 to 1.
+            `None` where that is unmeasured.
         fixed_names: Ids of the concepts that the user named. Neither training nor a judge renames them.
         concept_words: The words that each concept attends to most.
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
+        concept_thresholds: For each concept, the activation from which a text counts as holding it.
         disabled_concepts: Ids of the concepts that get no attention.
         merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
         recipe: The constants that the model was trained with. Prediction uses none of them.
@@ -63,9 +76,11 @@ class ConceptHeadConfig(PreTrainedConfig):
     reference_length: int | None = None
     silent_token_ids: list[int] | None = None
     concept_names: list[str] | None = None
+    concept_name_scores: list[float | None] | None = None
     fixed_names: list[int] | None = None
     concept_words: list[list[str]] | None = None
     concept_importances: list[float] | None = None
+    concept_thresholds: list[float] | None = None
     disabled_concepts: list[int] | None = None
     merged_concepts: list[list[int]] | None = None
     recipe: dict[str, Any] | None = None
@@ -127,6 +142,8 @@ class ConceptHeadConfig(PreTrainedConfig):
             self.concept_names = [f"concept {concept}" for concept in range(self.num_concepts)]
         if len(self.concept_names) != self.num_concepts:
             raise ValueError(f"There are {len(self.concept_names)} concept_names for {self.num_concepts} concepts.")
+        if self.concept_name_scores is None:
+            self.concept_name_scores = [None] * self.num_concepts
 
 
 class RobertaConceptConfig(ConceptHeadConfig, RobertaConfig):

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from .configuration_concept import shown_name
+
 USAGE = """\
 ## Use
 
@@ -22,8 +24,8 @@ Without it, the code in this repository is enough to predict:
 pipeline("text-classification", model=MODEL, trust_remote_code=True)("Your text.")
 ```
 
-`MODEL` is this model's folder or Hub id. A name summarises the words that a concept attends to, and can miss part of
-what the concept responds to.
+`MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well a reader given only the name picks
+out the concept's clauses in held-out text. Do not rely on a name that is marked as doubtful.
 """
 
 
@@ -45,8 +47,10 @@ def _concept_table(model: Any) -> str:
         label = int(weight[:, concept].argmax())
         push = f"{'towards' if weight[label, concept] > 0 else 'against'} {config.id2label[label]}"
         share, words = f"{config.concept_importances[concept]:.0%}", ", ".join(config.concept_words[concept][:8])
-        rows.append([str(concept), config.concept_names[concept], share, push, words])
-    return markdown_table(["Id", "Name", "Importance", "Pushes", "Words"], rows)
+        score = config.concept_name_scores[concept]
+        name, checked = shown_name(config.concept_names[concept], score), "unmeasured" if score is None else f"{score:.2f}"
+        rows.append([str(concept), name, checked, share, push, words])
+    return markdown_table(["Id", "Name", "Name score", "Importance", "Pushes", "Words"], rows)
 
 
 def render_model_card(model: Any) -> str:

@@ -91,7 +91,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     def reset_head(self) -> None:
         """Start a new head, after its concepts or labels have changed in the configuration."""
         device, dtype = self.classifier.weight.device, self.classifier.weight.dtype
-        self.config.concept_names = None
+        self.config.concept_names = self.config.concept_name_scores = None
         for name in self._head_parts():
             delattr(self, name)
         self._add_head()

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..models.configuration_concept import shown_name
+
 FAINTEST_WORD = 0.05  # as a share of the strongest word's effect; marking every word would mark nothing
 FEWEST_ACCOUNTS = 6
 LEADING_CONCEPTS = 6
@@ -47,6 +49,11 @@ def signed(value: float, scale: float) -> str:
     """`value` with its sign, and with enough decimals to compare numbers of about the size of `scale`."""
     decimals = next((decimals for decimals in (0, 2, 3, 4, 5, 6) if scale >= 30 / 10**decimals), 2)
     return f"{value:+z,.{decimals}f}".replace("-", "−")
+
+
+def name_of(concept: Mapping[str, Any]) -> str:
+    """The name of one of an explanation's concepts, with a warning if it is doubtful."""
+    return shown_name(concept["name"], concept.get("name_score"))
 
 
 def texts_of(explanation: Mapping[str, Any]) -> dict[str, str]:

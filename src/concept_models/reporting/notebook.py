@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from .highlights import describe, is_highlight
-from .markup import LEADING_CONCEPTS, Mark, accounts_of, read_asset, render, split_at_marks, texts_of
+from .markup import LEADING_CONCEPTS, Mark, accounts_of, name_of, read_asset, render, split_at_marks, texts_of
 
 
 def render_explanation(explanation: Mapping[str, Any]) -> str:
@@ -50,7 +50,7 @@ def _marks(account: Mapping[str, Any], field: str) -> list[Mark]:
             span["end"],
             concept["contribution"] * span["weight"] / concept["activation"],
             concept["id"],
-            concept["name"],
+            name_of(concept),
         )
         for concept in account["concepts"]
         for span in concept["spans"]
@@ -61,7 +61,7 @@ def _marks(account: Mapping[str, Any], field: str) -> list[Mark]:
 def _waterfall(account: Mapping[str, Any]) -> dict[str, Any]:
     """Bars that each start where the last one ended, and a final one for their total."""
     steps = [("Starting point", None, account["baseline"])]
-    steps += [(concept["name"], concept["id"], concept["contribution"]) for concept in account["concepts"]]
+    steps += [(name_of(concept), concept["id"], concept["contribution"]) for concept in account["concepts"]]
     rest = steps[1 + LEADING_CONCEPTS :] if len(steps) > 2 + LEADING_CONCEPTS else []
     if rest:
         steps[1 + LEADING_CONCEPTS :] = [(f"{len(rest)} other concepts", None, sum(step[2] for step in rest))]

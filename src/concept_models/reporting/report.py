@@ -12,6 +12,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..judging.protocol import Exemplar
+from ..models.configuration_concept import is_doubtful, shown_name
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
 from .packing import Truth, encode, pack_predictions, to_json
 
@@ -43,6 +44,11 @@ class ConceptSummary:
     weights: Sequence[float]  # per label, what one unit of activation adds to the (centred) logit or to the value
     words: Sequence[str]
     exemplars: Sequence[Exemplar]
+    name_score: float | None = None
+
+    @property
+    def shown_name(self) -> str:
+        return shown_name(self.name, self.name_score)
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ def _render_page(report: Report) -> str:
     settings = {
         "task": report.problem_type,
         "labels": list(report.label_names),
-        "names": {int(concept.id): concept.name for concept in concepts},
+        "names": {int(concept.id): concept.shown_name for concept in concepts},
         "faintestWord": FAINTEST_WORD,
         "leadingConcepts": LEADING_CONCEPTS,
     }
@@ -116,6 +122,8 @@ def _describe_concept(concept: ConceptSummary, label_names: Sequence[str]) -> di
     floor = 0.2 * abs(pushes[0][0])  # a weaker push is not worth naming beside the strongest
     return {
         **vars(concept),
+        "shown_name": concept.shown_name,
+        "doubtful": is_doubtful(concept.name_score),
         "towards": [name for weight, name in pushes if weight > floor][:LABELS_PER_DIRECTION],
         "against": [name for weight, name in pushes if weight < -floor][:LABELS_PER_DIRECTION],
         "exemplars": [

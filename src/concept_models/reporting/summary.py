@@ -21,8 +21,9 @@ def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
     config, weight = model.config, model.contribution_weights()[0].detach().cpu()
     importances = config.concept_importances or [0.0] * config.num_concepts
     words = config.concept_words or [[]] * config.num_concepts
+    names, scores = config.concept_names, config.concept_name_scores
     return [
-        ConceptSummary(c, config.concept_names[c], importances[c], weight[:, c].tolist(), words[c], ())
+        ConceptSummary(c, names[c], importances[c], weight[:, c].tolist(), words[c], (), scores[c])
         for c in config.live_concepts
     ]
 

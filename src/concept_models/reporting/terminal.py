@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .highlights import heading, is_highlight, levels, marked_spans
+from .markup import name_of
 from .report import ConceptSummary
 
 SHOWN_CONCEPTS = 5
@@ -37,13 +38,14 @@ def _table(*columns: str, right: Sequence[str] = ()) -> Table:
 
 
 def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str]) -> None:
-    table = _table("id", "concept", "importance", "pushes", "words", right=("id", "importance"))
+    table = _table("id", "concept", "name score", "importance", "pushes", "words", right=("id", "name score", "importance"))
     for concept in sorted(concepts, key=lambda concept: -concept.importance):
         weight, label = max(zip(concept.weights, label_names, strict=True))
         push = f"{'towards' if weight > 0 else 'against'} {label}"
         cells = (
             str(concept.id),
-            concept.name,
+            concept.shown_name,
+            "unmeasured" if concept.name_score is None else f"{concept.name_score:.2f}",
             f"{concept.importance:.0%}",
             push,
             ", ".join(concept.words[:SHOWN_WORDS]),
@@ -105,7 +107,7 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -
                 field, start, end = place = span.get("field", "text"), span["start"], span["end"]
                 marks[place] = max(marks.get(place, (0, "")), (span["weight"], colour))
                 words.append(explanation[field][start:end])
-        name = plain(concept["name"])
+        name = plain(name_of(concept))
         name.stylize(colour)
         table.add_row(
             f"{concept['contribution']:+.2f}", name, plain(", ".join(list(dict.fromkeys(words))[:SHOWN_WORDS]))

@@ -58,7 +58,7 @@ class ConceptTrainingArguments(TrainingArguments):
     seed_concepts: dict[str, list[str]] | None = option(
         None, "Concepts to look for: each name with a few example phrases, or with none if it describes itself."
     )
-    enhancement_rounds: int = option(3, "The most rounds that enhance runs.")
+    enhancement_rounds: int = option(1, "The most rounds that enhance runs.")
     enhancement_steps: int = option(100, "Training steps in one round of enhance.")
     max_accuracy_drop: float = option(
         0.005, "A round of enhance is undone if it leaves the validation score more than this below the start."

@@ -36,19 +36,9 @@ def rival_distinctiveness_loss(features: torch.Tensor, sides: torch.Tensor) -> t
     return -nearest[are_rivals.any(1)].sum() / len(centres)
 
 
-def importance(activations: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """Eq. 8: activations (batch, concepts) and the classifier's weight (labels, concepts) -> (concepts,)"""
-    return activations.mean(0) * weight.abs().sum(0)
+def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """Eq. 9: the squared error between a concept's attention and the judge's target, weighted by importance.
 
-
-def comprehensibility_loss(
-    attention: torch.Tensor, highlights: torch.Tensor, judged: torch.Tensor, importances: torch.Tensor
-) -> torch.Tensor:
-    """Eq. 9: the importance-weighted squared error between each concept's attention and the judge's highlights.
-
-    attention, highlights and judged are (batch, concepts, tokens); `judged` marks the real tokens that the judge read
-    for that concept. The error is averaged over those tokens, then over the concept's exemplars in the batch.
+    All are (tokens,), and each token is judged for one concept.
     """
-    tokens = judged.sum(-1)  # (batch, concepts)
-    errors = ((attention - highlights).square() * judged).sum(-1) / tokens.clamp_min(1)
-    return (importances.detach() * errors.sum(0) / (tokens > 0).sum(0).clamp_min(1)).mean()
+    return (weights.detach() * (attention - wanted).square()).mean()

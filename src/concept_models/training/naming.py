@@ -6,8 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from ..explaining.clauses import ClauseTable
 from ..explaining.editing import disable_in_place, merge_in_place
 from ..explaining.evidence import WordCounts, distinct_names, key_phrase_names
+from ..explaining.presence import calibrate_thresholds
 from ..explaining.reading import Reading
 from ..judging.protocol import ConceptEvidence
 from ..metrics.evaluation import importance_shares
@@ -54,15 +56,17 @@ def _cosines(columns: np.ndarray) -> np.ndarray:
 def record_descriptions(
     model: ConceptPreTrainedModel,
     readings: Sequence[Reading],
+    clauses: ClauseTable,
     evidence: dict[int, ConceptEvidence],
     preferred: dict[int, str] | None = None,
 ) -> None:
-    """Write each concept's importance, words and name into the configuration.
+    """Write each concept's importance, threshold, words and name into the configuration.
 
     Names end up distinct: the more important concept keeps a `preferred` name, and the other takes a key phrase.
     """
     config = model.config
     record_importances(model, readings)
+    config.concept_thresholds = calibrate_thresholds(clauses.activations)
     config.concept_words = [
         [word for word, _ in evidence[concept].words[:10]] if concept in evidence else []
         for concept in range(config.num_concepts)
@@ -74,4 +78,5 @@ def record_descriptions(
         if (name := (preferred or {}).get(concept)) and name.casefold() not in map(str.casefold, names.values()):
             names[concept] = name
     names |= distinct_names({c: key_phrase_names(evidence[c]) for c in ranked if c not in names}, names.values())
+    config.concept_name_scores = [None] * config.num_concepts  # they were earned by other names or weights
     config.concept_names = [names.get(concept, old) for concept, old in enumerate(config.concept_names)]

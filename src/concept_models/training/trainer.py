@@ -15,6 +15,7 @@ from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedToke
 from transformers.trainer_utils import TrainOutput
 
 from ..errors import InputError
+from ..explaining.clauses import find_clauses
 from ..explaining.evidence import gather_evidence
 from ..explaining.reading import batches_by_length
 from ..judging.local_judge import LocalJudge
@@ -43,7 +44,11 @@ logger = logging.getLogger(__name__)
 CACHE_FOLDER = "_frozen_layers"
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
-DESCRIPTIONS = ("concept_names", "concept_words", "concept_importances", "training_summary")  # what enhance changes
+# What enhance changes in the configuration.
+DESCRIPTIONS = (
+    "concept_names", "concept_name_scores", "concept_words", "concept_importances", "concept_thresholds",
+    "training_summary",
+)  # fmt: skip
 
 
 class ConceptTrainer(SharingTrainer):
@@ -260,11 +265,12 @@ class ConceptTrainer(SharingTrainer):
     def _describe_concepts(self) -> None:
         model, examples = self.model, self._examples(self.train_dataset)
         states = self._runner.sample_states(examples, self.args.seed, "Naming concepts")
-        readings = list(self._runner.read(examples, states.items()).values())
-        if prune(model, readings, merge_duplicates=self.args.recipe == "default"):
-            readings = list(self._runner.read(examples, states.items()).values())
-        evidence = gather_evidence(readings, model.config.live_concepts)
-        record_descriptions(model, readings, evidence)
+        readings = self._runner.read(examples, states.items())
+        if prune(model, list(readings.values()), merge_duplicates=self.args.recipe == "default"):
+            readings = self._runner.read(examples, states.items())
+        clauses = find_clauses(model, examples.tokenizer, readings)
+        evidence = gather_evidence(readings, clauses, model.config.live_concepts)
+        record_descriptions(model, list(readings.values()), clauses, evidence)
         self.concept_exemplars = {concept: found.exemplars for concept, found in evidence.items()}
         chosen = {name: getattr(self.args, name) for name in ("recipe", "trainable_layers", "num_train_epochs", "seed")}
         config, has_pairs = model.config, examples.pairs is not None

@@ -11,7 +11,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from ...errors import JudgeError
-from ...explaining.evidence import NAMING_EXEMPLARS, PASSAGE_WORDS, gather_evidence, top_passages
+from ...explaining.clauses import find_clauses
+from ...explaining.evidence import gather_evidence
+from ...explaining.quizzes import score_names
 from ...explaining.reading import Reading
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
 from ...metrics.task import HEADLINE, task_metrics
@@ -21,11 +23,16 @@ from ..examples import Examples
 from ..labelling import describe_task
 from ..naming import record_descriptions
 from ..runner import Runner
-from .comprehension import Target, train_to_highlights, trained_parameters
+from .choosing import choose_names
+from .comprehension import train_to_targets, trained_parameters
+from .targets import ask_for_targets
 
 logger = logging.getLogger(__name__)
 
-HIGHLIGHTED_EXEMPLARS = 100
+JUDGED_CLAUSES = 128  # for each concept and round
+PAID_CLAUSES = 64  # the same, from a judge that costs something
+HELD_OUT_EVERY = 4  # one training text in this many is kept for scoring the names, since validation data can be scarce
+CHANCE_TEXTS = 2.5
 STATE_NAME = "_enhancement.safetensors"
 STATE_FORMAT_VERSION = 1
 
@@ -36,7 +43,7 @@ class Round:
 
     score: float  # on the validation data, after the round's training: accuracy, micro F1 or Pearson's r
     kept: bool  # false if it cost too much, and was undone
-    frozen: list[int]  # the concepts whose meaning has held so far
+    frozen: list[int]  # the concepts whose meaning had held, and which it left as they were
 
 
 @dataclass
@@ -73,26 +80,27 @@ class Enhancement:
         """The rounds train only the head, so one process is enough for them."""
         self._judge = judge
         self._identity = self._fingerprint()
+        self._judged_clauses = PAID_CLAUSES if isinstance(judge, Announcing) else JUDGED_CLAUSES
         concepts = self._model.config.live_concepts
         progress = self._resume()
         self._read()
-        if isinstance(self._judge, Announcing):
-            passages = len(concepts) * min(HIGHLIGHTED_EXEMPLARS, len(self._states))
-            characters = sum(min(len(r.words.texts[0]), 6 * PASSAGE_WORDS) for r in self._readings.values())
-            self._judge.announce(
-                len(concepts), passages, passages * characters // len(self._readings), self._args.enhancement_rounds
-            )
+        if isinstance(judge, Announcing):
+            lengths = [len(clause.text) for clause in self._clauses.clauses]
+            clauses = len(concepts) * self._judged_clauses
+            characters = clauses * sum(lengths) // max(1, len(lengths))
+            judge.announce(len(concepts), clauses, characters, self._args.enhancement_rounds)
         if progress is None:
-            progress = _Progress(self._score(), self._name(concepts))
+            progress = _Progress(self._score(), self._name({}))
             if not progress.names:
-                raise JudgeError(f"{self._judge.description} gave no usable answer for any concept.")
+                raise JudgeError(f"{judge.description} gave no usable answer for any concept.")
         self._finish_round(progress)
         while len(progress.rounds) < self._args.enhancement_rounds:
-            frozen = progress.rounds[-1].frozen if progress.rounds else []
+            frozen = self._rename(progress) if progress.rounds and progress.rounds[-1].kept else []
             if set(frozen) == set(concepts) or (progress.rounds and not progress.rounds[-1].kept):
                 break
             progress.rounds.append(self._round(progress, frozen))
             self._finish_round(progress)
+        self._score_names()
         self._state_file.unlink()
         if meaningless := [concept for concept, name in progress.names.items() if name is None]:
             logger.warning(f"The judge found no shared meaning in concepts {meaningless}; key phrases name them.")
@@ -101,32 +109,37 @@ class Enhancement:
     def _round(self, progress: _Progress, frozen: list[int]) -> Round:
         model, number = self._model, len(progress.rounds) + 1
         free = [concept for concept in model.config.live_concepts if concept not in frozen]
-        targets = self._highlight({concept: progress.names[concept] for concept in free if concept in progress.names})
+        names = {concept: progress.names[concept] for concept in free if concept in progress.names}
+        by_word = not model.has_topics  # slots take a text word by word, and topics clause by clause
+        targets = ask_for_targets(
+            self._judge, names, self._clauses, self._readings, self._judged_clauses, by_word, self._task
+        )
         before = {name: parameter.detach().clone() for name, parameter in trained_parameters(model).items()}
         kept = False
         try:
-            losses = train_to_highlights(model, self._train, self._states, targets, free, self._args, number)
+            losses = train_to_targets(model, self._train, self._states, targets, free, self._args, number)
             score = self._score()
             self._log({**losses, "enhancement_round": number, "validation_score": score})
-            if score < progress.first_score - self._args.max_accuracy_drop:
-                logger.warning(
-                    f"Round {number} is undone: validation fell from {progress.first_score:.3f} to {score:.3f}."
-                )
-                return Round(score, False, frozen)
-            self._read()
-            renamed = self._name(free)
-            held = self._unchanged(progress.names, renamed)
-            kept = True
+            kept = score >= progress.first_score - self._tolerance
         finally:
             if not kept:
                 model.load_state_dict(before, strict=False)
-        progress.names |= {concept: name for concept, name in renamed.items() if concept not in held}
-        logger.info(f"Round {number}: {len(frozen) + len(held)} of {len(frozen) + len(free)} concepts are stable.")
-        return Round(score, True, sorted([*frozen, *held]))
+        if kept:
+            self._read()
+        else:
+            logger.warning(f"Round {number} is undone: validation fell from {progress.first_score:.3f} to {score:.3f}.")
+        return Round(score, kept, frozen)
+
+    @property
+    def _tolerance(self) -> float:
+        """With little validation data, a text or two would decide, and that is chance."""
+        return max(self._args.max_accuracy_drop, CHANCE_TEXTS / len(self._validation_states))
 
     def _read(self) -> None:
         self._readings = self._runner.read(self._train, self._states.items())
-        self.evidence = gather_evidence(list(self._readings.values()), self._model.config.live_concepts)
+        shown = {row: self._readings[row] for at, row in enumerate(self._readings, 1) if at % HELD_OUT_EVERY}
+        self._clauses = find_clauses(self._model, self._train.tokenizer, shown)
+        self.evidence = gather_evidence(shown, self._clauses, self._model.config.live_concepts)
 
     def _score(self) -> float:
         assert self._validation.labels is not None
@@ -134,40 +147,30 @@ class Enhancement:
         labels, problem_type = self._validation.labels[sorted(self._validation_states)], self._model.problem_type
         return task_metrics(logits.numpy(), labels.numpy(), problem_type)[HEADLINE[problem_type]]
 
-    def _name(self, concepts: list[int]) -> dict[int, str | None]:
+    def _name(self, settled: dict[int, str]) -> dict[int, str | None]:
         config = self._model.config
-        fixed = set(config.fixed_names or ())
-        # The judge sees every concept, since a name must also set a concept apart from the frozen ones.
-        asked = [
-            concept for concept in config.live_concepts if concept not in fixed and self.evidence[concept].exemplars
-        ]
-        answers = self._judge.name_concepts([self.evidence[concept] for concept in asked], self._task)
-        names = {concept: answer.name for concept, answer in zip(asked, answers, strict=True) if answer is not None}
-        names |= {concept: config.concept_names[concept] for concept in fixed}
-        return {concept: names[concept] for concept in concepts if concept in names}
+        fixed = {c: config.concept_names[c] for c in config.fixed_names or () if c in config.live_concepts}
+        return choose_names(self._model, self.evidence, self._clauses, settled | fixed, self._judge, self._task)
 
-    def _unchanged(self, old: dict[int, str | None], new: dict[int, str | None]) -> list[int]:
+    def _rename(self, progress: _Progress) -> list[int]:
+        """Name the trained concepts again, and return those whose meaning has held. They keep their names."""
+        old = progress.names
+        new = self._name({concept: name for concept in progress.rounds[-1].frozen if (name := old.get(concept))})
         pairs = {concept: (before, after) for concept, after in new.items() if after and (before := old.get(concept))}
         asked = [concept for concept, (before, after) in pairs.items() if before.casefold() != after.casefold()]
         answers = self._judge.same_meaning([pairs[concept] for concept in asked], self._task) if asked else []
-        changed = {concept for concept, same in zip(asked, answers, strict=True) if not same}
-        return [concept for concept in pairs if concept not in changed]
+        held = pairs.keys() - {concept for concept, same in zip(asked, answers, strict=True) if not same}
+        progress.names |= {concept: name for concept, name in new.items() if concept not in held}
+        logger.info(f"After round {len(progress.rounds)}, {len(held)} of {len(self.evidence)} concepts are stable.")
+        return sorted(held)
 
-    def _highlight(self, names: dict[int, str | None]) -> list[Target]:
-        """The judge's highlights on each concept's next exemplars, as targets for its tokens."""
-        indices, readings = list(self._readings), list(self._readings.values())
-        count = NAMING_EXEMPLARS + HIGHLIGHTED_EXEMPLARS
-        passages = [(c, found) for c in names for found in top_passages(readings, c, count)[NAMING_EXEMPLARS:]]
-        items = [(name, found.exemplar.text) for concept, found in passages if (name := names[concept])]
-        answers = iter(self._judge.highlight(items, self._task) if items else [])
-        targets = []
-        for concept, found in passages:
-            spans = next(answers) if names[concept] else []
-            if spans is not None:  # no answer is not the same as no words
-                targets.append(
-                    Target.from_spans(indices[found.index], concept, readings[found.index].words, found, spans)
-                )
-        return targets
+    def _score_names(self) -> None:
+        """On clauses that the judge has not seen: those of the validation data and of the held-out training texts."""
+        readings = list(self._readings.values())[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+        if self._validation is not self._train:
+            readings += self._runner.read(self._validation, self._validation_states.items()).values()
+        unseen = find_clauses(self._model, self._train.tokenizer, dict(enumerate(readings))).without(self._clauses)
+        score_names(self._model, unseen, self._model.config.live_concepts, self._judge, self._task)
 
     def _fingerprint(self) -> str:
         """What must be the same for an interrupted call to resume: the model it began with, the data and the judge."""
@@ -186,7 +189,7 @@ class Enhancement:
     def _finish_round(self, progress: _Progress) -> None:
         """Give the model its names, and write down what a resumed call needs."""
         preferred = {concept: name for concept, name in progress.names.items() if name}
-        record_descriptions(self._model, list(self._readings.values()), self.evidence, preferred)
+        record_descriptions(self._model, list(self._readings.values()), self._clauses, self.evidence, preferred)
         self._model.config.training_summary["settings"]["judge"] = self._judge.description
         metadata = {
             "format_version": str(STATE_FORMAT_VERSION),

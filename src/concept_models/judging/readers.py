@@ -1,0 +1,74 @@
+"""The two small models with which the local judge reads: a sentence encoder, and an entailment model."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+
+from ..errors import JudgeError
+from ..explaining.reading import batches_by_length, pad_inputs
+
+MAX_TOKENS = 128
+TOKENS_PER_BATCH = 1024
+
+
+class _SmallModel:
+    def __init__(self, auto_class: Any, name: str | os.PathLike) -> None:
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(name)
+            model = auto_class.from_pretrained(name, dtype=torch.float32, use_safetensors=True)
+        except (OSError, ValueError) as error:
+            raise JudgeError(f"The local judge cannot load {name}: {str(error).splitlines()[0]}") from error
+        self._model = model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+
+    def _run(self, *columns: list[str]) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
+        """Each batch's rows, the model's first output for them, and their attention mask."""
+        if not columns[0]:
+            return
+        encoded = self._tokenizer(*columns, truncation=True, max_length=MAX_TOKENS)
+        for batch in batches_by_length([len(ids) for ids in encoded["input_ids"]], TOKENS_PER_BATCH):
+            rows = {name: [values[at] for at in batch] for name, values in encoded.items()}
+            inputs = pad_inputs(rows, self._tokenizer.pad_token_id)
+            with torch.inference_mode():
+                output = self._model(**{name: values.to(self._model.device) for name, values in inputs.items()})
+            yield batch, output[0].cpu(), inputs["attention_mask"]
+
+
+class Embedder(_SmallModel):
+    """Knows what a text is about, but puts "fast service" next to "slow service"."""
+
+    def __init__(self, name: str | os.PathLike) -> None:
+        super().__init__(AutoModel, name)
+        self._vectors: dict[str, np.ndarray] = {}
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors (texts, hidden). Each distinct text is encoded once."""
+        new = sorted(set(texts) - self._vectors.keys())
+        for batch, states, mask in self._run(new):
+            vectors = F.normalize((states * mask[..., None]).sum(1)).numpy()
+            self._vectors.update(zip((new[at] for at in batch), vectors, strict=True))
+        return np.array([self._vectors[text] for text in texts]).reshape(len(texts), self._model.config.hidden_size)
+
+
+class Entailment(_SmallModel):
+    """Understands "not", but only in English. `hypothesis` turns a name into the claim that is tested."""
+
+    def __init__(self, name: str | os.PathLike, hypothesis: str) -> None:
+        super().__init__(AutoModelForSequenceClassification, name)
+        self._hypothesis = hypothesis
+        labels = {label.lower(): at for at, label in self._model.config.id2label.items()}
+        self._entails = torch.arange(len(labels)) == labels["entailment"]
+        self._odds: dict[tuple[str, str], float] = {}
+
+    def __call__(self, items: Sequence[tuple[str, str]]) -> np.ndarray:
+        """For each (name, text), the log-odds that the text entails the name. Each distinct pair is read once."""
+        new = sorted(set(items) - self._odds.keys())
+        claims = [self._hypothesis.format(name) for name, _ in new]
+        for batch, logits, _ in self._run([text for _, text in new], claims):
+            odds = logits[:, self._entails][:, 0] - logits[:, ~self._entails].logsumexp(1)
+            self._odds.update(zip((new[at] for at in batch), odds.tolist(), strict=True))
+        return np.array([self._odds[item] for item in items])

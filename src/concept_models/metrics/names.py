@@ -1,0 +1,70 @@
+"""How much the names alone tell a reader."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+
+from ..data.labels import SINGLE_LABEL
+from ..explaining.clauses import ClauseTable
+from ..explaining.quizzes import make_quizzes, take_quizzes
+from ..explaining.reading import Reading
+from ..judging.protocol import Judge, verdicts_of
+from ..models.configuration_concept import is_doubtful
+from ..models.modeling_concept import ConceptPreTrainedModel
+
+READ_TEXTS = 300  # each is read under every name
+READ_CHARACTERS = 600
+FOLDS = 10
+
+
+def shuffled(names: Mapping[int, str]) -> dict[int, str]:
+    """Every concept gets another's name."""
+    order = np.random.default_rng(0).permutation(list(names)).tolist()
+    return {concept: names[order[at - 1]] for at, concept in enumerate(order)}
+
+
+def name_scores(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: Judge, task: str) -> dict[str, Any]:
+    """Each name's score, their mean by importance, and the importance that trusted names hold; each with a control."""
+    config = model.config
+    names = {concept: config.concept_names[concept] for concept in config.live_concepts}
+    quizzes = make_quizzes(model, clauses, names)
+    importances = config.concept_importances or [1 / len(names)] * config.num_concepts
+    result: dict[str, Any] = {}
+    for suffix, given in (("", names), ("_control", shuffled(names))):
+        taken = take_quizzes(judge, [(given[concept], quizzes[concept]) for concept in names], task)
+        scores = {concept: score for concept, score in zip(names, taken, strict=True) if score is not None}
+        weights = [importances[concept] for concept in scores]
+        trusted = sum(importances[concept] for concept, score in scores.items() if not is_doubtful(score))
+        result[f"name_score{suffix}"] = float(np.average([*scores.values()], weights=weights)) if any(weights) else None
+        result[f"trusted_importance{suffix}"] = float(trusted) if scores else None
+        result[f"name_scores{suffix}"] = [scores.get(concept) for concept in range(config.num_concepts)]
+    return result
+
+
+def names_alone(
+    model: ConceptPreTrainedModel, sample: Mapping[int, Reading], labels: Sequence[Any], judge: Judge, task: str
+) -> dict[str, float | None]:
+    """The accuracy with the judge's verdicts in place of the activations, and the share of the model's gain it keeps.
+
+    The gain is over guessing the commonest label. The classifier is refitted by cross-validation on these same texts.
+    """
+    rows = list(sample)[:READ_TEXTS]
+    if model.problem_type != SINGLE_LABEL or len(rows) < 2 * FOLDS:
+        return {"names_alone_accuracy": None, "names_alone_gain": None}
+    names = [model.config.concept_names[concept] for concept in model.config.live_concepts]
+    texts = [" ".join(sample[row].words.texts)[:READ_CHARACTERS] for row in rows]
+    answers = verdicts_of(judge, [(name, text) for text in texts for name in names], task)
+    verdicts = np.array([answer or 0.0 for answer in answers]).reshape(len(rows), len(names))
+    truth = np.array([labels[row] for row in rows])
+    guesses = np.empty_like(truth)
+    for seen, unseen in KFold(FOLDS).split(verdicts):
+        guesses[unseen] = truth[seen[0]]
+        if len(set(truth[seen])) > 1:
+            guesses[unseen] = LogisticRegression(max_iter=500).fit(verdicts[seen], truth[seen]).predict(verdicts[unseen])
+    accuracy, commonest = float(np.mean(guesses == truth)), np.bincount(truth).max() / len(truth)
+    own = np.mean([sample[row].logits.argmax() for row in rows] == truth)
+    gain = float((accuracy - commonest) / (own - commonest)) if own > commonest else None
+    return {"names_alone_accuracy": accuracy, "names_alone_gain": gain}
