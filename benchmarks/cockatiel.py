@@ -18,10 +18,11 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModelForSequenceClassification
 
 from concept_models import ConceptTrainer
-from concept_models.data.words import is_punctuation, word_spans
+from concept_models.explaining.themes import rows_of
+from concept_models.explaining.words import is_punctuation, word_spans
 from concept_models.metrics.concepts import Coherence, EffectiveConcepts, FillerShare
 from concept_models.metrics.task import task_metrics
-from concept_models.training.examples import Examples, Table
+from concept_models.training.tokenized import TokenizedTexts
 
 CONCEPTS = 20
 FITTED_EXCERPTS = 2000
@@ -52,15 +53,15 @@ class PostHocConcepts:
         self._explainer = Cockatiel(splitter, nb_concepts=CONCEPTS, force_relu=True)
         self._explainer.fit(self._features(_excerpts(trainer.train_dataset["text"][:], FITTED_EXCERPTS)))
 
-    def _features(self, texts: Examples | list[str]) -> torch.Tensor:
+    def _features(self, texts: TokenizedTexts | list[str]) -> torch.Tensor:
         """(texts, hidden)"""
         if isinstance(texts, list):
-            texts = Examples(Table([{"text": text} for text in texts]), self._trainer.processing_class, None)
+            texts = TokenizedTexts(rows_of(texts), self._trainer.processing_class)
         states = self._trainer._runner.token_states(texts, range(len(texts)), "")
         means = {index: tokens.mean(0) for index, tokens in states}
         return torch.stack([means[index] for index in range(len(texts))])
 
-    def activations(self, texts: Examples | list[str]) -> np.ndarray:
+    def activations(self, texts: TokenizedTexts | list[str]) -> np.ndarray:
         """(texts, concepts)"""
         return self._explainer.activations_to_concepts(self._features(texts)).numpy()
 

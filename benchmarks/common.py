@@ -23,10 +23,10 @@ from concept_models.data.labels import Task
 from concept_models.data.loading import load_training_data
 from concept_models.metrics.task import task_metrics
 from concept_models.models.modeling_concept import task_loss
-from concept_models.training.examples import LengthGroupedSampler
 from concept_models.training.labelling import label_settings
 from concept_models.training.objective import task_scale
 from concept_models.training.optimizing import encoder_learning_rate
+from concept_models.training.tokenized import LengthGroupedSampler
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -46,7 +46,8 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 
 def load(source: Path, train_rows: int | None = None) -> tuple[datasets.DatasetDict, Task]:
-    splits, task = load_training_data(source)
+    encoded, task = load_training_data(source)
+    splits = datasets.DatasetDict({name: datasets.Dataset.from_dict(rows.columns) for name, rows in encoded.items()})
     if train_rows and train_rows < len(splits["train"]):
         splits["train"] = splits["train"].shuffle(seed=0).select(range(train_rows))
     return splits, task
@@ -89,10 +90,10 @@ def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
     size, epochs = args.per_device_train_batch_size, int(args.num_train_epochs)
     steps = epochs * -(-len(train) // size)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, args.get_warmup_steps(steps), steps)
-    sampler, scale = LengthGroupedSampler(train.lengths, size, args.seed), task_scale(train.labels, model.problem_type)
+    scale = task_scale(train.labels, model.problem_type)
     model.train()
     for epoch in range(epochs):
-        sampler.set_epoch(epoch)
+        sampler = LengthGroupedSampler(train.lengths, size, args.seed, lambda epoch=epoch: epoch)
         if runner.layers is not None:
             runner.layers.drop_dropout()
         for batch in torch.tensor(list(sampler)).split(size):

@@ -12,6 +12,7 @@ from common import print_table
 from concept_models import JudgeError, OpenAIJudge
 from concept_models.cli.models import load_trained
 from concept_models.data.loading import stream_inputs
+from concept_models.explaining.clauses import find_clauses
 from concept_models.explaining.evidence import gather_evidence
 from concept_models.explaining.reading import read_texts
 from concept_models.training.labelling import describe_task
@@ -23,11 +24,11 @@ parser.add_argument("--concepts", type=int, default=5)
 options = parser.parse_args()
 
 model, tokenizer = load_trained(options.model)
-readings = list(read_texts(model, tokenizer, next(stream_inputs(options.data))["text"]))
+readings = dict(enumerate(read_texts(model, tokenizer, next(stream_inputs(options.data)).inputs["text"])))
 config, rows = model.config, []
 concepts = sorted(config.live_concepts, key=lambda concept: -config.concept_importances[concept])[: options.concepts]
 judge = OpenAIJudge(options.chat_model, base_url=options.base_url, max_concurrency=1, timeout=600)
-for concept, evidence in gather_evidence(readings, concepts).items():
+for concept, evidence in gather_evidence(readings, find_clauses(model, tokenizer, readings), concepts).items():
     start = time.perf_counter()
     try:
         [naming] = judge.name_concepts([evidence], describe_task(model))

@@ -33,9 +33,15 @@ class Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             repo = f"{request['organization']}/{request['name']}"
             self.server.repos.setdefault(repo, {})
+            self.server.private[repo] = request.get("private") or request.get("visibility") == "private"
             self.reply({"url": f"{self.server.url}/{repo}"})
         elif parts[2] == "validate-yaml":
             self.reply({})
+        elif parts[5] == "branch":
+            self.server.branches.add(parts[6])
+            self.reply({})
+        elif parts[6] not in self.server.branches:
+            self.reply({}, 404, X_Error_Code="RevisionNotFound")
         elif parts[5] == "preupload":
             files = json.loads(body)["files"]
             self.reply({"files": [{"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in files]})
@@ -55,7 +61,9 @@ class Handler(BaseHTTPRequestHandler):
         if repo not in self.server.repos:
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
         files, commit = self.server.repos[repo], self.commit(repo)
-        if parts[1] == "api" and parts[5:6] == ["tree"]:
+        if parts[5:6] == ["revision"] and parts[6] not in {*self.server.branches, commit}:
+            self.reply({}, 404, X_Error_Code="RevisionNotFound")
+        elif parts[1] == "api" and parts[5:6] == ["tree"]:
             listed = {} if parts[7:] else files
             self.reply(
                 [
@@ -78,6 +86,7 @@ def hub_server(home):
     """Yields the server, with `repos`, every one of the `uploads`, and the `environment` for a client process."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repos, server.uploads, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.private, server.branches = {}, {"main"}
         hub = {"HF_ENDPOINT": server.url, "HF_TOKEN": "hf_dummy", "HF_HOME": str(home), "HF_HUB_DISABLE_XET": "1"}
         server.environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | hub
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback that answers the judge's five questions by rule, or fails as scripted.
+"""An OpenAI-compatible server on loopback that answers the judge's questions by rule, or fails as scripted.
 
 with ScriptedServer() as server:
     server.script(REFUSAL, kind="highlight", containing="poison")
@@ -15,7 +15,14 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-KINDS = {"concept": "name", "passages": "highlight", "pairs": "same_meaning", "groups": "intruder", "cases": "simulate"}
+KINDS = {
+    "clauses": "verdict",
+    "concept": "name",
+    "passages": "highlight",
+    "pairs": "same_meaning",
+    "groups": "intruder",
+    "cases": "simulate",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Request:
     data: dict[str, Any]  # the quoted JSON
     body: dict[str, Any]
     key: str
+    query: str
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,8 @@ def completion(content: Any, finish_reason: str = "stop", **message: Any) -> Res
     return Response({"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}], "usage": usage})
 
 
-def error(status: int, message: str, code: str | None = None, retry_after: float = 0) -> Response:
-    return Response({"error": {"message": message, "code": code}}, status, {"Retry-After": str(retry_after)})
+def error(status: int, message: str, code: str | None = None, **headers: str) -> Response:
+    return Response({"error": {"message": message, "code": code}}, status, headers or {"retry-after-ms": "1"})
 
 
 def wrong_key(request: Request) -> Response:
@@ -70,9 +78,11 @@ def sensible_answer(request: Request) -> dict[str, Any]:
     match request.kind:
         case "name":
             names = data["concept"]["phrases"] or data["concept"]["words"]
-            return {"meaningful": True, "name": names[0]} if names else {"meaningful": False}
+            return {"meaningful": True, "name": names[0], "others": names[1:3]} if names else {"meaningful": False}
         case "highlight":
             return {n: sorted(_words(data["name"]) & _words(text)) for n, text in data["passages"].items()}
+        case "verdict":
+            return {n: _words(data["name"]) <= _words(text) for n, text in data["clauses"].items()}
         case "same_meaning":
             return {n: _words(first) == _words(second) for n, (first, second) in data["pairs"].items()}
         case "intruder":
@@ -133,11 +143,11 @@ class ScriptedServer:
         self._scripts.clear()
         self.requests.clear()
 
-    def _respond(self, body: dict[str, Any], key: str) -> Response:
+    def _respond(self, body: dict[str, Any], key: str, query: str) -> Response:
         data = json.loads(body["messages"][-1]["content"])
         kind = next(kind for name, kind in KINDS.items() if name in data)
         with self._lock:
-            request = Request(len(self.requests) + 1, kind, data, body, key)
+            request = Request(len(self.requests) + 1, kind, data, body, key, query)
             self.requests.append(request)
         for applies, script in self._scripts:
             if applies(request) and (response := script(request) if callable(script) else script):
@@ -148,7 +158,7 @@ class ScriptedServer:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, respond: Callable[[dict[str, Any], str], Response]) -> None:
+    def __init__(self, respond: Callable[[dict[str, Any], str, str], Response]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond = respond
 
@@ -158,8 +168,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/v1/chat/completions":
-            response = self.server.respond(body, self.headers.get("Authorization", "").removeprefix("Bearer "))
+        path, _, query = self.path.partition("?")
+        if path == "/v1/chat/completions":
+            response = self.server.respond(body, self.headers.get("Authorization", "").removeprefix("Bearer "), query)
         else:
             response = Response({"detail": "Not Found"}, 404)
         payload = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()

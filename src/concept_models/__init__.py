@@ -15,16 +15,22 @@ from .explaining.pipeline import ConceptClassificationPipeline
 from .judging.protocol import Judge
 from .models.configuration_concept import ConceptConfig, RobertaConceptConfig
 from .models.modeling_concept import ModelForConceptClassification, RobertaForConceptClassification
+from .models.saving import SavingMixin
+from .storage.folders import whole_folder
 
 if TYPE_CHECKING:
+    from .explaining.comparing import compare
+    from .explaining.themes import themes
     from .judging.local_judge import LocalJudge
     from .judging.openai_judge import OpenAIJudge
     from .scaffolding.arguments import ScaffoldArguments
     from .scaffolding.learned import LearnedExplainer
+    from .scaffolding.mimicking import mimic
     from .scaffolding.plausibility import plausibility
     from .scaffolding.simulability import simulate
     from .scaffolding.trainer import ScaffoldTrainer
     from .training.arguments import ConceptTrainingArguments
+    from .training.growing import grow_concepts
     from .training.refitting import refit_classifier
     from .training.trainer import ConceptTrainer
 
@@ -45,10 +51,14 @@ __all__ = [
     "RobertaForConceptClassification",
     "ScaffoldArguments",
     "ScaffoldTrainer",
+    "compare",
     "edit_concepts",
+    "grow_concepts",
+    "mimic",
     "plausibility",
     "refit_classifier",
     "simulate",
+    "themes",
 ]
 
 # These take seconds to import, which a program that only predicts should not pay.
@@ -60,6 +70,10 @@ _LAZY_MODULES = {
     "OpenAIJudge": ".judging.openai_judge",
     "ScaffoldArguments": ".scaffolding.arguments",
     "ScaffoldTrainer": ".scaffolding.trainer",
+    "compare": ".explaining.comparing",
+    "grow_concepts": ".training.growing",
+    "mimic": ".scaffolding.mimicking",
+    "themes": ".explaining.themes",
     "plausibility": ".scaffolding.plausibility",
     "refit_classifier": ".training.refitting",
     "simulate": ".scaffolding.simulability",
@@ -72,6 +86,7 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_LAZY_MODULES[name], __name__), name)
 
 
+SavingMixin.open_folder = staticmethod(whole_folder)
 for _model in (RobertaForConceptClassification, ModelForConceptClassification):
     AutoConfig.register(_model.config_class.model_type, _model.config_class)
     AutoModel.register(_model.config_class, _model)

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class JudgeError(RuntimeError):
     """The judge cannot go on: a wrong key, a dead server, a spent budget or too many failed answers."""
+
+
+class DivergenceError(InputError):
+    """Training gave numbers that are not finite, so nothing of it is worth keeping."""

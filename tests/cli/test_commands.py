@@ -1,3 +1,4 @@
+import io
 import json
 import signal
 import subprocess
@@ -8,6 +9,8 @@ import pytest
 from scripted_server import ScriptedServer, wrong_key
 from tiny import assert_same_weights, reviews
 from transformers import AutoModel
+
+from concept_models.cli import main
 
 
 @pytest.fixture
@@ -46,7 +49,19 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
     assert metrics["judged"]["intruder_accuracy"] > 0.4 and "not a human study" in metrics["judged"]["note"]
 
     assert "->" in cli(
-        "edit", out, "--output", edited, "--rename", "1=mine", "--disable", "noise", "--data", data, "--refit"
+        "edit",
+        out,
+        "--output",
+        edited,
+        "--rename",
+        "1=mine",
+        "--disable",
+        "noise",
+        "--data",
+        data,
+        "--refit",
+        "--judge",
+        "none",
     )
     cli("report", edited, data, "--output", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
@@ -79,7 +94,8 @@ def test_other_tasks_on_pairs(cli, train, tmp_path, columns, options, metric):
     [
         (["--model", "./missing"], "no such folder"),
         (["--num-concepts", 1], "between 2 and"),
-        (["--max-length", 999], "at once"),
+        (["--num-concepts", 2001], "--num-concepts is out of range"),
+        (["--max-length", 999], "--max-length is out of range"),
         (["--trainable-layers", "some"], "'all'"),
         (["--judge", "gpt"], "--judge must be"),
         (["--label-column", "x"], "'x'"),
@@ -89,6 +105,28 @@ def test_other_tasks_on_pairs(cli, train, tmp_path, columns, options, metric):
 def test_mistakes_get_one_message_before_any_work(cli, train, data, tmp_path, options, message):
     assert message in cli(*train, data, *options, status=1)
     assert not (tmp_path / "out").exists()
+
+
+def test_help_fits_one_screen_and_a_run_is_quiet(train, data, capsys):
+    for flag, lines in (("--help", range(20, 36)), ("--help-all", range(300, 900))):
+        with pytest.raises(SystemExit):
+            main(["train", flag])
+        assert capsys.readouterr().out.count("\n") in lines
+    assert main([*map(str, train), str(data)]) == 0
+    assert "loss" not in (chatter := capsys.readouterr().err) and len(chatter) < 2000
+
+
+def test_output_survives_a_narrow_encoding(trained, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True))
+    assert main(["explain", trained, "loud room \N{POUTING FACE}"]) == 0
+    assert b"loud room \\U0001f621" in written.getvalue()
+
+
+def test_the_report_shows_the_importances_that_the_terminal_does(cli, trained, model, tmp_path):
+    (tmp_path / "few.csv").write_text("text\nloud room\n")
+    cli("report", trained, tmp_path / "few.csv", "--output", tmp_path / "page.html")
+    page, config = (tmp_path / "page.html").read_text(), model.config
+    assert all(f"{config.concept_importances[c]:.1%} of all influence" in page for c in config.live_concepts)
 
 
 def test_models_are_not_overwritten_or_mistaken(cli, train, data, trained, encoder):

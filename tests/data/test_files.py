@@ -2,6 +2,7 @@ import csv
 import json
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -35,7 +36,7 @@ FORMS = {
     "old-mac.csv": CSV.replace("\n", "\r"),
     "declared.csv": "sep=;\r\n" + SEMICOLONS,
     "titled.csv": "Review\nExported by,Ann\n\n" + CSV,
-    "gaps.csv": CSV.replace("NA,", "\n,\n---,---\ntext,label\nNA,") + "\n\n",
+    "gaps.csv": CSV.replace("NA,", "\n---,---\ntext,label\nNA,") + "\n\n",
     "totalled.csv": CSV + "Total,2\n",
     "trailing.csv": CSV.replace("\n", ",\n"),
     "spaced.csv": 'label, text\n01, "Café, très bon"\n1, NA\nnull, 2024-01-02',
@@ -54,9 +55,8 @@ def test_every_form_gives_the_same_table(read, name):
 
 
 def test_skipped_rows_are_counted_aloud(read, caplog):
-    assert read("a.csv", "Title\ntext,label\na,x\n\n,\nb,y\n").numbers == [3, 6]
+    assert read("a.csv", "Title\ntext,label\na,x\n\n,\nb,y\n").numbers == [3, 5, 6]
     assert "skipped 1 row above the header (line 1)" in caplog.text
-    assert "skipped 2 rows with nothing in any cell (lines 4, 5)" in caplog.text
 
 
 def test_a_single_column_keeps_its_commas(read):
@@ -113,6 +113,50 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path, caplog):
 def test_a_broken_file_gets_a_message_that_names_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):
         read(name, content)
+
+
+@pytest.mark.parametrize("word", ["question", "feedback", "text", "label", "topic"])
+@pytest.mark.parametrize("place", [0, 4])
+def test_a_label_that_sounds_like_a_column_is_not_a_header(read, word, place):
+    rows = [f"My parcel number {n} is late,complaint" for n in range(6)]
+    rows[place] = f"Where is my order,{word}"
+    assert read("a.csv", "\n".join(["email,kind", *rows])).columns["kind"][place] == word
+
+
+def test_two_rows_that_could_be_the_header_need_the_flag(read):
+    content = "Exported by,Ann\nreview,kind\nSlow and rude,bad\n"
+    with pytest.raises(InputError, match="could be 'Exported by', 'Ann' or.*--text-column"):
+        read("a.csv", content)
+    assert read("a.csv", content, wanted=["review"]).columns == {"review": ["Slow and rude"], "kind": ["bad"]}
+
+
+def test_two_sheets_that_could_hold_the_data_need_the_flag(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["code", "description"], *([n, f"the meaning of code {n}"] for n in range(9))]:
+        book.active.append(row)
+    sheet = book.create_sheet("Mail")
+    for row in [["email", "kind"], ["Where is it", "late"]]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="--sheet with one of 'Sheet', 'Mail'"):
+        read_file(tmp_path / "a.xlsx")
+    assert read_file(tmp_path / "a.xlsx", sheet="mail").columns["kind"] == ["late"]
+    with pytest.raises(InputError, match="no filled sheet 'Post'"):
+        read_file(tmp_path / "a.xlsx", sheet="Post")
+
+
+def test_fasttext_lines(read):
+    several = read("a.txt", "__label__bread __label__oven what heat, please\r\n\n__label__oven how hot\n")
+    assert several.columns == {"text": ["what heat, please", "how hot"], "label": [["bread", "oven"], ["oven"]]}
+    assert read("a.train", "__label__a one\n__label__b two").columns["label"] == ["a", "b"]
+
+
+def test_a_parquet_file_is_measured_unpacked(read, monkeypatch):
+    content = pd.DataFrame({"text": ["x" * 10_000] * 1000}).to_parquet()
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1_000_000)
+    assert len(content) < 100_000
+    with pytest.raises(InputError, match="the limit is"):
+        read("a.parquet", content)
 
 
 def test_the_size_limit(read, monkeypatch):

@@ -40,8 +40,8 @@ def test_a_file_is_split_and_its_unusable_rows_are_counted(write, caplog):
     caplog.set_level(logging.INFO)
     data, task = load_training_data(write(reviews() + ",good\nno label,\nlookup failed,#N/A\n"))
     assert task == SENTIMENT
-    assert data.column_names == {"train": ["text", "label"], "validation": ["text", "label"]}
-    assert sorted(data["validation"]["label"]) == [0, 1]
+    assert list(data) == ["train", "validation"]
+    assert sorted(data["validation"].labels) == [0, 1]
     assert label_of(data) == {text: i % 2 for i, text in enumerate(TEXTS)}
     assert "skipped 1 row with no text (line 22)" in caplog.text
     assert "skipped 2 rows with no label (lines 23, 24)" in caplog.text
@@ -65,6 +65,7 @@ def test_obvious_columns_are_found(write, header):
         (reviews("text,id", range(20)), {}, "'id' has 20 different values"),
         (reviews(labels=["good"]), {}, "data.csv: The column 'label' has only one label"),
         (reviews("text,a,b", ["1,0", "0,2"]), {"label_column": "a,b"}, "line 3: each of several label columns"),
+        (reviews("text,a,b", ["1,0", "0,1"]), {}, "give them all: --label-column 'a,b'"),
         ("text\nfine\n", {}, "no column of labels"),
         (reviews() + "x" * 1_000_001 + ",good", {}, "line 22: the text has 1,000,001 characters"),
     ],
@@ -79,7 +80,10 @@ def test_the_authors_layout(write, tmp_path):
     for name, count in {"train.json": 6, "val.json": 3, "test.json": 2}.items():
         write("\n".join(json.dumps({"content": TEXTS[i], "label": i % 2}) for i in range(count)), name)
     data, task = load_training_data(tmp_path)
-    assert (data.num_rows, task.label_names) == ({"train": 6, "validation": 3, "test": 2}, ("0", "1"))
+    assert ({name: len(rows) for name, rows in data.items()}, task.label_names) == (
+        {"train": 6, "validation": 3, "test": 2},
+        ("0", "1"),
+    )
     assert len(load_evaluation_data(tmp_path, task)) == 2
     assert len(load_evaluation_data(tmp_path, task, split="dev")) == 3
 
@@ -89,10 +93,10 @@ def test_class_labels_in_parquet_and_an_unlabelled_test_split(tmp_path):
         class_labelled(ids).to_parquet(tmp_path / f"{split}.parquet")
     data, task = load_training_data(tmp_path)
     assert task.label_names == ("2 stars", "1 star")
-    assert {split: list(data[split]["label"]) for split in data} == {"train": [0, 1, 1], "validation": [1]}
-    assert load_evaluation_data(tmp_path, Task(SINGLE_LABEL, ("1 star", "2 stars")))[:]["label"] == [0]
-    assert load_evaluation_data(tmp_path, task, require_labels=False)[:] == {"text": TEXTS[:2]}
-    assert load_training_data(tmp_path, problem_type=REGRESSION)[0]["train"][:]["label"] == [2.0, 1.0, 1.0]
+    assert {split: data[split].labels for split in data} == {"train": [0, 1, 1], "validation": [1]}
+    assert load_evaluation_data(tmp_path, Task(SINGLE_LABEL, ("1 star", "2 stars"))).labels == [0]
+    assert load_evaluation_data(tmp_path, task, require_labels=False).columns == {"text": TEXTS[:2]}
+    assert load_training_data(tmp_path, problem_type=REGRESSION)[0]["train"].labels == [2.0, 1.0, 1.0]
 
 
 def test_an_unseen_label_stops_training_before_it_starts(write, tmp_path):
@@ -121,13 +125,13 @@ def test_multi_label(write, content, options):
     expected = [[1.0, 1.0], [0.0, 0.0], [0.0, 1.0]]
     assert task == Task(MULTI_LABEL, ("food", "service"))
     assert [label_of(data)[text] for text in TEXTS[:3]] == expected
-    assert load_evaluation_data(write(content), task)[:3]["label"] == expected
+    assert load_evaluation_data(write(content), task).labels[:3] == expected
 
 
 def test_pairs_and_regression(write):
     path = write(reviews("source,translation,hter", ["Besuch,0.5", "Gast,-1", "Gast,NA"]))
     data, task = load_training_data(path, DataOptions("source", "translation", "hter"))
-    assert (task, sum(data.num_rows.values())) == (Task(REGRESSION, ("hter",)), 14)
+    assert (task, sum(map(len, data.values()))) == (Task(REGRESSION, ("hter",)), 14)
     row = load_evaluation_data(path, task, DataOptions("source", "translation"), pairs=True)[1]
     assert row == {"text": TEXTS[1], "text_pair": "Gast", "label": -1.0}
     with pytest.raises(InputError, match="--text-pair-column"):
@@ -136,11 +140,31 @@ def test_pairs_and_regression(write):
 
 def test_texts_are_exactly_as_given_and_line_up_with_the_rows(write):
     path = write('id,text\n1,"  two\r\nlines "\n2,\n3,NA\n4,007\n')
-    assert next(stream_inputs(path)) == {"text": ["  two\r\nlines ", "", "NA", "007"]}
+    assert next(stream_inputs(path)).inputs == {"text": ["  two\r\nlines ", "", "NA", "007"]}
+
+
+def test_rows_keep_their_places_and_other_columns(write):
+    rows = next(stream_inputs(write("id,text\n7,first\n,\n\n9,last\n")))
+    assert (rows.inputs["text"], rows.numbers) == (["first", "", "last"], [2, 3, 5])
+    assert rows.other_cells() == [{"id": "7"}, {"id": ""}, {"id": "9"}]
+    assert next(stream_inputs(write("text\nfirst\n\nlast\n"))).inputs["text"] == ["first", "", "last"]
+
+
+def test_ids_joined_by_commas_are_not_taken_for_decimals(write):
+    def tsv(*labels):
+        return write(
+            "text\tlabel\n" + "".join(f"{t}\t{labels[at % len(labels)]}\n" for at, t in enumerate(TEXTS)), "a.tsv"
+        )
+
+    with pytest.raises(InputError, match=f"{MULTI_LABEL} or --problem-type {REGRESSION}"):
+        load_training_data(tsv("0", "1", "2", "0,2", "1,2"))
+    data, task = load_training_data(tsv("0", "1", "2", "0,2", "1,2"), problem_type=MULTI_LABEL)
+    assert (task.label_names, label_of(data)[TEXTS[3]]) == (("0", "1", "2"), [1, 0, 1])
+    assert label_of(load_training_data(tsv("3", "3,5", "4", "4,5", "5"))[0])[TEXTS[1]] == 3.5
 
 
 def test_half_an_emoji_is_replaced(write):
-    assert next(stream_inputs(write('["cut \\ud83d"]', "a.json"))) == {"text": ["cut \ufffd"]}
+    assert next(stream_inputs(write('["cut \\ud83d"]', "a.json"))).inputs == {"text": ["cut \ufffd"]}
 
 
 @pytest.fixture

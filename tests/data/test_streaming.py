@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from concept_models import InputError
-from concept_models.data import delimited, streaming
+from concept_models.data import delimited, files, streaming
 from concept_models.data.loading import stream_inputs
 
 TEXTS = [*(f'plain, "{n}"; text\nover two lines' for n in range(60)), "", "café NA", *map(str, range(9))]
@@ -26,21 +26,28 @@ FILES = {
 def small_parts(monkeypatch):
     monkeypatch.setattr(streaming, "WHOLE_FILE_BYTES", 200)
     monkeypatch.setattr(streaming, "ROWS_PER_TABLE", 7)
+    monkeypatch.setattr(files, "PARQUET_ROWS", 7)
     monkeypatch.setattr(delimited, "LAYOUT_CHARACTERS", 500)
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_parts_add_up_to_the_file(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
-    chunks = [chunk["text"] for chunk in stream_inputs(tmp_path / name)]
+    chunks = [chunk.inputs["text"] for chunk in stream_inputs(tmp_path / name)]
     assert [text for chunk in chunks for text in chunk] == TEXTS
     assert len(chunks) == 1 if name == "document.json" else max(map(len, chunks)) < 14
+
+
+def test_empty_rows_survive_wherever_the_parts_end(tmp_path):
+    texts = [text for gap in range(16) for text in (f"text {gap}", *[""] * gap)] + ["the end"]
+    (tmp_path / "a.csv").write_text("text,id\n" + "".join(f"{text},\n" for text in texts))
+    assert [text for chunk in stream_inputs(tmp_path / "a.csv") for text in chunk.inputs["text"]] == texts
 
 
 def test_a_late_quote_in_research_data_stays_a_character(tmp_path):
     texts = ["no quote here"] * 70 + ['"Unclosed, he said']
     (tmp_path / "a.tsv").write_text("text\tid\n" + "".join(f"{text}\t1\n" for text in texts))
-    assert [text for chunk in stream_inputs(tmp_path / "a.tsv") for text in chunk["text"]] == texts
+    assert [text for chunk in stream_inputs(tmp_path / "a.tsv") for text in chunk.inputs["text"]] == texts
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import csv
+import datetime
 import json
 
+import openpyxl
 import pyarrow.parquet
 import pytest
 from tiny import reviews
@@ -24,7 +26,9 @@ def test_three_formats_hold_the_same(cli, trained, texts, tmp_path):
     for name in ("out.jsonl", "out.parquet", "out.CSV"):
         assert cli("explain", trained, "--input", texts, "--output", tmp_path / name) == ""
     assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == expected
-    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == [
+        {name: value for name, value in line.items() if name != "row"} for line in expected
+    ]
     with (tmp_path / "out.CSV").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC))
     assert [row["text"] for row in rows] == [f"'{text}" if text in FORMULAS else text for text in TEXTS]
@@ -56,3 +60,27 @@ def test_an_interrupted_run_resumes(cli, trained, texts, tmp_path, monkeypatch):
     assert chunks[4:] == [changed[:4], changed[12:16], changed[16:20], changed[20:]]
     assert [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == changed
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.json", "out.jsonl"]
+
+
+def test_other_columns_come_through_and_the_users_folder_stays(cli, trained, tmp_path):
+    book = openpyxl.Workbook()
+    header, day = ["label", "text", "row", "when", "input_label"], datetime.datetime(2026, 3, 4)
+    for row in [header, [7, "loud room", "x", day, 1], [], ["+seven", "tasty food", "y", None, 2]]:
+        book.active.append(row)
+    book.save(source := tmp_path / "in.xlsx")
+    (mine := tmp_path / "out.csv.parts").mkdir()
+    lines = [json.loads(line) for line in cli("explain", trained, "--input", source, "--json").splitlines()]
+    assert lines[0]["row"] == {"label": 7, "row": "x", "when": day.isoformat(), "input_label": 1}
+    assert [(line["text"], line["row_number"]) for line in lines] == [("loud room", 2), ("", 3), ("tasty food", 4)]
+    for name in ("out.csv", "out.parquet"):
+        cli("explain", trained, "--input", source, "--output", tmp_path / name)
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        last = list(csv.DictReader(file))[-1]
+    assert [last[name] for name in ("row", "input_row", "input_label", "input_input_label")] == [
+        "3",
+        "y",
+        "2",
+        "'+seven",
+    ]
+    cells = pyarrow.parquet.read_table(tmp_path / "out.parquet")["row"].to_pylist()
+    assert [row["label"] for row in cells] == ["7", None, "+seven"] and mine.is_dir()

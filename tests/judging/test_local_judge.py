@@ -13,6 +13,7 @@ def evidence(words, *phrases):
     return ConceptEvidence((), phrases, tuple((word, 0.1) for word in words.split()))
 
 
+@pytest.mark.slow
 def test_names_are_distinct_phrases_in_the_language_of_the_data(judge):
     concepts = [
         evidence("lange warten langsam stunde", "am dienstag", "lange warten"),
@@ -24,6 +25,7 @@ def test_names_are_distinct_phrases_in_the_language_of_the_data(judge):
     assert names == ["lange warten", "laute musik", "hohe preise", None]
 
 
+@pytest.mark.slow
 def test_highlights_follow_the_name(judge):
     text = "The soup was bland, and the music was far too noisy."
     food, noise = judge.highlight([("tasteless food", text), ("loud room", text)], "")
@@ -32,6 +34,7 @@ def test_highlights_follow_the_name(judge):
     assert judge.highlight([("loud room", "...")], "") == [[]]
 
 
+@pytest.mark.slow
 def test_reader_questions(judge):
     assert judge.same_meaning([("slow service", "service was slow"), ("slow service", "high prices")], "") == [
         True,
@@ -41,6 +44,14 @@ def test_reader_questions(judge):
     assert judge.find_intruders([group], "") == [1]
     taught = [(Case("", (("tasty food", 1.0),)), "good"), (Case("", (("rude staff", 1.0),)), "bad")]
     assert judge.simulate([Case("", (("impolite waiter", 1.0),))], taught, "") == ["bad"]
+
+
+@pytest.mark.slow
+def test_verdicts_follow_a_negation_in_english_and_the_topic_elsewhere(judge):
+    english = ["the service was slow", "the service was not slow at all", "the soup was hot"]
+    assert [verdict > 0.5 for verdict in judge.verdicts([("slow service", text) for text in english], "")] == [1, 0, 0]
+    german = ["die Musik war viel zu laut", "die Suppe kostet neun Euro"]
+    assert [verdict > 0.5 for verdict in judge.verdicts([("laute Musik", text) for text in german], "")] == [1, 0]
 
 
 def test_a_missing_encoder_is_a_clear_error(tmp_path):

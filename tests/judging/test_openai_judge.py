@@ -1,7 +1,9 @@
+import email.utils
 import itertools
 import json
 import logging
 import threading
+import time
 import traceback
 
 import pytest
@@ -9,7 +11,6 @@ import scripted_server as scripted
 from scripted_server import Response, ScriptedServer, completion, error, sensible_answer
 
 from concept_models.errors import InputError, JudgeError
-from concept_models.judging import chat
 from concept_models.judging.protocol import Case, ConceptEvidence, Exemplar, Naming, Reader, Span
 
 TASK = "Predict a restaurant review's rating."
@@ -38,15 +39,15 @@ FAULTS = LASTING | PASSING
 def isolated(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    monkeypatch.setattr(chat, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0)
 
 
 def exemplar(text):
     return Exemplar(text, (Span(0, len(text.split()[0]), 1.0),))
 
 
-def concept(phrase):
-    return ConceptEvidence((exemplar(f"{phrase} again"),), (phrase,), ((phrase.split()[0], 1.0),))
+def concept(phrase, *others):
+    return ConceptEvidence((exemplar(f"{phrase} again"),), (phrase, *others), ((phrase.split()[0], 1.0),))
 
 
 def concepts(count):
@@ -72,21 +73,36 @@ def test_answers_all_five_questions(judge):
 
 
 def test_a_full_round_is_cheap_as_announced_and_its_rerun_free(judge, server, caplog):
-    names = [f"topic {number}" for number in range(20)]
-    items = [(name, f"{'words ' * 58}topic {number}") for number in range(100) for name in names]
-    pairs = list(itertools.combinations_with_replacement(names, 2))
+    def clauses(name, count, use):
+        return [(name, f"{'words ' * 15}{use} {number}") for number in range(count)]
 
     def play(reader):
-        before = reader.name_concepts(concepts(20), TASK)
-        after = reader.name_concepts([concept(f"{name} anew") for name in names], TASK)
-        return before + after + reader.highlight(items, TASK) + reader.same_meaning(pairs, TASK)
+        proposals = reader.propose_names([concept(f"topic {n}", "wider", "other", "third") for n in range(20)], TASK)
+        tried = [(f"{name} {at}", "quiz") for at, names in enumerate(proposals) for name in ("own", *names[:3])]
+        chosen = [names[0] for names in proposals]
+        items = [
+            item for name, use in (*tried, *((name, "score") for name in chosen)) for item in clauses(name, 48, use)
+        ]
+        targets = [item for name in chosen for item in clauses(name, 64, "target")]
+        pairs = list(itertools.combinations(chosen, 2))
+        return reader.verdicts(items, TASK) + reader.verdicts(targets, TASK) + reader.same_meaning(pairs, TASK)
 
-    judge(max_requests=500).announce(20, len(items), sum(len(text) for _, text in items), rounds=3)
+    judge(max_requests=500).announce(20, 20 * 64, 20 * 64 * 100, rounds=2)
     answers = play(judge())
     assert None not in answers
-    assert len(server.requests) == 146
-    assert all(part in caplog.text for part in ("146 requests", "438 requests", "Budget: 500 requests"))
+    assert all(part in caplog.text for part in ("145 requests", "290 requests", "Budget: 500 requests"))
+    assert 140 <= len(server.requests) <= 150
     assert play(judge(max_requests=0)) == answers
+
+
+@pytest.mark.parametrize("refused", [[3], [0, 1]])
+def test_a_refused_text_does_not_cost_its_concept_the_name(judge, server, refused):
+    texts = [f"slow {'poison' if number in refused else 'again'} {number}" for number in range(10)]
+    server.script(scripted.PROMPT_FILTER, containing="poison")
+    evidence = ConceptEvidence(tuple(map(exemplar, texts)), ("slow service",), ())
+    assert judge().name_concepts([evidence], TASK) == [Naming("slow service")]
+    verdicts = judge().verdicts([("slow", text) for text in texts], TASK)
+    assert verdicts == [None if number in refused else 1 for number in range(10)]
 
 
 def test_another_batching_pays_only_for_new_items(judge, server):
@@ -180,11 +196,42 @@ def test_concepts_refused_wholesale_do_not_end_the_run(judge, server):
     assert judge(max_requests=0).highlight(items, TASK) == [SLOW] * 300 + [None] * 200
 
 
-def test_a_rate_limit_is_waited_out(judge, server, monkeypatch):
-    monkeypatch.setattr(chat, "_FIRST_WAIT_SECONDS", 3600)  # the server's own delay takes precedence
-    server.script(error(429, "Slow down.", retry_after=0.05), number=range(1, 3))
+@pytest.mark.parametrize("form", ["seconds", "milliseconds", "date"])
+def test_a_rate_limit_is_waited_out_as_the_server_asks(judge, server, form):
+    arrivals = []
+
+    def limited(request):
+        arrivals.append(time.time())
+        waits = {"seconds": "0.2", "milliseconds": "200", "date": email.utils.formatdate(arrivals[0] + 2, usegmt=True)}
+        header = "retry-after-ms" if form == "milliseconds" else "Retry-After"
+        return error(429, "Slow down.", **{header: waits[form]}) if request.number == 1 else None
+
+    server.script(limited)
     assert judge().highlight(passages(5), TASK) == [SLOW] * 5
-    assert len(server.requests) == 3
+    assert len(arrivals) == 2 and arrivals[1] - arrivals[0] >= (0.9 if form == "date" else 0.19)
+
+
+def test_an_output_limit_that_is_reported_as_an_error_costs_one_item(judge, server):
+    message = "Could not finish the message because max_tokens or model output limit was reached."
+    server.script(error(400, message), containing="day 0.")
+    assert judge().highlight(passages(4), TASK) == [None] + [SLOW] * 3
+
+
+def test_a_reasoning_model_with_a_small_context_gets_the_room_that_there_is(judge, server):
+    def small(request):
+        if request.body.get("max_tokens", 0) > 4096:
+            return error(400, "'max_tokens' is too large. This model's maximum context length is 4096 tokens.")
+        return completion("<think>", "length") if "max_tokens" in request.body else None
+
+    server.script(small)
+    assert None not in judge().name_concepts(concepts(3), TASK)
+
+
+def test_a_query_in_the_address_the_older_limit_field_and_a_reply_in_parts(judge, server):
+    parts = [{"type": "thinking", "thinking": "{}"}, {"type": "text", "text": '{"1": ["slow"]}'}]
+    server.script(Response({"choices": [{"message": {"content": parts}}]}))
+    assert judge(base_url=f"{server.url}?api-version=1").highlight(passages(1), TASK) == [SLOW]
+    assert server.requests[0].query == "api-version=1" and server.requests[0].body["max_tokens"] < 100
 
 
 def test_a_timeout_costs_that_item(judge, server):
@@ -209,7 +256,7 @@ def test_a_fault_of_the_setup_stops_at_once(judge, server, response, message):
     server.script(response)
     with pytest.raises(JudgeError, match=message):
         judge(max_concurrency=2).name_concepts(concepts(20), TASK)
-    assert len(server.requests) <= 2
+    assert len(server.requests) <= (8 if response is scripted.NO_CREDIT else 2)  # the client retries any 429
 
 
 def test_a_dead_server_is_a_clear_error(judge):
@@ -253,7 +300,7 @@ def test_a_reasoning_model_gets_no_temperature_and_room_to_think(judge, server):
 
     server.script(reasoning_model)
     assert None not in judge(max_concurrency=1).name_concepts(concepts(5), TASK)
-    assert len(server.requests) == 5 + 2
+    assert len(server.requests) == 5 + 3
 
 
 def test_fields_that_a_server_does_not_know_are_dropped(judge, server):

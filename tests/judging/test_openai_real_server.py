@@ -8,7 +8,8 @@ import time
 import pytest
 
 from concept_models.judging.openai_judge import OpenAIJudge
-from concept_models.judging.protocol import MAX_NAME_WORDS, ConceptEvidence, Exemplar, Span
+from concept_models.judging.prompts import Prompt
+from concept_models.judging.protocol import ConceptEvidence, Exemplar, Naming, Span
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TASK = "Rate a restaurant review."
@@ -39,17 +40,17 @@ def is_listening(port):
 
 
 @pytest.mark.slow
-def test_a_real_server_accepts_naming_and_highlighting(base_url, tmp_path):
+def test_a_real_server_takes_the_first_request_and_its_answer_is_read(base_url, tmp_path, monkeypatch):
     concept = ConceptEvidence((Exemplar(TEXT, (Span(0, 4, 1.0),)),), ("slow waiters",), (("slow", 1.0),))
 
     def play(max_requests):
         options = {"api_key": "unused", "cache_dir": tmp_path / "cache", "timeout": 600}
-        judge = OpenAIJudge(MODEL, base_url=base_url, max_requests=max_requests, **options)
-        return *judge.name_concepts([concept], TASK), *judge.highlight([("slow service", TEXT)], TASK)
+        return OpenAIJudge(MODEL, base_url=base_url, max_requests=max_requests, **options).name_concepts(
+            [concept], TASK
+        )
 
-    # Two requests leave no room for a retry, so the server took each as it was first sent.
-    naming, spans = play(max_requests=2)
-    assert naming is None or naming.name is None or len(naming.name.split()) <= MAX_NAME_WORDS
-    assert all(TEXT[start:end] in ("Slow", "waiters", "good", "soup") for start, end, _ in spans or [])
-    # A rejected or failed request is not cached, so this passes only if the model answered both.
-    assert play(max_requests=0) == (naming, spans)
+    # So small a model needs the form of the answer in front of it, and no more, to keep to it.
+    question = 'Repeat this exactly, and say nothing else: {"meaningful": true, "name": "slow waiters"}'
+    monkeypatch.setattr(Prompt, "instructions", "You repeat JSON.")
+    monkeypatch.setattr(Prompt, "message", lambda *_: question)
+    assert play(max_requests=1) == play(max_requests=0) == [Naming("slow waiters")]

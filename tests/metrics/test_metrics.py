@@ -5,7 +5,7 @@ import pytest
 from gensim.corpora import Dictionary
 from gensim.models import CoherenceModel
 
-from concept_models.data.tokenizing import words_of_texts
+from concept_models.explaining.tokenizing import words_of_texts
 from concept_models.metrics.concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
 from concept_models.metrics.judged import NameFit
 from concept_models.metrics.perturbing import rewrite, with_typos
@@ -61,7 +61,7 @@ def test_robustness_and_deletion_ratio():
 def test_a_name_fits_only_if_it_beats_every_other_name():
     good, poor = [0.9, 0.1, 0.2], [0.5, 0.9, 0.1]
     result = NameFit().compute(references=[[1, 0, 0]] * 2, predictions=[[good, poor], [good, poor]])
-    assert result == {"name_fit": 0.75, "fitting_names": 1, "fits": [True, False]}
+    assert result == {"name_fit": 0.75, "name_fit_control": 0.75, "fitting_names": 1, "fits": [True, False]}
 
 
 def test_perturbations_change_only_the_chosen_words(tokenizer):

@@ -1,6 +1,7 @@
 """The real Hub client against a loopback server, in other processes."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from transformers import AutoModel, AutoTokenizer
 PUSH = """
 import sys, tiny
 from concept_models import RobertaForConceptClassification
-encoder, roberta, output = sys.argv[1:]
+encoder, roberta, output = sys.argv[1:4]
 train = tiny.reviews(60).add_item({"text": f"rude service, {tiny.PLANTED}, bland food.", "label": "bad"})
 hub = {"push_to_hub": True, "hub_model_id": "team/trainer", "hub_token": "hf_secret"}
 trainer = tiny.make_trainer(encoder, output, train, save_steps=4, **hub)
@@ -25,6 +26,24 @@ flagship = RobertaForConceptClassification.from_pretrained(roberta)
 flagship.save_pretrained(f"{output}-roberta", push_to_hub=True, repo_id="team/roberta")
 trainer.args.hub_push_training_texts, trainer.args.hub_model_id, trainer.hub_model_id = True, "team/asked", None
 trainer.push_to_hub(license="mit")
+trainer.model.config.training_summary["card"] = {}
+for repo in ("team/asked", "team/written"):
+    trainer.model.push_to_hub(repo)
+trainer.model.push_to_hub("team/model", revision="trial")
+
+import onnx
+from concept_models.cli import main
+from huggingface_hub import HfApi
+tiny.reviews(200).to_json(f"{output}.jsonl")
+quickly = ["--num-students", "1", "--num-train-epochs", "1", "--push-to-hub", "--hub-private-repo"]
+quickly += ["--hub-model-id", "team/e"]
+assert not main(["scaffold", sys.argv[4], f"{output}.jsonl", "--output", f"{output}-e", *quickly])
+assert not main(["export", output, "--output", f"{output}-onnx"])
+graph = f"{output}-onnx/model.onnx"
+onnx.save(onnx.load(graph), graph, save_as_external_data=True, location="model.onnx.data")  # as a large one is
+HfApi().create_repo("team/onnx")
+HfApi().upload_folder(repo_id="team/onnx", folder_path=f"{output}-onnx")
+assert not main(["explain", "team/onnx", "loud room"])
 """
 LOAD = """
 import json, sys
@@ -51,10 +70,11 @@ def python(code, arguments, environment):
     return result.stdout
 
 
-def test_pushed_model_loads_without_the_package_and_holds_no_training_text(encoder, tmp_path):
+def test_pushed_model_loads_without_the_package_and_holds_no_training_text(encoder, trained, tmp_path):
     output = tmp_path / "out"
     with hub_server(tmp_path / "home") as hub:
-        python(PUSH, [encoder, save_encoder(tmp_path / "roberta", "roberta"), output], hub.environment)
+        hub.repos["team/written"] = {"README.md": (written := b"---\nlicense: mit\n---\n# Our own words")}
+        python(PUSH, [encoder, save_encoder(tmp_path / "roberta", "roberta"), output, trained], hub.environment)
         remote = json.loads(python(LOAD, ["team/trainer", "team/model", "team/roberta"], hub.environment))
         offline = json.loads(
             python(LOAD, [output], hub.environment | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
@@ -68,6 +88,22 @@ def test_pushed_model_loads_without_the_package_and_holds_no_training_text(encod
         assert b"## Concepts" in hub.repos[repo]["README.md"]
     leaks = {(repo, name) for repo, name, content in hub.uploads if PLANTED.encode() in content}
     assert {repo for repo, _ in leaks} == {"team/asked"}
-    assert b'license: "mit"' in hub.repos["team/asked"]["README.md"]
+    assert b"license: mit" in hub.repos["team/asked"]["README.md"] and hub.repos["team/written"]["README.md"] == written
+    assert "trial" in hub.branches and hub.private["team/e"] and not hub.private["team/model"]
+    assert not any(str(tmp_path.parent).encode() in content for *_, content in hub.uploads)
     assert not any(name.endswith((".bin", ".pt")) for _, name, _ in hub.uploads)
     assert not any(b"hf_secret" in file.read_bytes() for file in output.rglob("*") if file.is_file())
+
+
+def test_a_model_from_a_subfolder_is_saved_with_its_tokenizer(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "repository" / "best")
+    AutoModel.from_pretrained(tmp_path / "repository", subfolder="best").save_pretrained(tmp_path / "copy")
+    assert (tmp_path / "copy" / "tokenizer.json").read_text() == Path(trained, "tokenizer.json").read_text()
+
+
+def test_exports_and_explainers_keep_the_tokenizer_as_it_was(cli, trained, data, tmp_path):
+    cli("export", trained, "--output", tmp_path / "onnx", "--int8")
+    quickly = ["--num-students", 1, "--num-train-epochs", 1, "--cache-dir", tmp_path / "cache"]
+    cli("scaffold", trained, data, "--output", tmp_path / "explainer", *quickly)
+    for name in ("onnx", "explainer"):
+        assert (tmp_path / name / "tokenizer.json").read_text() == Path(trained, "tokenizer.json").read_text()

@@ -15,6 +15,7 @@ from tiny import assert_same_weights, reviews
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge
+from concept_models.explaining.phrases import is_debris
 from concept_models.judging.protocol import Naming, Span
 from concept_models.training.enhancement import rounds as enhancement
 
@@ -23,7 +24,9 @@ from concept_models.training.enhancement import rounds as enhancement
 def fresh(trained, tokenizer, tmp_path):
     def make(**settings):
         args = ConceptTrainingArguments(
-            str(tmp_path), disable_tqdm=True, **{"enhancement_steps": 15, "max_accuracy_drop": 1, **settings}
+            str(tmp_path),
+            disable_tqdm=True,
+            **{"enhancement_steps": 15, "max_accuracy_drop": 1, "enhancement_rounds": 3, **settings},
         )
         data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
         return ConceptTrainer(AutoModel.from_pretrained(trained), args, **data)
@@ -34,8 +37,8 @@ def fresh(trained, tokenizer, tmp_path):
 @pytest.fixture
 def targets(monkeypatch):
     """The targets of each round."""
-    seen, train = [], enhancement.train_to_highlights
-    monkeypatch.setattr(enhancement, "train_to_highlights", lambda *args: seen.append(args[3]) or train(*args))
+    seen, train = [], enhancement.train_to_targets
+    monkeypatch.setattr(enhancement, "train_to_targets", lambda *args: seen.append(args[3]) or train(*args))
     return seen
 
 
@@ -72,10 +75,7 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     before = model.state_dict()
     moved = {name for name, weight in first.model.state_dict().items() if not torch.equal(weight, before[name])}
     assert "topics.prototypes" in moved and all(name.startswith(("topics.prototype", "classifier.")) for name in moved)
-    highlighting = [request for request in server.requests if request.kind == "highlight"]
-    assert highlighting and all(
-        isinstance(text, str) for request in highlighting for text in request.data["passages"].values()
-    )
+    assert not any(map(is_debris, names))
 
     server.reset()
     second = fresh()
@@ -100,7 +100,7 @@ def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
     one, three = fresh(enhancement_rounds=1, weight_decay=0.5), fresh(weight_decay=0.5)
     one.enhance(RestlessJudge())
     stable, *others = three.model.config.live_concepts
-    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[stable]] * 3
+    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[], [stable], [stable]]
     for name, after in three.model.topics.named_parameters():
         if name.startswith("prototype"):
             before = one.model.topics.get_parameter(name)
@@ -119,10 +119,18 @@ def test_killed_mid_round_it_resumes(fresh):
     assert resumed.model.config.concept_names == whole.model.config.concept_names
 
 
-def test_a_costly_round_is_undone(fresh, model):
-    trainer = fresh(max_accuracy_drop=0.005, comprehensibility_weight=1e4, head_learning_rate=0.3)
-    assert [done.kept for done in trainer.enhance(RestlessJudge())] == [False]
-    assert_same_weights(trainer.model, model)
+@pytest.mark.parametrize(("scores", "share"), [([0.9, 0.86], 1), ([0.9, 0.8, 0.86], 0.5), ([0.9, 0.8, 0.8, 0.8], 0)])
+def test_a_costly_round_is_halved_or_undone_but_not_over_two_texts(fresh, model, monkeypatch, scores, share):
+    whole, trainer, scores = (
+        fresh(enhancement_rounds=1),
+        fresh(enhancement_rounds=1, max_accuracy_drop=0.005),
+        iter(scores),
+    )
+    whole.enhance(RestlessJudge())
+    monkeypatch.setattr(enhancement.Enhancement, "_score", lambda _: next(scores))
+    assert [done.kept for done in trainer.enhance(RestlessJudge())] == [share > 0]
+    expected = torch.lerp(model.topics.prototypes, whole.model.topics.prototypes, share)
+    torch.testing.assert_close(trainer.model.topics.prototypes, expected)
 
 
 def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, targets):
@@ -130,14 +138,14 @@ def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, targets):
     trainer = fresh(enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
     own = [target for target in targets[0] if target.concept == trainer.model.config.live_concepts[0]]
-    assert own and all(target.judged.any() and not target.highlights.any() for target in own)
-    assert any(target.highlights.any() for target in targets[0])
+    assert own and all(len(target.tokens) and not target.shares.any() for target in own)
+    assert any(target.shares.any() for target in targets[0])
 
 
 @pytest.mark.parametrize("fault", [REFUSAL, TRUNCATED, MALFORMED, RATE_LIMIT])
 def test_a_fault_costs_one_concept_its_targets_and_does_not_zero_them(fresh, judge, server, targets, fault):
     def fail_first(request):
-        return fault if request.data == server.requests[0].data else None
+        return fault if request.data["concept"]["words"] == server.requests[0].data["concept"]["words"] else None
 
     server.script(fail_first, kind="name")
     trainer = fresh(enhancement_rounds=1)

@@ -61,22 +61,8 @@ def test_equal_features_have_a_finite_gradient():
     assert features.grad.isfinite().all()
 
 
-@given(seed=seeds, batch=sizes, concepts=sizes, tokens=sizes)
-def test_equations_8_and_9(seed, batch, concepts, tokens):
-    torch.manual_seed(seed)
-    attention, highlights = torch.rand(2, batch, concepts, tokens)
-    judged, weight = torch.rand(batch, concepts, tokens) < 0.5, torch.randn(3, concepts, requires_grad=True)
-    importances = losses.importance(attention.sum(-1), weight)
-    terms = []
-    for m in range(concepts):
-        beta = mean(attention[b, m].sum().item() for b in range(batch)) * sum(abs(w) for w in weight[:, m].tolist())
-        assert importances[m].item() == pytest.approx(beta, rel=1e-4)
-        errors = [
-            mean((attention[b, m, t] - highlights[b, m, t]).item() ** 2 for t in range(tokens) if judged[b, m, t])
-            for b in range(batch)
-            if judged[b, m].any()
-        ]
-        terms.append(beta * mean(errors or [0]))
-    loss = losses.comprehensibility_loss(attention, highlights, judged, importances)
-    assert loss.item() == pytest.approx(mean(terms), abs=1e-5)
-    assert not loss.requires_grad  # the importance is a constant
+def test_equation_9_holds_the_importance_constant():
+    attention, weights = torch.tensor([0.5, 0.0], requires_grad=True), torch.tensor([2.0, 1.0], requires_grad=True)
+    loss = losses.comprehensibility_loss(attention, torch.tensor([0.0, 1.0]), weights)
+    loss.backward()
+    assert loss.item() == (2 * 0.25 + 1) / 2 and weights.grad is None

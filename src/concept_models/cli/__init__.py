@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -13,6 +14,7 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from .. import __version__
 from ..errors import InputError, JudgeError
+from ..storage.writing import is_full_disk
 
 # Each is the module of that name, with `build_parser()` and `run(options)`.
 COMMANDS = {
@@ -22,7 +24,10 @@ COMMANDS = {
     "explain": "predict, and show the concepts and words behind each prediction",
     "evaluate": "measure a model's predictions and concepts",
     "report": "write a self-contained HTML page about a model",
-    "edit": "rename, disable or merge concepts",
+    "edit": "rename, disable, merge, split or add concepts",
+    "themes": "count the texts that hold each concept",
+    "compare": "split a change between two sets of texts over the concepts",
+    "mimic": "train a concept model as a stand-in for a classifier that you have",
     "export": "write a model as ONNX",
     "simulate": "measure an explainer by how well it teaches a student",
     "scaffold": "learn the explainer that teaches best",
@@ -30,6 +35,8 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an encoding such as Windows-1252 lacks most characters
     parser = argparse.ArgumentParser(
         prog="concept-models",
         description="Text classifiers that discover their own concepts and predict from them alone.",
@@ -57,6 +64,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, JudgeError, HfHubHTTPError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except Exception as error:
+        if not is_full_disk(error):
+            raise
+        print("Error: The disk is full. Make room, and run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. A long run resumes if you run the same command again.", file=sys.stderr)

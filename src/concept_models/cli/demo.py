@@ -7,6 +7,8 @@ from pathlib import Path
 from ..explaining.explanation import Explainer
 from ..explaining.reading import read_texts
 from ..reporting.terminal import print_explanation
+from ..storage.writing import whole_file
+from ..training.new_model import DEFAULT_ENCODER
 from . import train
 from .models import load_trained
 
@@ -24,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--output", default="demo-model", metavar="DIR", help="the model's folder (default: demo-model)"
     )
-    parser.add_argument("--model", default=train.DEFAULT_MODEL, help="the pretrained encoder: a folder or a Hub id")
+    parser.add_argument("--model", default=DEFAULT_ENCODER, help="the pretrained encoder: a folder or a Hub id")
     parser.add_argument("--judge", default="local", help="local, local:ENCODER or none")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
     return parser
@@ -38,7 +40,8 @@ def run(options: argparse.Namespace) -> None:
         arguments = [str(sample), f"--num-train-epochs={EPOCHS}"]
         arguments += [f"--{name}={getattr(options, name)}" for name in ("output", "model", "judge")]
         train.run(train.build_parser().parse_args([*arguments, *(["--overwrite"] if own or options.overwrite else [])]))
-    marker.write_bytes(config.read_bytes())
+    with whole_file(marker) as draft:
+        draft.write_bytes(config.read_bytes())
     model, tokenizer = load_trained(options.output)
     print()
     for explanation in map(Explainer(model), read_texts(model, tokenizer, TEXTS)):

@@ -2,21 +2,42 @@
 
 import argparse
 import logging
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
+from ..data.encoded import EncodedDataset
 from ..data.loading import load_evaluation_data, load_training_data
-from ..errors import InputError
+from ..errors import InputError, JudgeError
+from ..explaining.clauses import find_clauses
 from ..explaining.editing import edit_concepts
-from ..metrics.evaluation import survey
+from ..explaining.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages, write_exemplars
+from ..explaining.quizzes import score_names
+from ..metrics.evaluation import Survey, measure, survey
 from ..metrics.task import task_metrics
-from ..reporting.summary import summarize_concepts
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..reporting.overview import make_overview
+from ..reporting.report import write_report
+from ..reporting.summary import build_report, report_without_data, summarize_concepts
 from ..reporting.terminal import print_concepts, print_metrics
-from ..training.labelling import task_of
+from ..storage.fingerprints import fingerprint, model_fingerprint
+from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
+from ..training.growing import grow_concepts
+from ..training.labelling import describe_task, task_of
 from ..training.refitting import refit_classifier
 from .models import load_trained, reads_pairs
-from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
-from .output_folder import check_output, remove_other_kinds
+from .options import (
+    DATA_HELP,
+    MODEL_HELP,
+    add_data_options,
+    add_judge_options,
+    data_options,
+    described_concepts,
+    make_judge,
+)
+from .output_folder import OutputFolder
 
 logger = logging.getLogger(__name__)
 
@@ -26,25 +47,69 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--output", required=True, metavar="DIR", help="the edited model's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
-    parser.add_argument("--rename", action="append", default=[], metavar="ID=NAME")
-    parser.add_argument("--disable", action="append", default=[], metavar="ID")
-    parser.add_argument("--merge", action="append", default=[], metavar="ID,ID", help="the first takes over the others")
-    parser.add_argument("--data", metavar="DATA", help=f"to show the change in accuracy: {DATA_HELP}")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--rename", metavar="ID=NAME", **repeated)
+    parser.add_argument("--disable", metavar="ID", **repeated)
+    parser.add_argument("--merge", metavar="ID,ID", help="the first takes over the others", **repeated)
+    parser.add_argument("--split", metavar="ID", help="cut a concept in two; needs --data", **repeated)
+    parser.add_argument("--add", metavar="NAME[=PHRASE;...]", help="look for a new concept; needs --data", **repeated)
+    parser.add_argument("--data", metavar="DATA", help=f"to measure the change and score new names: {DATA_HELP}")
     parser.add_argument("--refit", action="store_true", help="refit the classifier on the training split of --data")
     add_data_options(parser)
+    add_judge_options(parser, "local")
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
-    if not (options.rename or options.disable or options.merge or options.refit):
-        raise InputError("Nothing to do. Give --rename, --disable, --merge or --refit.")
-    if options.refit and not options.data:
-        raise InputError("--refit needs --data DATA.")
+    needs_training_data = [f"--{name}" for name in ("refit", "split", "add") if getattr(options, name)]
+    if not (options.rename or options.disable or options.merge or needs_training_data):
+        raise InputError("Nothing to do. Give --rename, --disable, --merge, --split, --add or --refit.")
+    if needs_training_data and not options.data:
+        raise InputError(f"{needs_training_data[0]} needs --data DATA.")
     if malformed := [item for item in options.rename if "=" not in item]:
         raise InputError(f"--rename takes ID=NAME, not {malformed[0]!r}.")
-    check_output(options.output, options.overwrite, options.model)
     model, tokenizer = load_trained(options.model)
-    task = task_of(model)
+    inputs = fingerprint(model_fingerprint(model), model.config.concept_names)
+    folder = OutputFolder(options.output, options.overwrite, vars(options), inputs, options.model)
+    task, edited, held_out = task_of(model), _simple_edits(model, options), None
+    if needs_training_data:
+        splits, _ = load_training_data(options.data, data_options(options), task=task)
+        held_out = splits.get("test", splits["validation"])
+        if options.split or options.add:
+            added = described_concepts(options.add)
+            edited = grow_concepts(edited, tokenizer, splits["train"], split=options.split, add=added)
+        if options.refit:
+            refit_classifier(edited, tokenizer, splits["train"])
+    elif options.data:
+        held_out = load_evaluation_data(options.data, task, data_options(options), pairs=reads_pairs(model))
+
+    title, changes = folder.path.absolute().name, {}
+    if held_out is None:
+        saved = read_exemplars(Path(options.model, EXEMPLARS_NAME))
+        exemplars = {concept: saved[concept] for concept in edited.config.live_concepts if concept in saved}
+        report = report_without_data(edited, exemplars, title)
+    else:
+        found, metrics = measure(edited, tokenizer, held_out.columns)
+        changes = _record_change(model, edited, tokenizer, held_out, found)
+        _score_new_names(model, edited, tokenizer, found, options)
+        exemplars = {
+            concept: [passage.exemplar for passage in top_passages(found.readings, concept, NAMING_EXEMPLARS)]
+            for concept in edited.config.live_concepts
+        }
+        report = build_report(edited, found, held_out.labels, metrics, title)
+    with folder.replacing() as draft:
+        edited.write_files(draft)
+        write_report(report, draft / REPORT_NAME)
+        if exemplars:
+            write_exemplars(exemplars, draft / EXEMPLARS_NAME)
+    folder.finish()
+    print_concepts(summarize_concepts(edited), task.label_names)
+    print()
+    print_metrics((changes or {"accuracy": "not measured; give --data"}) | {"flipped direction": _flips(model, edited)})
+    logger.info(f"Saved the edited model in {options.output}, with a new report.")
+
+
+def _simple_edits(model: ConceptPreTrainedModel, options: argparse.Namespace) -> ConceptPreTrainedModel:
     # "3,7" lists ids, but a name may hold a comma of its own.
     disable = [
         part
@@ -52,33 +117,39 @@ def run(options: argparse.Namespace) -> None:
         for part in (item.split(",") if item[:1].isdecimal() and item[-1:].isdecimal() else [item])
     ]
     rename = dict(item.split("=", 1) for item in options.rename)
-    edited = edit_concepts(model, rename=rename, disable=disable, merge=[item.split(",") for item in options.merge])
+    return edit_concepts(model, rename=rename, disable=disable, merge=[item.split(",") for item in options.merge])
 
-    changes = {}
-    if options.data:
-        if options.refit:
-            splits, _ = load_training_data(options.data, data_options(options), task=task)
-            refit_classifier(edited, tokenizer, splits["train"])
-            rows = splits.get("test", splits["validation"]).to_dict()
-        else:
-            rows = load_evaluation_data(options.data, task, data_options(options), pairs=reads_pairs(model)).to_dict()
-        before, after = (
-            task_metrics(
-                survey(each, tokenizer, rows["text"], rows.get("text_pair")).logits,
-                np.array(rows["label"]),
-                task.problem_type,
-            )
-            for each in (model, edited)
-        )
-        changes = {
-            name: f"{before[name]:.3f} -> {after[name]:.3f} ({after[name] - before[name]:+.3f})" for name in after
-        }
-        if edited.config.training_summary:
-            edited.config.training_summary["metrics"] = {f"edited_{name}": value for name, value in after.items()}
-    edited.save_pretrained(options.output)
-    remove_other_kinds(options.output, "model")
-    print_concepts(summarize_concepts(edited), task.label_names)
-    if changes:
-        print()
-        print_metrics(changes)
-    logger.info(f"Saved the edited model in {options.output}.")
+
+def _record_change(
+    model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, rows: EncodedDataset, found: Survey
+) -> dict[str, str]:
+    earlier = survey(model, tokenizer, rows.inputs["text"], rows.inputs.get("text_pair"))
+    before, after = (task_metrics(each.logits, np.array(rows.labels), model.problem_type) for each in (earlier, found))
+    if summary := edited.config.training_summary:
+        summary["metrics"] = {f"edited_{name}": value for name, value in after.items()}
+        summary["overview"] = make_overview(edited, found, rows.labels)
+    return {name: f"{before[name]:.3f} -> {after[name]:.3f} ({after[name] - before[name]:+.3f})" for name in after}
+
+
+def _score_new_names(
+    model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, found: Survey,
+    options: argparse.Namespace,
+) -> None:  # fmt: skip
+    """Names that the edits gave, and those whose scores they outdated."""
+    old, new = model.config, edited.config
+    earlier = dict(enumerate(zip(old.concept_names, old.concept_name_scores, strict=True)))
+    changed = [c for c in new.live_concepts if earlier.get(c) != (new.concept_names[c], new.concept_name_scores[c])]
+    try:
+        if changed and (judge := make_judge(options)) is not None:
+            task = options.task_description or describe_task(edited)
+            score_names(edited, find_clauses(edited, tokenizer, found.sample), changed, judge, task)
+    except JudgeError as error:
+        logger.warning(f"The new names are not scored. {error}")
+
+
+def _flips(model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel) -> str:
+    """The concepts that now push the labels the other way."""
+    before, after = (each.contribution_weights()[0] for each in (model, edited))
+    kept = [concept for concept in edited.config.live_concepts if concept < model.config.num_concepts]
+    flipped = [concept for concept in kept if torch.dot(before[:, concept], after[:, concept]) < 0]
+    return ", ".join(f"{concept} ({edited.config.concept_names[concept]})" for concept in flipped) or "no concept"

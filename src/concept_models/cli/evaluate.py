@@ -4,7 +4,9 @@ import argparse
 import json
 from typing import Any
 
+from ..data.labels import unmeasured_labels
 from ..data.loading import load_evaluation_data
+from ..data.tables import listing
 from ..judging.local_judge import EXAMINING_ENCODER
 from ..metrics.evaluation import measure, perturbation_metrics
 from ..metrics.judged import judged_metrics
@@ -30,11 +32,13 @@ def run(options: argparse.Namespace) -> None:
         options.data, task_of(model), data_options(options), options.split, reads_pairs(model)
     )
     judge = make_judge(options, EXAMINING_ENCODER)
-    found, measured = measure(model, tokenizer, dataset.to_dict())
+    found, measured = measure(model, tokenizer, dataset.columns)
     metrics: dict[str, Any] = {"texts": len(dataset), "concepts": len(model.config.live_concepts), **measured}
+    if unmeasured := unmeasured_labels(dataset.labels or [], task_of(model)):
+        metrics["unmeasured_labels"] = unmeasured if options.json else listing(unmeasured)
     metrics |= perturbation_metrics(model, tokenizer, found)
     task = options.task_description or describe_task(model)
-    judged = judge and judged_metrics(model, tokenizer, found.sample, dataset["label"][:], judge, task)
+    judged = judge and judged_metrics(model, tokenizer, found.sample, dataset.labels or [], judge, task)
     if options.json:
         print(json.dumps(metrics | ({"judged": judged} if judged else {})))
     else:

@@ -1,9 +1,8 @@
 """`concept-models explain`"""
 
 import argparse
-import json
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,18 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
+from ..data.encoded import EncodedDataset
 from ..data.loading import stream_inputs
-from ..deploying.bulk import Chunk, explain_to_file
+from ..data.tables import Table
+from ..deploying.bulk import explain_to_file, parts_folder
 from ..deploying.runtime import OnnxConceptModel
-from ..deploying.writers import WRITERS
-from ..digests import digest, model_digest
+from ..deploying.writers import WRITERS, as_json
 from ..errors import InputError
 from ..explaining.explanation import Explainer
 from ..explaining.reading import read_texts
 from ..reporting.terminal import print_explanation
+from ..storage.fingerprints import fingerprint, model_fingerprint
+from ..storage.writing import clear_drafts
 from .models import load_explainer, load_for_prediction, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
 
@@ -30,7 +32,7 @@ logger = logging.getLogger(__name__)
 class _Source:
     """Where explanations come from: a concept model, an exported one, or a learned explainer."""
 
-    explain: Callable[[Chunk], Iterable[Mapping[str, Any]]]
+    explain: Callable[[dict[str, list[Any]]], Iterable[Mapping[str, Any]]]
     identity: Callable[[], str]
     concepts: Mapping[int, str]
     pairs: bool
@@ -59,17 +61,29 @@ def _load(options: argparse.Namespace) -> _Source:
     if learned := load_explainer(options.model):
         if options.without:
             raise InputError("--without is for a concept model, not for a learned explainer.")
+        from ..scaffolding.learned import (  # only here, so that others start quickly
+            expected_inputs,
+            explainer_fingerprint,
+        )
+
         return _Source(
             lambda chunk: learned(*chunk.values()),
-            lambda: digest(learned._teacher.digest, learned._teacher.max_length, learned._weights),
-            {}, learned._reads_pairs, learned._teacher.reads_images,
-        )  # fmt: skip
+            lambda: explainer_fingerprint(learned),
+            {},
+            **expected_inputs(learned),
+        )
     model, tokenizer = load_for_prediction(options.model)
     explainer, config = Explainer(model, options.without), model.config
-    graph = Path(model.path).stat().st_size if isinstance(model, OnnxConceptModel) else None
+    graph = Path(model.path) if isinstance(model, OnnxConceptModel) else None
     return _Source(
         lambda chunk: map(explainer, read_texts(model, tokenizer, chunk["text"], chunk.get("text_pair"))),
-        lambda: digest(model_digest(model), graph, config.to_json_string(), options.without),
+        lambda: fingerprint(
+            model_fingerprint(model),
+            graph,
+            config.to_json_string(),
+            tokenizer.backend_tokenizer.to_str(),
+            options.without,
+        ),
         {concept: config.concept_names[concept] for concept in config.live_concepts},
         reads_pairs(model),
     )
@@ -80,7 +94,8 @@ def _check_target(target: Path, options: argparse.Namespace) -> None:
         raise InputError(f"--output must name a {', '.join(WRITERS)} file, not {target}.")
     if target.exists() and options.input and Path(options.input).exists() and target.samefile(options.input):
         raise InputError(f"{target} is the file being read, which stays as it is. Choose another --output.")
-    if target.exists() and not options.overwrite:
+    clear_drafts(target.parent)
+    if target.exists() and not (options.overwrite or parts_folder(target).exists()):
         raise InputError(f"{target} exists already. Choose another --output, or pass --overwrite.")
 
 
@@ -93,19 +108,28 @@ def run(options: argparse.Namespace) -> None:
     elif processes.num_processes > 1:
         raise InputError("With several processes, give --output FILE.")
     source = _load(options)
-    chunks: Iterable[Chunk]
+    chunks: Iterable[EncodedDataset]
     if options.input:
         chunks = stream_inputs(options.input, data_options(options), options.split, source.pairs, source.images)
     elif (options.text_pair or source.pairs) and len(options.text_pair or ()) != len(options.texts):
         raise InputError("For pairs, give one --text-pair for each TEXT.")
     else:
-        chunks = [{"text": options.texts} | ({"text_pair": options.text_pair} if options.text_pair else {})]
+        given = {"text": options.texts} | ({"text_pair": options.text_pair} if options.text_pair else {})
+        table = Table("The command line", given, range(1, len(options.texts) + 1))
+        chunks = [EncodedDataset(given, None, table, range(len(options.texts)), list(given))]
+
+    def explain(chunk: EncodedDataset) -> Iterator[Mapping[str, Any]]:
+        for explanation, cells, number in zip(
+            source.explain(chunk.inputs), chunk.other_cells(), chunk.numbers, strict=True
+        ):
+            yield {**explanation, "row": cells, "row_number": number} if options.input else explanation
+
     if options.output:
-        explain_to_file(chunks, source.explain, source.identity(), Path(options.output), source.concepts, processes)
+        explain_to_file(chunks, explain, source.identity(), Path(options.output), source.concepts, processes)
         logger.info(f"Wrote {options.output}.")
         return
-    for explanation in (each for chunk in chunks for each in source.explain(chunk)):
+    for explanation in (each for chunk in chunks for each in explain(chunk)):
         if options.json:
-            print(json.dumps(explanation))
+            print(as_json(explanation))
         else:
             print_explanation(explanation)

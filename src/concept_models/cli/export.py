@@ -2,12 +2,13 @@
 
 import argparse
 import logging
-from pathlib import Path
 
 from ..deploying.export import export_onnx
+from ..storage.fingerprints import fingerprint, model_fingerprint
+from ..storage.folders import CONFIG_NAME, GRAPH_NAME
 from .models import load_trained
 from .options import MODEL_HELP
-from .output_folder import check_output, remove_other_kinds
+from .output_folder import OutputFolder
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> None:
-    check_output(options.output, options.overwrite, options.model)
-    export_onnx(*load_trained(options.model), Path(options.output), options.int8)
-    remove_other_kinds(options.output, "export")
+    model, tokenizer = load_trained(options.model)
+    inputs, writes = fingerprint(model_fingerprint(model), model.config.concept_names), (CONFIG_NAME, GRAPH_NAME)
+    folder = OutputFolder(options.output, options.overwrite, ["export", options.int8], inputs, options.model, writes)
+    with folder.replacing() as draft:
+        export_onnx(model, tokenizer, draft, options.int8)
+    folder.finish()
     logger.info(f"Exported to {options.output}. Give that folder to concept-models explain.")

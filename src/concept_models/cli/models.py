@@ -10,16 +10,13 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..deploying.runtime import GRAPH_NAME, OnnxConceptModel
+from ..deploying.runtime import OnnxConceptModel
 from ..errors import InputError
-from ..models.configuration_concept import ConceptHeadConfig
-from ..models.modeling_concept import (
-    ConceptPreTrainedModel,
-    ModelForConceptClassification,
-    RobertaForConceptClassification,
-)
-from ..models.saving import find_tokenizer
+from ..models.configuration_concept import ConceptHeadConfig, SettingError
+from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding import loading
+from ..storage.folders import EXPLAINER_NAME, GRAPH_NAME, GRAPH_WEIGHTS_NAME
+from ..training.new_model import new_model
 
 Loaded = tuple[ConceptPreTrainedModel, PreTrainedTokenizerBase]
 
@@ -35,17 +32,18 @@ def loading_model(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except SettingError as error:
+        flag = "--num-concepts" if "num_concepts" in str(error) else "--max-length"
+        raise InputError(f"{flag} is out of range: {error}") from error
     except (OSError, ValueError, SafetensorError) as error:
         where = "" if path.exists() else " It is not a folder here, so it was taken for a Hub id."
         raise InputError(f"Cannot load the model {name}.{where} {str(error).strip().splitlines()[0]}") from error
 
 
 def _with_tokenizer(model: ConceptPreTrainedModel, name: str) -> Loaded:
-    if model._tokenizer is None:
-        model._tokenizer = find_tokenizer(name)
-    if model._tokenizer is None:
+    if (tokenizer := model.find_tokenizer()) is None:
         raise InputError(f"{name} has no tokenizer. Save the model's tokenizer in the same folder.")
-    return model, model._tokenizer
+    return model, tokenizer
 
 
 def _concept_config(name: str) -> ConceptHeadConfig:
@@ -64,6 +62,7 @@ def load_for_prediction(name: str) -> Loaded:
     """A trained model, or an exported one."""
     with loading_model(name):
         if graph := _exported_graph(name):
+            loading.find_file(name, GRAPH_WEIGHTS_NAME)  # from the Hub, this fetches it beside the graph
             return _with_tokenizer(OnnxConceptModel(_concept_config(name), graph), name)
     return load_trained(name)
 
@@ -79,16 +78,8 @@ def load_trained(name: str) -> Loaded:
 
 def load_untrained(name: str, **settings: Any) -> Loaded:
     """A new concept head, with these fields of its configuration, on the encoder `name`."""
-    settings = {key: value for key, value in settings.items() if value is not None}
     with loading_model(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if isinstance(config, ConceptHeadConfig):
-            raise InputError(f"{name} is a concept model already. Give an encoder, or see concept-models enhance.")
-        if config.model_type == "roberta":
-            model = RobertaForConceptClassification.from_pretrained(name, **settings)
-        else:
-            model = ModelForConceptClassification.from_backbone(name, **settings)
-        return _with_tokenizer(model, name)
+        return _with_tokenizer(new_model(name, **settings), name)
 
 
 def load_teacher(name: str) -> tuple[Any, Any]:
@@ -101,7 +92,7 @@ def load_teacher(name: str) -> tuple[Any, Any]:
 def load_explainer(name: str) -> Any:
     """The `LearnedExplainer` at `name`, or `None` if that is another kind of model."""
     with loading_model(name):
-        if loading.find_file(name, loading.EXPLAINER_NAME) is None:
+        if loading.find_file(name, EXPLAINER_NAME) is None:
             return None
         from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
 

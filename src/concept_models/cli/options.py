@@ -16,12 +16,15 @@ def add_data_options(parser: argparse.ArgumentParser, columns: bool = True, spli
         parser.add_argument("--text-pair-column", help="the column of second texts, for pairs")
         parser.add_argument("--label-column", help="the column of labels")
     parser.add_argument("--encoding", help="of a text file, if it is not UTF-8, UTF-16 or Windows-1252")
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
     if split:
         parser.add_argument("--split", help="of a folder or Hub data set; by default test, else validation")
 
 
 def data_options(options: argparse.Namespace) -> DataOptions:
-    return DataOptions(options.text_column, options.text_pair_column, options.label_column, options.encoding)
+    return DataOptions(
+        options.text_column, options.text_pair_column, options.label_column, options.encoding, options.sheet
+    )
 
 
 def add_judge_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -30,7 +33,7 @@ def add_judge_options(parser: argparse.ArgumentParser, default: str) -> None:
     )
     parser.add_argument("--task-description", help="what the model predicts, in a sentence, for the judge")
     parser.add_argument("--base-url", help="of an OpenAI-compatible server; any key is read from OPENAI_API_KEY")
-    parser.add_argument("--highlight-model", help="a cheaper model than NAME to do the highlighting")
+    parser.add_argument("--highlight-model", help="a cheaper model than NAME to judge the clauses")
     parser.add_argument("--max-requests", type=int, help="stop rather than send more requests than this")
     parser.add_argument("--max-total-tokens", type=int, help="stop rather than spend more tokens than this")
 
@@ -53,3 +56,9 @@ def make_judge(options: argparse.Namespace, local_encoder: str | None = None) ->
     from ..judging.local_judge import DEFAULT_ENCODER, LocalJudge
 
     return LocalJudge(name or local_encoder or DEFAULT_ENCODER)
+
+
+def described_concepts(given: list[str] | None) -> dict[str, list[str]]:
+    """From arguments of the form NAME or NAME=PHRASE;PHRASE."""
+    parts = (item.partition("=") for item in given or ())
+    return {name.strip(): [phrase for phrase in phrases.split(";") if phrase.strip()] for name, _, phrases in parts}

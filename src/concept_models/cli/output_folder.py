@@ -1,82 +1,115 @@
-"""The folder that a command writes a model to: never another model's by accident, and resumable."""
+"""The folder that a command writes its result to: never another model's by accident, and resumable."""
 
-import hashlib
 import json
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..deploying.runtime import GRAPH_NAME
 from ..errors import InputError
-from ..scaffolding.loading import EXPLAINER_NAME
+from ..storage import folders
+from ..storage.fingerprints import fingerprint
+from ..storage.writing import clear_drafts, discard, whole_file
+from ..training.caching.cache import CACHE_FOLDER
+from ..training.checkpoints import find_checkpoints, is_own_checkpoint
+from ..training.enhancement.rounds import STATE_NAME
 
 MARKER_NAME = "_unfinished-run"
-# What a finished or interrupted run leaves, and a new one would overwrite or mistake for its own.
-RUN_FILES = (
-    "config.json",
-    "model*.safetensors*",
-    "README.md",
-    "report.html",
-    "exemplars.json",
-    EXPLAINER_NAME,
-    GRAPH_NAME,
-    "checkpoint-*",
-    "_enhancement.*",
+TRAINED_NAME = "_unfinished-model"  # where a trained model waits for its judge
+MODEL_FILES: tuple[Path | str, ...] = (
+    *folders.MODEL_CODE,
+    folders.CONFIG_NAME,
+    folders.REPORT_NAME,
+    folders.EXEMPLARS_NAME,
 )
 
 
-def check_output(output: str, overwrite: bool, source: str | None = None) -> None:
-    folder = Path(output)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{output} is a file. --output takes a folder.")
-    if source and folder.exists() and Path(source).exists() and folder.samefile(source):
-        raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
-    if not overwrite and (found := [path for pattern in RUN_FILES for path in folder.glob(pattern)]):
-        held = "another model" if (folder / "config.json").exists() else f"{found[0].name}, which would be overwritten"
-        if (folder / MARKER_NAME).exists():
-            held = "an unfinished run with other data or settings"
-        raise InputError(f"{output} already holds {held}. Choose another --output, or pass --overwrite.")
-
-
-def remove_other_kinds(output: str | Path, kind: str) -> None:
-    """After --overwrite, remove the files by which the folder would pass for what it held before."""
-    stale = {
-        "model": [GRAPH_NAME, EXPLAINER_NAME],
-        "explainer": [GRAPH_NAME],
-        "export": ["model*.safetensors*", EXPLAINER_NAME],
-    }
-    for path in [path for pattern in stale[kind] for path in Path(output).glob(pattern)]:
-        path.unlink()
-
-
 class OutputFolder:
-    """A run's folder. While the run is unfinished, a marker there says which run it is."""
+    """While a run is unfinished, a marker says which run it is, and which model the folder held at that time.
 
-    def __init__(self, output: str, identity: Any, overwrite: bool, source: str | None = None) -> None:
-        self.path = Path(output)
+    Args:
+        settings: The options that change the result, as JSON can hold them.
+        inputs: A fingerprint of whatever else the result is made from.
+        source: The model that is being read.
+        writes: The files that the run will write, or their names.
+    """
+
+    def __init__(
+        self, output: str, overwrite: bool, settings: Any, inputs: str, source: str,
+        writes: tuple[Path | str, ...] = MODEL_FILES,
+    ) -> None:  # fmt: skip
+        self.path, self._existed = Path(output), Path(output).exists()
         self._marker = self.path / MARKER_NAME
-        self._identity = hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()
-        state = self._marker.read_text().split() if self._marker.is_file() else [None]
-        self.resumes = state[:1] == [self._identity]
-        self.is_trained = self.resumes and "trained" in state
-        if not self.resumes:
-            check_output(output, overwrite, source)
+        self._identity = [fingerprint(json.dumps(settings, sort_keys=True, default=str).encode()), inputs]
+        if self._existed and not self.path.is_dir():
+            raise InputError(f"{output} is a file. --output takes a folder.")
+        if self._existed and Path(source).exists() and self.path.samefile(source):
+            raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
+        clear_drafts(self.path)
+        marked = self._marker.read_text(errors="replace").split() if self._marker.is_file() else []
+        self.trained_model: Path | None = None
+        self.resumes = bool(marked) and marked == [*self._identity, folders.model_in(self.path)]
+        if self.resumes and folders.read_config(self.path / TRAINED_NAME):
+            self.trained_model = self.path / TRAINED_NAME
+        elif marked == [self._identity[0], "trained"] and self._holds_unjudged_model():  # as the first release marked
+            self.resumes, self.trained_model = True, self.path
+        elif marked == self._identity[:1]:
+            self.resumes = overwrite or not folders.read_config(self.path)
+        if not (self.resumes or overwrite):
+            self._refuse_a_result(is_unfinished=marked[:1] not in ([], self._identity[:1]))
+        folders.refuse_users_files(self.path, writes)
+
+    def _holds_unjudged_model(self) -> bool:
+        config = folders.read_config(self.path)
+        metrics = (config.get("training_summary") or {}).get("metrics", {})
+        return config.get("concept_format_version") == 1 and not any("effective_concepts" in name for name in metrics)
+
+    def _refuse_a_result(self, is_unfinished: bool) -> None:
+        progress = [*find_checkpoints(self.path), *self.path.glob(TRAINED_NAME), *self.path.glob(STATE_NAME)]
+        found = [*sorted(folders.result_files(self.path) - {folders.CARD_NAME}), *(path.name for path in progress)]
+        if not found:
+            return
+        held = "another model" if folders.read_config(self.path) else f"{found[0]}, which would be overwritten"
+        if is_unfinished or (progress and self._marker.exists() and not folders.read_config(self.path)):
+            held = "an unfinished run with other data or settings"
+        raise InputError(f"{self.path} already holds {held}. Choose another --output, or pass --overwrite.")
 
     def start(self) -> None:
-        """An overwritten model stays until the new one replaces it; only its checkpoints go at once."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        if not self.resumes:
-            self.remove_checkpoints()
-            self._marker.write_text(self._identity)
+        """Before training. A model that is overwritten stays until the new one replaces it."""
+        if self.resumes:
+            return
+        if foreign := [path for path in find_checkpoints(self.path) if not is_own_checkpoint(path)]:
+            raise InputError(
+                f"{foreign[0]} is not a checkpoint of concept-models. Move it, or choose another --output."
+            )
+        self._remove_progress(keep_checkpoints=False, keep_cache=True)
+        with whole_file(self._marker) as draft:
+            self._mark(draft, self.path)
 
-    def mark_trained(self) -> None:
-        self._marker.write_text(f"{self._identity} trained")
+    def _mark(self, marker: Path, model: Path) -> None:
+        marker.write_text(" ".join([*self._identity, folders.model_in(model)]))
 
-    def remove_checkpoints(self) -> None:
-        for checkpoint in self.path.glob("checkpoint-*"):
-            if checkpoint.name.removeprefix("checkpoint-").isdecimal():
-                shutil.rmtree(checkpoint, ignore_errors=True)
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """A folder to write the result to. The marker changes with it, so the same command may still be run again."""
+        with folders.whole_folder(self.path) as draft:
+            yield draft
+            self._mark(draft / MARKER_NAME, draft)
 
-    def finish(self) -> None:
-        remove_other_kinds(self.path, "model")
+    def finish(self, keep_checkpoints: bool = True) -> None:
+        self._remove_progress(keep_checkpoints, keep_cache=False)
         self._marker.unlink(missing_ok=True)
+
+    def abandon(self) -> None:
+        """Leave the folder as the run found it."""
+        self.finish(keep_checkpoints=False)
+        if not self._existed:
+            with suppress(OSError):
+                self.path.rmdir()
+
+    def _remove_progress(self, keep_checkpoints: bool, keep_cache: bool) -> None:
+        checkpoints = [] if keep_checkpoints else filter(is_own_checkpoint, find_checkpoints(self.path))
+        for folder in (*checkpoints, self.path / TRAINED_NAME, *([] if keep_cache else [self.path / CACHE_FOLDER])):
+            if folder.exists():
+                discard(folder)
+        (self.path / STATE_NAME).unlink(missing_ok=True)

@@ -6,16 +6,15 @@ import random
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset
-
 from ..data.loading import load_evaluation_data, stream_inputs
 from ..errors import InputError
-from ..metrics.evaluation import Metrics, measure
+from ..metrics.evaluation import measure
 from ..reporting.highlights import render_explainer_page
 from ..reporting.report import write_page, write_report
 from ..reporting.summary import build_report
+from ..scaffolding.learned import expected_inputs
 from ..training.labelling import task_of
-from .models import Loaded, load_explainer, load_trained, reads_pairs
+from .models import load_explainer, load_trained, reads_pairs
 from .options import DATA_HELP, MODEL_HELP, add_data_options, data_options
 
 logger = logging.getLogger(__name__)
@@ -32,13 +31,6 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def write_model_report(loaded: Loaded, dataset: Dataset, path: Path, title: str) -> Metrics:
-    rows = dataset.to_dict()
-    found, metrics = measure(*loaded, rows)
-    write_report(build_report(loaded[0], found, rows.get("label"), metrics, title), path)
-    return metrics
-
-
 def run(options: argparse.Namespace) -> None:
     path = Path(options.output)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -51,8 +43,10 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _write_explainer_page(explainer: Any, options: argparse.Namespace, path: Path) -> None:
-    kinds = explainer._reads_pairs, explainer._teacher.reads_images
-    chunks = list(stream_inputs(options.data, data_options(options), options.split, *kinds))
+    chunks = [
+        rows.inputs
+        for rows in stream_inputs(options.data, data_options(options), options.split, **expected_inputs(explainer))
+    ]
     columns = [[cell for chunk in chunks for cell in chunk[name]] for name in chunks[0]]
     total = len(columns[0])
     rows = sorted(random.Random(0).sample(range(total), min(total, EXPLAINER_ROWS)))
@@ -62,8 +56,9 @@ def _write_explainer_page(explainer: Any, options: argparse.Namespace, path: Pat
 
 
 def _write_concept_page(options: argparse.Namespace, path: Path) -> None:
-    loaded = model, _ = load_trained(options.model)
+    model, tokenizer = load_trained(options.model)
     dataset = load_evaluation_data(
         options.data, task_of(model), data_options(options), options.split, reads_pairs(model), require_labels=False
     )
-    write_model_report(loaded, dataset, path, Path(options.model).absolute().name)
+    found, metrics = measure(model, tokenizer, dataset.columns)
+    write_report(build_report(model, found, dataset.labels, metrics, Path(options.model).absolute().name), path)

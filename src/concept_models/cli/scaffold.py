@@ -3,10 +3,14 @@
 import argparse
 import logging
 
+from ..models.modeling_concept import ConceptPreTrainedModel
 from ..reporting.terminal import print_weights
+from ..scaffolding.learned import write_explainer
 from ..scaffolding.trainer import ScaffoldTrainer
+from ..storage.fingerprints import fingerprint, model_fingerprint
+from ..storage.folders import CONFIG_NAME, EXPLAINER_NAME, MODEL_CODE
 from .models import load_teacher
-from .output_folder import check_output, remove_other_kinds
+from .output_folder import OutputFolder
 from .teaching_run import check_student, load_inputs, scaffold_arguments, teaching_parser
 
 logger = logging.getLogger(__name__)
@@ -26,17 +30,21 @@ def build_parser() -> argparse.ArgumentParser:
 
 def run(options: argparse.Namespace) -> None:
     args = scaffold_arguments(options)
-    check_output(options.output_dir, options.overwrite, options.teacher)
     check_student(options)
     teacher, processor = load_teacher(options.teacher)
-    trainer = ScaffoldTrainer(teacher, args, load_inputs(options, teacher), None, processor, options.student)
+    splits = load_inputs(options, teacher)
+    inputs = fingerprint(model_fingerprint(teacher), {name: rows.inputs for name, rows in splits.items()})
+    writes = (CONFIG_NAME, EXPLAINER_NAME, *(MODEL_CODE if isinstance(teacher, ConceptPreTrainedModel) else ()))
+    folder = OutputFolder(options.output_dir, options.overwrite, vars(options), inputs, options.teacher, writes)
+    trainer = ScaffoldTrainer(teacher, args, splits, None, processor, options.student)
     explainer = trainer.train()
-    trainer.save_model()
-    remove_other_kinds(options.output_dir, "explainer")
+    with folder.replacing() as draft:
+        write_explainer(explainer, draft)
+    if options.push_to_hub:
+        trainer.push_to_hub(options.hub_model_id)
+    folder.finish()
     print_weights(explainer.heads)
     if explainer.concepts:
         print()
         print_weights(explainer.concepts)
     logger.info(f"Saved the explainer in {options.output_dir}. Give that folder to explain, report or simulate.")
-    if options.push_to_hub:
-        trainer.push_to_hub(options.hub_model_id)

@@ -13,7 +13,7 @@ from ..scaffolding.simulability import simulate
 from .models import load_explainer, load_teacher
 from .teaching_run import check_student, load_inputs, scaffold_arguments, teaching_parser
 
-ONLY_FOR_SCAFFOLD = ("output_dir", "explainer_learning_rate", "normalizer")
+ONLY_FOR_SCAFFOLD = ("output_dir", "explainer_learning_rate", "normalizer", "hub_private_repo")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from datasets import DatasetDict
 from transformers import AutoConfig, HfArgumentParser
 
+from ..data.encoded import EncodedDataset
 from ..data.loading import load_unlabelled
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding.arguments import ScaffoldArguments
@@ -42,6 +42,8 @@ def check_student(options: argparse.Namespace) -> None:
             AutoConfig.from_pretrained(options.student, trust_remote_code=False)
 
 
-def load_inputs(options: argparse.Namespace, teacher: Any, also: Mapping[str, str] | None = None) -> DatasetDict:
+def load_inputs(
+    options: argparse.Namespace, teacher: Any, also: Mapping[str, str] | None = None
+) -> dict[str, EncodedDataset]:
     pairs = reads_pairs(teacher) if isinstance(teacher, ConceptPreTrainedModel) else None
     return load_unlabelled(options.data, data_options(options), teacher.main_input_name == PIXELS, pairs, also)

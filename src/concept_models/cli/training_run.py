@@ -1,134 +1,169 @@
-"""What `train`, `enhance` and `demo` share: their training options, and how a run ends."""
+"""What `train`, `enhance`, `mimic` and `demo` share: a run from a model and its data to a finished folder."""
 
 import argparse
-import dataclasses
-import hashlib
 import json
 import logging
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
-from datasets import DatasetDict
-from transformers import HfArgumentParser
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
-from ..errors import InputError, JudgeError
-from ..reporting.summary import summarize_concepts
+from ..data.encoded import EncodedDataset
+from ..errors import DivergenceError, JudgeError
+from ..explaining.evidence import write_exemplars
+from ..metrics.evaluation import Survey, measure
+from ..progress import progress_bar
+from ..reporting.overview import make_overview
+from ..reporting.report import write_report
+from ..reporting.summary import build_report, summarize_concepts
 from ..reporting.terminal import print_concepts, print_metrics
+from ..storage.fingerprints import fingerprint, model_fingerprint
+from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
+from ..training.checkpoints import last_complete_checkpoint
 from ..training.labelling import task_of
 from ..training.processes import on_first_process
-from ..training.sharing import REPORT_NAME
 from ..training.trainer import ConceptTrainer
-from .models import Loaded
-from .options import DATA_HELP, add_data_options, add_judge_options
-from .output_folder import OutputFolder
-from .report import write_model_report
+from .models import Loaded, load_trained
+from .options import make_judge
+from .output_folder import TRAINED_NAME, OutputFolder
 
 logger = logging.getLogger(__name__)
 
 # These do not change the result, so a run may resume with other values for them.
 NOT_IDENTITY = ("output", "overwrite", "judge", "base_url", "task_description", "highlight_model", "max_requests",
-                "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm")  # fmt: skip
+                "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm", "json")  # fmt: skip
+LATER_OPTIONS = ("context", "sheet", "ignore")  # than the first release, whose unfinished runs must resume
+BATCH_ROWS = 1000
 
 
-def training_parser(first: tuple[str, str] | None = None) -> argparse.ArgumentParser:
-    """A parser for DATA, after the positional argument `first`, and for every field of the training arguments."""
-    parser = HfArgumentParser(
-        ConceptTrainingArguments,
-        usage=f"%(prog)s {first[0].upper() + ' ' if first else ''}DATA --output DIR [options]",
-        conflict_handler="resolve",
-        allow_abbrev=False,
-    )
-    if first:
-        parser.add_argument(first[0], metavar=first[0].upper(), help=first[1])
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    parser.add_argument(
-        "--output",
-        "--output-dir",
-        "--output_dir",
-        dest="output_dir",
-        required=True,
-        metavar="DIR",
-        help="the model's folder",
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
-    # HfArgumentParser can read neither a number-or-word nor a dictionary.
-    parser.add_argument(
-        "--trainable-layers", "--trainable_layers", default=1, metavar="N|all", help="top layers to train"
-    )
-    parser.add_argument(
-        "--seed-concepts", "--seed_concepts", "--seed-concept", action="append", metavar="NAME[=PHRASE;...]",
-        help="a concept to look for, by its description or with example phrases; may be repeated",
-    )  # fmt: skip
-    parser.set_defaults(disable_tqdm=False)
-    add_data_options(parser, columns=False)
-    add_judge_options(parser, "local")
-    return parser
+class _OneBar(TrainerCallback):
+    """In place of Trainer's bars, and of the dictionaries that it prints."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        hidden = args.disable_tqdm or not state.is_world_process_zero
+        self._bar = progress_bar("Training", total=state.max_steps, initial=state.global_step, disable=hidden)
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self._bar.update()
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._bar.close()
 
 
-def training_arguments(options: argparse.Namespace) -> ConceptTrainingArguments:
-    fields = {
-        field.name: getattr(options, field.name) for field in dataclasses.fields(ConceptTrainingArguments) if field.init
-    }
-    described = (seed.partition("=") for seed in options.seed_concepts or ())
-    seeds = {
-        name.strip(): [phrase for phrase in phrases.split(";") if phrase.strip()] for name, _, phrases in described
-    }
-    # The loader has renamed the columns already.
-    fields |= {"seed_concepts": seeds or None, "text_column": None, "text_pair_column": None, "label_column": None}
-    try:
-        return ConceptTrainingArguments(**fields)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-def open_output(options: argparse.Namespace, splits: DatasetDict, source: str | None = None) -> OutputFolder:
+def _settings(options: argparse.Namespace, train: EncodedDataset) -> list[Any]:
     settings = {key: value for key, value in vars(options).items() if not key.startswith(NOT_IDENTITY)}
-    if settings.get("context") is None:
-        settings.pop("context", None)  # so that a run from a release without this option resumes
-    digest = hashlib.sha256()
-    for batch in splits["train"].iter(1000):
-        digest.update(json.dumps(batch).encode())
-    return OutputFolder(options.output_dir, [settings, digest.hexdigest()], options.overwrite, source)
+    settings = {key: value for key, value in settings.items() if value is not None or key not in LATER_OPTIONS}
+    # The rounds come after training, and know their own state. This was the first release's default.
+    if settings["enhancement_rounds"] == ConceptTrainingArguments.enhancement_rounds:
+        settings["enhancement_rounds"] = 3
+    starts = range(0, len(train), BATCH_ROWS)
+    batches = ({name: cells[at : at + BATCH_ROWS] for name, cells in train.columns.items()} for at in starts)
+    return [settings, fingerprint(*(json.dumps(batch).encode() for batch in batches))]
 
 
-def make_trainer(loaded: Loaded, args: ConceptTrainingArguments, splits: DatasetDict) -> ConceptTrainer:
-    model, tokenizer = loaded
-    return ConceptTrainer(
-        model, args, train_dataset=splits["train"], eval_dataset=splits["validation"], processing_class=tokenizer
-    )
+class TrainingRun:
+    """Everything is checked when it is made, before any long work. The folder changes only at the end."""
 
+    def __init__(
+        self, options: argparse.Namespace, args: ConceptTrainingArguments, loaded: Loaded,
+        splits: Mapping[str, EncodedDataset],
+    ) -> None:  # fmt: skip
+        model, tokenizer = loaded
+        self._options, self._args = options, args
+        self._held_out_name = "test" if "test" in splits else "validation"
+        self.held_out = splits[self._held_out_name]
+        inputs = fingerprint(
+            model_fingerprint(model if model.config.training_summary else model.base_model),
+            tokenizer.backend_tokenizer.to_str(), splits["validation"].columns, splits["train"].probabilities,
+        )  # fmt: skip
+        settings = _settings(options, splits["train"])
+        self._folder = folder = OutputFolder(options.output_dir, options.overwrite, settings, inputs, options.model)
+        try:
+            self.judge = make_judge(options)
+        except JudgeError as error:
+            raise JudgeError(f"{error}\nWith --judge none, the concepts are named from their key phrases.") from error
+        if folder.trained_model:
+            logger.info(f"The model for {folder.path} is trained already; going on from there.")
+            model, tokenizer = load_trained(str(folder.trained_model))
+        set_seed(args.seed)
+        datasets = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
+        self.trainer = trainer = ConceptTrainer(model, args, processing_class=tokenizer, **datasets)
+        if self._are_default("logging_strategy", "logging_steps", "eval_strategy"):
+            trainer.remove_callback(PrinterCallback)
+            trainer.remove_callback(ProgressCallback)
+            trainer.add_callback(_OneBar())
+        trainer.accelerator.wait_for_everyone()  # every process has seen the folder as it was
+        on_first_process(trainer.accelerator, folder.start)
 
-def start_run(trainer: ConceptTrainer, folder: OutputFolder) -> None:
-    trainer.accelerator.wait_for_everyone()  # every process has seen the folder as it was
-    on_first_process(trainer.accelerator, folder.start)
+    def _are_default(self, *names: str) -> bool:
+        return all(getattr(self._args, name) == getattr(ConceptTrainingArguments, name) for name in names)
 
+    def train(self) -> None:
+        trainer, folder = self.trainer, self._folder
+        if folder.trained_model:
+            return
+        checkpoint = self._args.resume_from_checkpoint
+        if checkpoint := checkpoint or (last_complete_checkpoint(folder.path) if folder.resumes else None):
+            logger.info(f"Resuming from {checkpoint}.")
+        try:
+            with redirect_stdout(sys.stderr):  # Trainer prints its logs
+                trainer.train(checkpoint)
+        except DivergenceError:
+            on_first_process(trainer.accelerator, folder.abandon)
+            raise
+        if self.judge is not None:
+            trainer.save_model(str(folder.path / TRAINED_NAME), _internal_call=True)
 
-def finish_run(
-    trainer: ConceptTrainer, judge: Any, options: argparse.Namespace, splits: DatasetDict, folder: OutputFolder
-) -> None:
-    """Enhance a trained and saved model, measure it, write its report, and print its concepts."""
-    model, held_out = trainer.model, "test" if "test" in splits else "validation"
-    if judge is not None:
+    def finish(self) -> Survey | None:
+        """Enhance the model, measure it, and put it in the folder with its report. Only one process gets its survey."""
+        self._enhance()
+        trainer, folder, model = self.trainer, self._folder, self.trainer.model
+        trainer.accelerator.wait_for_everyone()
+        if not trainer.is_world_process_zero():
+            return None
+        found, metrics = measure(model, trainer.processing_class, self.held_out.columns)
+        summary = model.config.training_summary
+        summary["metrics"] |= {
+            f"{self._held_out_name}_{key}": value for key, value in metrics.items() if value is not None
+        }
+        summary["overview"] = make_overview(model, found, self.held_out.labels)
+        report = build_report(model, found, self.held_out.labels, metrics, folder.path.absolute().name)
+        with folder.replacing() as draft:
+            self._write_model(draft)
+            write_report(report, draft / REPORT_NAME)
+        if self._args.push_to_hub:
+            trainer.push_to_hub()
+        # Checkpoints that nobody asked for were for resuming.
+        folder.finish(keep_checkpoints=not self._are_default("save_strategy", "save_steps", "save_total_limit"))
+        logger.info(f"Saved the model in {folder.path}. Open {folder.path / REPORT_NAME} to see its concepts at work.")
+        return found
+
+    def _enhance(self) -> None:
+        if self.judge is None:
+            return
         try:
             with redirect_stdout(sys.stderr):
-                trainer.enhance(judge, options.task_description)
+                self.trainer.enhance(self.judge, self._options.task_description)
         except JudgeError as error:
+            if self.trainer.is_world_process_zero():
+                with self._folder.replacing() as draft:
+                    self._write_model(draft)
             raise JudgeError(
-                f"{error}\nThe model in {folder.path} is trained and usable, with names from its key phrases. "
+                f"{error}\nThe model in {self._folder.path} is trained and usable, though its names are unchecked. "
                 "Run the command again to go on from here."
             ) from error
-    if not trainer.is_world_process_zero():
-        return
-    metrics = write_model_report(
-        (model, trainer.processing_class), splits[held_out], folder.path / REPORT_NAME, folder.path.absolute().name
-    )
-    summary = model.config.training_summary
-    summary["metrics"] |= {f"{held_out}_{name}": value for name, value in metrics.items() if value is not None}
-    trainer.save_model()
-    folder.finish()
-    print_concepts(summarize_concepts(model), task_of(model).label_names)
-    print()
-    print_metrics(summary["metrics"])
-    logger.info(f"Saved the model in {folder.path}. Open {folder.path / REPORT_NAME} to see its concepts at work.")
+
+    def _write_model(self, folder: Path) -> None:
+        self.trainer.model.write_files(folder)
+        if self.trainer.concept_exemplars:
+            write_exemplars(self.trainer.concept_exemplars, folder / EXEMPLARS_NAME)
+
+    def print_results(self) -> None:
+        model = self.trainer.model
+        print_concepts(summarize_concepts(model), task_of(model).label_names)
+        print()
+        print_metrics(model.config.training_summary["metrics"])

@@ -5,12 +5,14 @@ import random
 import re
 from collections.abc import Sequence
 
-from concept_models.data.tables import LABEL_NAMES, TEXT_NAMES, Table, cell_text, is_blank, listing, name_key
-from concept_models.errors import InputError
+from ..errors import InputError
+from .tables import LABEL_NAMES, TEXT_NAMES, Table, cell_text, is_blank, listing, name_key
 
 logger = logging.getLogger(__name__)
 
 PAIR_NAMES = {"text": "textpair", "sentence1": "sentence2", "text1": "text2", "premise": "hypothesis"}
+FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
+FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 _SAMPLE_ROWS = 1_000
 
 
@@ -34,8 +36,8 @@ def find_text_column(table: Table, name: str | None, taken: Sequence[str | None]
         return require_column(table, name)
     taken_keys = {name_key(other) for other in taken if other}
     free = [column for column in table.columns if name_key(column) not in taken_keys]
-    prose = [column for column in free if _is_prose(table, column)]
     named = _with_known_name(free, TEXT_NAMES)
+    prose = [column for column in free if _is_prose(table, column)]
     if len(named) == 1:
         if name_key(named[0]) != "text" and (others := [column for column in prose if column != named[0]]):
             logger.info(f"{table.source}: {listing(others)} may hold texts too; --text-column chooses.")
@@ -79,9 +81,11 @@ def find_label_columns(table: Table, name: str | None, texts: Sequence[str], req
     repeating = [column for column in free if _has_few_values(table, column)]
     if not named and len(repeating or free) == 1:
         return repeating or free
+    flags = [column for column in free if {cell.strip().lower() for cell in _sample(table, column)} <= FLAGS.keys()]
+    several = f" For one 0/1 column per label, give them all: --label-column {','.join(flags)!r}." if flags[1:] else ""
     raise InputError(
         f"{table.source}: cannot tell which column holds the labels. "
-        f"Pass --label-column with one of {listing(list(dict.fromkeys(named + repeating)) or free, 30)}."
+        f"Pass --label-column with one of {listing(list(dict.fromkeys(named + repeating)) or free, 30)}.{several}"
     )
 
 

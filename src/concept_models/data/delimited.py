@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from concept_models.data.tables import (
+from ..errors import InputError
+from .tables import (
     HEADER_SEARCH_ROWS,
     Row,
     Table,
@@ -18,7 +19,6 @@ from concept_models.data.tables import (
     header_score,
     table_from_rows,
 )
-from concept_models.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ def stream_delimited(source: str, file: TextIO, wanted: Sequence[str], rows_per_
         following = list(islice(rows, rows_per_table))
         if len(following) < rows_per_table:  # the last few rows, such as a total, may be no table by themselves
             block, following = block + following, []
+        while following and block and not filled(block[-1][1]):  # a table ends at its last filled row
+            following.insert(0, block.pop())
         if any(filled(cells) for _, cells in block):
             yield _table(source, top + block, len(top) - 1, dialect)
             top = top[-1:]
@@ -62,7 +64,7 @@ def _layout(source: str, text: str, wanted: Sequence[str], rest: Iterable[str] =
     if not all(any(filled(cells) for _, cells in top) for top in tops.values()):
         raise InputError(f"{source} has no rows of data.")
     separator = max(separators, key=lambda separator: _fit(tops[separator], wanted))
-    start = find_header(tops[separator], wanted)
+    start = find_header(tops[separator], wanted, source)
     if separator == "\t" and _has_plain_quotes(chain(io.StringIO(text, newline=""), rest), start):
         return skipped, start, {"delimiter": separator, "quoting": csv.QUOTE_NONE}
     header = tops[separator][start][1]

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from concept_models.data.numeric import as_number, read_numbers
-from concept_models.data.tables import cell_text, is_blank, listing
-from concept_models.errors import InputError
+from ..errors import InputError
+from .numeric import as_number, read_numbers
+from .tables import cell_text, is_blank, listing
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def infer_task(
     """
     if problem_type not in (None, *PROBLEM_TYPES):
         raise InputError(f"Unknown problem type {problem_type!r}. Choose from {', '.join(PROBLEM_TYPES)}.")
-    values = _resolve_ids(values, class_names)
+    values = resolve_ids(values, class_names)
     values = [value for value, missing in zip(values, find_unlabelled(values), strict=True) if not missing]
     if not values:
         raise InputError(f"The column {column!r} holds no labels.")
@@ -70,7 +70,7 @@ def infer_task(
 
 def encode_labels(values: Iterable[Any], task: Task, class_names: Sequence[str] | None = None) -> list[Any]:
     """An id, a list of 0.0 and 1.0, or a float for each value. Pass `class_names` when `values` are ids into them."""
-    values = _resolve_ids(values, class_names)
+    values = resolve_ids(values, class_names)
     if task.problem_type == MULTI_LABEL:
         return _encode_multi_label(_as_lists(values, task.label_names), task)
     if missing := sum(map(is_blank, values)):
@@ -93,7 +93,7 @@ def find_unlabelled(values: Sequence[Any], known: Sequence[str] = ()) -> list[bo
     return [is_blank(value) or (isinstance(value, str) and value in gaps) for value in values]
 
 
-def _resolve_ids(values: Iterable[Any], class_names: Sequence[str] | None) -> list[Any]:
+def resolve_ids(values: Iterable[Any], class_names: Sequence[str] | None) -> list[Any]:
     """Plain Python values, with a `ClassLabel`'s ids as its names and its -1 as None."""
     values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
     if not class_names or (_is_multi_hot(values) and len(values[0]) == len(class_names)):
@@ -127,11 +127,37 @@ def _key(name: str) -> str:
 def _guess_problem_type(values: Sequence[Any], named: bool) -> str:
     if any(isinstance(value, list | tuple) for value in values) or all(map(_is_written_list, values)):
         return MULTI_LABEL
+    if not named and (joined := _joined_ids(values)):
+        raise InputError(
+            f"A label such as {joined!r} could be several labels, or a number with a decimal comma. "
+            f"Pass --problem-type {MULTI_LABEL} or --problem-type {REGRESSION}."
+        )
     numbers = [number for number in map(as_number, values) if number is not None]
     # A stray word among measurements is a mistake to report, not a reason to make a class of every number.
     if not named and len(numbers) >= 0.8 * len(values) and not all(number.is_integer() for number in numbers):
         return REGRESSION
     return SINGLE_LABEL
+
+
+def _joined_ids(values: Sequence[Any]) -> str | None:
+    """A cell such as "0,2", if the column could be sets of ids: they also occur alone, and none twice in a cell."""
+    cells = {cell_text(value).replace(" ", "") for value in values}
+    if not all(re.fullmatch(r"(0|[1-9]\d*)(,(0|[1-9]\d*))*", cell) for cell in cells):
+        return None
+    joined = [cell.split(",") for cell in sorted(cells) if "," in cell]
+    later = {item for items in joined for item in items[1:]}
+    are_sets = all(len(set(items)) == len(items) for items in joined)
+    are_halves = later == {"5"} and len(joined) > 1
+    return ",".join(joined[0]) if later & cells and are_sets and not are_halves else None
+
+
+def unmeasured_labels(labels: Sequence[Any], task: Task) -> list[str]:
+    """The labels of which these encoded ones hold no example, so that no metric says anything about them."""
+    if task.problem_type == REGRESSION:
+        return []
+    is_single = task.problem_type == SINGLE_LABEL
+    seen = set(labels) if is_single else {at for row in labels for at, on in enumerate(row) if on > 0.5}
+    return [name for at, name in enumerate(task.label_names) if at not in seen]
 
 
 def _merge_spellings(counts: Counter[str]) -> Counter[str]:

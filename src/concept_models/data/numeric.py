@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from concept_models.data.tables import cell_text, listing
-from concept_models.errors import InputError
+from ..errors import InputError
+from .tables import cell_text, listing
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from concept_models.data.tables import Table, check_width, listing
-from concept_models.errors import InputError
+from ..errors import InputError
+from .tables import Table, check_width, listing
 
 _NOT_SPACE = re.compile(r"\S")
 

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from concept_models.data.files import SUFFIXES, check_size, read_file, table_from_arrow
-from concept_models.data.tables import Table
-from concept_models.errors import InputError
+from ..errors import InputError
+from .files import SUFFIXES, check_size, class_names_of
+from .tables import Table
 
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
     ("validation", "val", "valid", "dev"), "validation"
@@ -24,15 +24,13 @@ Splits = dict[str, Callable[[], Any]]
 """A reader for each split, so that only the ones needed are read. It gives a `Table`, or what `read` does."""
 
 
-def find_splits(
-    source: str | os.PathLike, encoding: str | None = None, wanted: Sequence[str] = (), read: Callable = read_file
-) -> Splits:
+def find_splits(source: str | os.PathLike, read: Callable[[Path], Any]) -> Splits:
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))
     if name and os.path.isdir(path):
-        return {split: partial(read, file, encoding, wanted) for split, file in _split_files(path).items()}
+        return {split: partial(read, file) for split, file in _split_files(path).items()}
     if name and os.path.exists(path):
-        return {WHOLE_FILE: partial(read, path, encoding, wanted)}
+        return {WHOLE_FILE: partial(read, path)}
     hub_id = _HUB_ID.fullmatch(name)
     if not hub_id or name.lower().endswith(SUFFIXES + _OTHER_FILE_SUFFIXES) or os.path.isdir(hub_id["owner"]):
         hint = "" if path.suffix or os.sep in name else " A data set on the Hub is named owner/name."
@@ -75,4 +73,39 @@ def _hub_splits(name: str, repo: str, config: str | None) -> Splits:
 
 def _hub_table(source: str, dataset: Any) -> Table:
     check_size(source, dataset.data.nbytes)
-    return table_from_arrow(source, dataset.with_format("arrow")[:], dataset.features.to_dict())
+    return table_from_dataset(dataset, source)
+
+
+class _DatasetColumns(Mapping[str, list[Any]]):
+    """A column is read when it is asked for, since a data set may have large ones that nothing here needs."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._read = dataset, dict[str, list[Any]]()
+        self._names = getattr(dataset, "column_names", None) or list(dataset[0])
+
+    def __getitem__(self, name: str) -> list[Any]:
+        if name not in self._read and hasattr(self._dataset, "with_format"):
+            self._read[name] = self._dataset.with_format("arrow")[:][name].to_pylist()
+        elif name not in self._read:
+            cells = (self._dataset[row][name] for row in range(len(self._dataset)))
+            self._read[name] = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def table_from_dataset(dataset: Any, source: str = "The data set") -> Table:
+    """A `datasets.Dataset`, or any sequence of dictionaries."""
+    if not hasattr(dataset, "__len__") or isinstance(dataset, dict):
+        raise InputError(f"Give one split with a length, such as dataset['train'], not {type(dataset).__name__}.")
+    if not len(dataset):
+        raise InputError(f"{source} has no rows.")
+    features = dataset.features.to_dict() if hasattr(dataset, "features") else {}
+    return Table(source, _DatasetColumns(dataset), range(1, len(dataset) + 1), class_names=class_names_of(features))

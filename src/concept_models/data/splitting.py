@@ -1,13 +1,34 @@
 """Choosing validation rows when the data has none."""
 
+import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from concept_models.errors import InputError
+from ..errors import InputError
+from .encoded import EncodedDataset
+from .labels import MULTI_LABEL, SINGLE_LABEL
+
+logger = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_ROWS = 2_000
+
+
+def split_off_validation(
+    dataset: EncodedDataset, problem_type: str, seed: int, purpose: str = "validation"
+) -> tuple[EncodedDataset, EncodedDataset]:
+    """The training part, and the validation part."""
+    classes: list[list[int]] = [[] for _ in range(len(dataset))]
+    if dataset.labels is not None and problem_type == MULTI_LABEL:
+        classes = [[at for at, on in enumerate(label) if on] for label in dataset.labels]
+    elif dataset.labels is not None and problem_type == SINGLE_LABEL:
+        classes = [[label] for label in dataset.labels]
+    rows = zip(*dataset.inputs.values(), strict=True)
+    texts = [tuple(" ".join(text.casefold().split()) for text in row) for row in rows]
+    chosen = choose_validation_rows(texts, classes, seed)
+    logger.info(f"Kept {len(chosen):,} of {len(dataset):,} rows aside as the {purpose} split.")
+    return dataset.select(row for row in range(len(dataset)) if row not in chosen), dataset.select(sorted(chosen))
 
 
 def choose_validation_rows(texts: Sequence[Hashable], classes: Sequence[Sequence[int]], seed: int) -> set[int]:

@@ -3,34 +3,34 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from concept_models.data.delimited import stream_delimited
-from concept_models.data.files import JSON_SUFFIXES, detect_encoding, open_parquet, read_file
-from concept_models.data.records import read_record_lines
-from concept_models.data.tables import Table
-from concept_models.errors import InputError
+from ..errors import InputError
+from .delimited import stream_delimited
+from .files import JSON_SUFFIXES, detect_encoding, is_fasttext, parquet_tables, read_file
+from .records import read_record_lines
+from .tables import Table
 
 WHOLE_FILE_BYTES = 1_000_000
 ROWS_PER_TABLE = 2048
 
 
-def stream_file(path: Path, encoding: str | None = None, wanted: Sequence[str] = ()) -> Iterator[Table]:
-    """Parquet, CSV, TSV and JSON Lines are streamed. A workbook or a single JSON document has to be read whole."""
+def stream_file(
+    path: Path, encoding: str | None = None, wanted: Sequence[str] = (), sheet: str | None = None
+) -> Iterator[Table]:
+    """Parquet, CSV, TSV and JSON Lines are streamed. Any other file has to be read whole."""
     suffix = path.suffix.lower()
-    if suffix == ".parquet" and path.stat().st_size:
-        with open_parquet(path) as (parquet, as_table):
-            start = 1
-            for batch in parquet.iter_batches(ROWS_PER_TABLE) if parquet.metadata.num_rows else [parquet.read()]:
-                yield replace(as_table(batch), numbers=range(start, start := start + batch.num_rows))
-    elif suffix not in (".csv", ".tsv", ".txt", *JSON_SUFFIXES) or path.stat().st_size <= WHOLE_FILE_BYTES:
-        yield read_file(path, encoding, wanted)
+    if suffix == ".parquet" and path.stat().st_size and sheet is None:
+        yield from (table for table, _ in parquet_tables(path))
+    elif suffix not in (".csv", ".tsv", ".txt", *JSON_SUFFIXES) or path.stat().st_size <= WHOLE_FILE_BYTES or sheet:
+        yield read_file(path, encoding, wanted, sheet)
     else:
         with _open_text(path, encoding) as file:
-            if suffix not in JSON_SUFFIXES:
+            start, opening = file.tell(), file.read(100)
+            file.seek(start)
+            if suffix not in JSON_SUFFIXES and not is_fasttext(opening):
                 yield from stream_delimited(str(path), file, wanted, ROWS_PER_TABLE)
             elif _holds_json_lines(file):
                 first_line = 1

@@ -6,11 +6,11 @@ import re
 import reprlib
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from concept_models.errors import InputError
+from ..errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -35,11 +35,11 @@ Row = tuple[int, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of plain Python values. `ClassLabel` ids are already names, whose order is in `class_names`."""
+    """Columns of plain Python values. A `ClassLabel` column holds ids, whose names are in `class_names`."""
 
     source: str
-    columns: dict[str, list[Any]]
-    numbers: Sequence[int]
+    columns: Mapping[str, list[Any]]
+    numbers: Sequence[int]  # where each row is in its file
     unit: str = "row"
     class_names: dict[str, list[str]] = field(default_factory=dict)
 
@@ -99,15 +99,36 @@ def header_score(cells: Sequence[Any], wanted: Sequence[str]) -> int:
     keys = {name_key(cell) for cell in cells if not is_blank(cell)}
     has_text = any(keys & names for names in TEXT_NAMES)
     has_label = len(keys) > 1 and any(keys & names for names in LABEL_NAMES)
-    return 3 * len(keys & {name_key(name) for name in wanted}) + has_text + has_label
+    is_sure = keys == {"text"}
+    return 3 * len(keys & {name_key(name) for name in wanted}) + has_text + has_label + is_sure
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
-    """The index of the header: the first row with the most known names, else the first as full as the data."""
+def looks_like_names(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
+    """Names are short, are not numbers or dates, and do not come back in their own columns."""
+    names = {at: cell_text(cell).strip() for at, cell in enumerate(cells) if not is_blank(cell)}
+    repeated = any(at < len(row) and row[at] == cells[at] for row in below if row != cells for at in names)
+    return not repeated and all(len(name.split()) <= 3 and not name[0].isdigit() for name in names.values())
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str], source: str | None = None) -> int:
+    """The index of the header: the first row that is as full as the data, unless a later one has surer names.
+
+    With the file's name as `source`, two rows that could each be the header are an error.
+    """
     top = [cells for _, cells in rows[:HEADER_SEARCH_ROWS]]
-    widths = [filled(cells) for cells in top]
+    widths, scores = [filled(cells) for cells in top], [header_score(cells, wanted) for cells in top]
     usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
-    return max(range(len(top)), key=lambda i: (header_score(top[i], wanted), widths[i] >= usual))
+    first = next(at for at, width in enumerate(widths) if width >= usual)
+    # One familiar word proves little, since "question" and "feedback" are labels too.
+    plausible = [at for at, score in enumerate(scores) if score > 1 or looks_like_names(top[at], top[at + 1 :])]
+    best = max([first, *plausible], key=scores.__getitem__)
+    if source and best > first and scores[best] == 1 and first in plausible:
+        one, other = ([cell for cell in top[at] if not is_blank(cell)] for at in (first, best))
+        raise InputError(
+            f"{source}: the header could be {listing(one)} or, further down, {listing(other)}. "
+            "Name the column of texts with --text-column."
+        )
+    return best
 
 
 def _is_total(cells: Sequence[Any]) -> bool:
@@ -116,22 +137,20 @@ def _is_total(cells: Sequence[Any]) -> bool:
 
 
 def table_from_rows(source: str, unit: str, rows: Sequence[Row], start: int) -> Table:
-    """The table under the header `rows[start]`, less the rows that only lay it out."""
+    """The table under the header `rows[start]`, less the rows that only lay it out. A row of empty cells is a row."""
     warn_skipped(source, unit, [number for number, cells in rows[:start] if filled(cells)], "above the header")
     header = [cell_text(cell).strip() for cell in rows[start][1]]
     end = max(i for i, (_, cells) in enumerate(rows) if filled(cells)) + 1
-    kept, empty, layout = [], [], []
+    kept, layout = [], []
     for number, cells in rows[start + 1 : end]:
         texts = [cell_text(cell).strip() for cell in cells]
-        if not any(texts):
-            empty.append(number)
-        elif len(header) > 1 and (texts == header or all(re.fullmatch(r"([-=_*]{3,})?", text) for text in texts)):
+        is_ruled = any(texts) and all(re.fullmatch(r"([-=_*]{3,})?", text) for text in texts)
+        if len(header) > 1 and (texts == header or is_ruled):
             layout.append(number)
-        else:
+        elif cells or len(header) == 1:  # a blank line is an empty row only where rows have one cell
             kept.append((number, cells))
-    if kept and _is_total(kept[-1][1]):
+    if kept and filled(kept[-1][1]) and _is_total(kept[-1][1]):
         layout.append(kept.pop()[0])
-    warn_skipped(source, unit, empty, "with nothing in any cell")
     warn_skipped(source, unit, layout, "holding a ruled line, a total or the header again")
 
     used = {i for _, cells in kept for i, cell in enumerate(cells) if not is_blank(cell)}

@@ -11,30 +11,31 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.saving import staged
+from ..models.saving import forget_local_paths
+from ..storage.folders import GRAPH_NAME
 from .graph import OUTPUT_NAMES, ConceptGraph
 from .quantizing import quantize, with_even_layers
-from .runtime import FORMAT_VERSION, GRAPH_NAME, METADATA_KEY, require_onnx
+from .runtime import FORMAT_VERSION, METADATA_KEY, require_onnx
 
 
 def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, int8: bool) -> None:
-    """Write the graph, the configuration and the tokenizer. Only finished files move into `folder`."""
+    """Write the graph, the configuration and the tokenizer. `folder` is an empty draft."""
     require_onnx("onnx", "onnxscript", "onnxruntime")
     model = model.cpu().eval()
-    with staged(folder) as staging:
-        graph = staging / GRAPH_NAME
-        program = _trace(with_even_layers(model, tokenizer) if int8 else model, tokenizer)
-        classifier = {name: part.tolist() for name, part in model.classifier.state_dict().items()}
-        program.model.metadata_props[METADATA_KEY] = json.dumps({"format_version": FORMAT_VERSION, **classifier})
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # stack traces, with the paths of this machine
-        program.save(graph, external_data=False)
-        if int8:
-            with _quietly():
-                quantize(graph, model.config.encoder.hidden_size)
-        model.config.auto_map = {}  # the code that it points to is not exported
-        model.config.save_pretrained(staging)
-        tokenizer.save_pretrained(staging)
+    graph = folder / GRAPH_NAME
+    program = _trace(with_even_layers(model, tokenizer) if int8 else model, tokenizer)
+    classifier = {name: part.tolist() for name, part in model.classifier.state_dict().items()}
+    program.model.metadata_props[METADATA_KEY] = json.dumps({"format_version": FORMAT_VERSION, **classifier})
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    program.save(graph, external_data=False)  # but the exporter puts a very large graph's weights beside it
+    if int8:
+        with _quietly():
+            quantize(graph, model.config.encoder.hidden_size)
+    model.config.auto_map = {}  # the code that it points to is not exported
+    forget_local_paths(model.config)
+    model.config.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
 
 
 @contextmanager

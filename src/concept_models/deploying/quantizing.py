@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..storage.folders import GRAPH_WEIGHTS_NAME
 
 CALIBRATION_ROWS = 48
 CALIBRATION_TOKENS = 40
@@ -71,7 +72,8 @@ def _calibration_inputs(tokenizer: PreTrainedTokenizerBase, length: int) -> dict
     with (files("concept_models.data") / "sample_reviews.csv").open(encoding="utf-8") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
     joined = [" ".join(texts[row::CALIBRATION_ROWS]) for row in range(CALIBRATION_ROWS)]  # so long that none is padded
-    ids = tokenizer(joined, truncation=True, max_length=length, return_tensors="pt")["input_ids"]
+    # A tokenizer remembers its last truncation, and would be saved with it.
+    ids = copy.deepcopy(tokenizer)(joined, truncation=True, max_length=length, return_tensors="pt")["input_ids"]
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
@@ -88,3 +90,4 @@ def quantize(path: Path, hidden_size: int) -> None:
     nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
     # Signed weights are faster, but overflow on processors that lack VNNI unless they give up a bit.
     quantize_dynamic(graph, path, ["MatMul"], per_channel=True, weight_type=QuantType.QUInt8, nodes_to_quantize=nodes)
+    path.with_name(GRAPH_WEIGHTS_NAME).unlink(missing_ok=True)  # the quantized graph holds its own

@@ -11,7 +11,6 @@ from ..models.configuration_concept import ConceptHeadConfig
 from ..models.encoding import Inputs
 from ..models.modeling_concept import ConceptPreTrainedModel
 
-GRAPH_NAME = "model.onnx"
 METADATA_KEY = "concept_models"
 FORMAT_VERSION = 2
 TOKENS_PER_THREAD = 256  # in one run: few enough for the states to stay in the processor's cache

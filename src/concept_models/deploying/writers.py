@@ -3,7 +3,7 @@
 import csv
 import json
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,25 +23,74 @@ def _write_parquet(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
     import pyarrow
     import pyarrow.parquet
 
+    def table(chunk: list[str], as_text: set[str], schema: Any = None) -> Any:
+        records = list(map(json.loads, chunk))
+        for record in records:
+            if cells := record.pop("row", None):  # Parquet has no empty structure
+                record["row"] = cells | {name: _as_text(cells[name]) for name in as_text & cells.keys()}
+        return pyarrow.Table.from_pylist(records, schema)
+
+    # A Parquet column has one type, where a spreadsheet's may mix numbers and words.
+    mixed = {name for name, kinds in _input_columns(lines).items() if len(kinds) > 1 and kinds != {int, float}}
     # A chunk whose lists are all empty does not show their type, so a first pass looks at every chunk.
     schema = pyarrow.schema([])
     for chunk in lines():
-        found = pyarrow.Table.from_pylist(list(map(json.loads, chunk))).schema
-        schema = pyarrow.unify_schemas([schema, found], promote_options="permissive")
+        schema = pyarrow.unify_schemas([schema, table(chunk, mixed).schema], promote_options="permissive")
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chunk in lines():
-            writer.write_table(pyarrow.Table.from_pylist(list(map(json.loads, chunk)), schema))
+            writer.write_table(table(chunk, mixed, schema))
 
 
 def _write_csv(lines: Lines, path: Path, concepts: Mapping[int, str]) -> None:
-    # The byte-order mark tells Excel the encoding. Quotes keep a text in one cell whatever separator it expects.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    others = list(_input_columns(lines))
+
+    def rows() -> Iterator[list[Any]]:
         for number, line in enumerate((line for chunk in lines() for line in chunk), 1):
-            rows = list(_flatten(json.loads(line), concepts))
+            explanation = json.loads(line)
+            place = {"row_number": explanation["row_number"]} if "row_number" in explanation else {}
+            own = [{"row": number, **row, **place} for row in _flatten(explanation, concepts)]
             if number == 1:
-                writer.writerow(map(as_cell, ["row", *rows[0]]))
-            writer.writerows(map(as_cell, [number, *row.values()]) for row in rows)
+                yield [*own[0], *_free_names(others, list(own[0]))]
+            cells = [explanation.get("row", {}).get(name) for name in others]
+            cells = [_as_text(cell) if isinstance(cell, list | dict) else cell for cell in cells]
+            yield from ([*row.values(), *cells] for row in own)
+
+    write_csv(rows(), path)
+
+
+def write_csv(rows: Iterable[Iterable[Any]], path: Path) -> None:
+    # The byte-order mark tells Excel the encoding. Quotes keep a text in one cell whatever separator it expects.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(as_cell, row) for row in rows)
+
+
+def _input_columns(lines: Lines) -> dict[str, set[type]]:
+    """The input's other columns, with the kinds of values in each."""
+    columns: dict[str, set[type]] = {}
+    for chunk in lines():
+        for line in chunk:
+            for name, cell in json.loads(line).get("row", {}).items():
+                columns.setdefault(name, set()).update([] if cell is None else [type(cell)])
+    return columns
+
+
+def _free_names(wanted: list[str], taken: list[str]) -> list[str]:
+    names: list[str] = []
+    for name in wanted:
+        free = name
+        while free in taken or free in names or (free != name and free in wanted):
+            free = f"input_{free}"
+        names.append(free)
+    return names
+
+
+def _as_text(cell: Any) -> str | None:
+    return cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+
+
+def as_json(explanation: Mapping[str, Any]) -> str:
+    """One line. A cell of the input may be a date, or something else that JSON has no form for."""
+    return json.dumps(explanation, default=lambda cell: cell.isoformat() if hasattr(cell, "isoformat") else str(cell))
 
 
 def as_cell(value: Any) -> Any:

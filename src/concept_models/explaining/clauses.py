@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
@@ -13,6 +13,8 @@ from ..models.token_kinds import describe_vocabulary, kinds_table, look_up
 from .reading import Reading, batches_by_length, pad_inputs
 
 MAX_CLAUSE_CHARACTERS = 250  # 32 ordinary words fit; a clause of longer ones is cut for a reader
+
+_describe_once = lru_cache(maxsize=1)(describe_vocabulary)  # for a model that reads whole texts, and so has no kinds
 
 
 @dataclass(frozen=True)
@@ -64,19 +66,26 @@ def find_clauses(
 ) -> ClauseTable:
     """The clauses in which any concept is active. `readings` are by row."""
     found: dict[str, tuple[Clause, np.ndarray]] = {}
-    kinds = model.config.token_kinds or describe_vocabulary(tokenizer)
+    for clause, activations in cut_clauses(model, tokenizer, readings):
+        if not activations.any():
+            continue
+        first, kept = found.setdefault(_wording(clause.text), (clause, activations))
+        if first.row != clause.row:
+            found[_wording(clause.text)] = replace(first, is_repeated=True), kept
+    every = np.array([activations for _, activations in found.values()]).reshape(-1, model.config.num_concepts)
+    return ClauseTable([clause for clause, _ in found.values()], every)
+
+
+def cut_clauses(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Mapping[int, Reading]
+) -> Iterator[tuple[Clause, np.ndarray]]:
+    """Every clause in order, with its activations (concepts,)."""
+    kinds = model.config.token_kinds or _describe_once(tokenizer)
     for row, words in sorted(_cut(readings, kinds), key=lambda each: each[0]):
         reading = readings[row]
         (side, start, _), (_, _, end) = reading.words.spans[[words[0], words[-1]]].tolist()
         text = reading.words.texts[side][start : min(end, start + MAX_CLAUSE_CHARACTERS)].rstrip(",; ")
-        activations = reading.attention[words.start : words.stop].sum(0)
-        if not activations.any():
-            continue
-        first, kept = found.setdefault(_wording(text), (Clause(row, words, start, text), activations))
-        if first.row != row:
-            found[_wording(text)] = replace(first, is_repeated=True), kept
-    every = np.array([activations for _, activations in found.values()]).reshape(-1, model.config.num_concepts)
-    return ClauseTable([clause for clause, _ in found.values()], every)
+        yield Clause(row, words, start, text), reading.attention[words.start : words.stop].sum(0)
 
 
 def _cut(readings: Mapping[int, Reading], kinds: str) -> Iterator[tuple[int, range]]:

@@ -52,10 +52,11 @@ def edit_concepts(
     config.fixed_names = sorted({*(config.fixed_names or ()), *names})
     if (groups or disabled) and config.training_summary:
         config.training_summary["metrics"] = {}  # they described the model before the edits
+        config.training_summary.pop("overview", None)
     return edited
 
 
-def _require_live(model: ConceptPreTrainedModel, concept: int) -> None:
+def require_live(model: ConceptPreTrainedModel, concept: int) -> None:
     if target := [target for source, target in model.config.merged_concepts or () if source == concept]:
         raise InputError(f"Concept {concept} is merged into concept {target[0]}. Edit that one.")
     if concept not in model.config.live_concepts:
@@ -63,7 +64,7 @@ def _require_live(model: ConceptPreTrainedModel, concept: int) -> None:
 
 
 def disable_in_place(model: ConceptPreTrainedModel, concept: int) -> None:
-    _require_live(model, concept)
+    require_live(model, concept)
     config = model.config
     config.disabled_concepts = sorted([*(config.disabled_concepts or ()), concept])
     if config.concept_importances:
@@ -77,7 +78,7 @@ def merge_in_place(model: ConceptPreTrainedModel, group: Sequence[int]) -> None:
     if len(set(group)) < max(2, len(group)):
         raise InputError(f"A merge needs two or more different concepts, not {list(group)}.")
     for concept in group:
-        _require_live(model, concept)
+        require_live(model, concept)
     config, (target, *sources) = model.config, group
     # Weighing by mean activation (importance over strength, by Eq. 8) keeps the mean logits as they were.
     strengths = model.contribution_weights()[0].abs().sum(0)[list(group)]

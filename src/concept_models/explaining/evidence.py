@@ -1,18 +1,21 @@
 """What the texts say about each concept: its words, key phrases and exemplars."""
 
 import heapq
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 
-from ..data.words import is_punctuation
 from ..judging.protocol import ConceptEvidence, Exemplar, Span
 from .clauses import ClauseTable
 from .phrases import MAX_WORD_CHARACTERS, find_phrases
 from .reading import Reading
+from .words import is_punctuation
 
+EXEMPLARS_FORMAT_VERSION = 1
 PASSAGE_WORDS = 50
 NAMING_EXEMPLARS = 10
 TOP_WORDS = 50
@@ -59,6 +62,24 @@ def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[
         if len(passages) == count:
             break
     return passages
+
+
+def write_exemplars(exemplars: Mapping[int, Sequence[Exemplar]], path: Path) -> None:
+    listed = {concept: list(map(asdict, found)) for concept, found in exemplars.items()}
+    content = {"format_version": EXEMPLARS_FORMAT_VERSION, "exemplars": listed}
+    path.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+
+
+def read_exemplars(path: Path) -> dict[int, Sequence[Exemplar]]:
+    """Empty if the model came without them."""
+    try:
+        listed = json.loads(path.read_bytes())["exemplars"]
+        return {
+            int(concept): [Exemplar(each["text"], tuple(Span(*span) for span in each["spans"])) for each in found]
+            for concept, found in listed.items()
+        }
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 def _votes(reading: Reading) -> np.ndarray:

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import regex
 
-from ..data.words import is_punctuation, word_spans
 from .clauses import Clause, ClauseTable
 from .reading import Reading
+from .words import is_punctuation, word_spans
 
 MAX_WORD_CHARACTERS = 30
 PHRASE_WORDS = 4
 TYPICAL_CLAUSE_WORDS = 7
 TOP_PHRASES = 40  # of several words
-TOP_WORDS = 20
+TOP_WORDS = 150  # many, since the word that sums a concept up is seldom among its commonest
 TYPICAL_CLAUSES = 5
 LEAST_SUPPORT = 0.01  # of a concept's clauses hold a phrase that may name it
-# A whole phrase is sometimes followed by punctuation or a function word. A fragment, such as "not very", hardly ever is.
+# A whole phrase is sometimes followed by punctuation or a function word. A fragment such as "not very" is not.
 LEAST_CLOSED = 0.25
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -30,7 +30,7 @@ _ORDINARY_MARKS = ".,;:!?\"'()“”‘’«»„¿¡…।؟،"
 _SUBSTANCE = regex.compile(rf"[\p{{L}}\p{{M}}]{{3}}|[{_UNSPACED}\p{{Hangul}}]{{2}}")
 
 
-def _debris(text: str) -> np.ndarray:
+def debris_mask(text: str) -> np.ndarray:
     """(characters,) true in markup, and in whatever between two spaces is not a word of letters."""
     marked = np.zeros(len(text), dtype=bool)
     for chunk in _CHUNK.finditer(text):
@@ -43,15 +43,15 @@ def _debris(text: str) -> np.ndarray:
 
 def is_debris(name: str) -> bool:
     """For a name that a judge wrote, which may have a number among its words but must be more than that."""
-    words = "".join(character for character, junk in zip(name, _debris(name), strict=True) if not junk)
+    words = "".join(character for character, junk in zip(name, debris_mask(name), strict=True) if not junk)
     return _TAG.search(name) is not None or _SUBSTANCE.search(words) is None
 
 
-def _phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -> Iterator[tuple[str, bool]]:
+def clause_phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -> Iterator[tuple[str, bool]]:
     """A clause's phrases that start and end with a word that the model attends to, and whether no such word follows."""
     spans = reading.words.spans[clause.words].tolist()
     side = spans[0][0]
-    text, attended = reading.words.texts[side], reading.attention[clause.words].any(1).tolist()
+    text, attended = reading.words.texts[side], reading.attention[clause.words].sum(1) > 0
     real = [at for at, (_, start, end) in enumerate(spans) if not is_punctuation(text[start:end])]
     for first, at in enumerate(real):
         start = spans[at][1]
@@ -63,7 +63,8 @@ def _phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -> Iter
             is_hyphenated = "-" in text[max(0, start - 1) : start] + text[end : end + 1]
             is_phrase = length <= PHRASE_WORDS and attended[at] and attended[last] and not is_hyphenated
             if (is_phrase or length == len(real)) and _SUBSTANCE.search(phrase):
-                yield phrase, last == real[-1] or last + 1 not in real or not attended[last + 1]
+                is_last = last + 1 not in real
+                yield phrase, is_last or not (attended[last + 1] or text[spans[last + 1][1]].isdigit())
 
 
 def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:
@@ -78,9 +79,9 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
     uses: Counter[str] = Counter()
     closed_uses: Counter[str] = Counter()
     sizes = Counter(table.holders.tolist())
-    debris = {row: list(map(_debris, reading.words.texts)) for row, reading in readings.items()}
+    debris = {row: list(map(debris_mask, reading.words.texts)) for row, reading in readings.items()}
     for clause, holder, activations in zip(table.clauses, table.holders.tolist(), table.activations, strict=True):
-        for phrase, is_closed in dict(_phrases(readings[clause.row], clause, debris[clause.row])).items():
+        for phrase, is_closed in dict(clause_phrases(readings[clause.row], clause, debris[clause.row])).items():
             masses[holder][phrase] += float(activations[holder])
             totals[phrase] += float(activations[holder])
             uses[phrase] += 1

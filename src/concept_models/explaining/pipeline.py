@@ -5,10 +5,11 @@ from typing import Any
 
 from transformers import Pipeline
 
-from ..data.tokenizing import words_of_texts
 from ..errors import InputError
 from .explanation import Explainer, Explanation
+from .ignoring import ignoring
 from .reading import Reading, pad_inputs
+from .tokenizing import words_of_texts
 
 
 class ConceptClassificationPipeline(Pipeline):
@@ -28,10 +29,13 @@ class ConceptClassificationPipeline(Pipeline):
             raise InputError(
                 f"{self.model.name_or_path} is not a concept model. Train one with `concept-models train`."
             )
+        self.tokenizer: Any = ignoring(self.tokenizer, getattr(self.model.config, "ignored_patterns", None) or [])
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(inputs, list):
             return super().__call__(inputs, *args, **kwargs)
+        if not inputs:
+            return []
         # Batches of similar length hold little padding, which more than pays for the explanations.
         order = sorted(range(len(inputs)), key=lambda index: -len(str(inputs[index])))
         explanations = dict(

@@ -22,14 +22,16 @@ class Quiz:
     lacking: tuple[str, ...]  # as many, and half of them near misses
 
 
-def make_quizzes(model: ConceptPreTrainedModel, table: ClauseTable, concepts: Iterable[int]) -> dict[int, Quiz]:
+def make_quizzes(
+    model: ConceptPreTrainedModel, table: ClauseTable, concepts: Iterable[int], size: int = QUIZ_CLAUSES
+) -> dict[int, Quiz]:
     """A near miss is a clause of the nearest topic on an opposing side, or of another topic on the same side."""
     pushes = F.normalize(model.contribution_weights()[0].detach().T, dim=-1).cpu().numpy()  # (concepts, labels)
     topics = F.normalize(model.head.prototypes.detach().float(), dim=-1).cpu().numpy()
     strengths, live = table.activations.max(1, initial=0), np.array(model.config.live_concepts)
     quizzes = {}
     for concept in concepts:
-        holding = table.holding(concept, QUIZ_CLAUSES)
+        holding = table.holding(concept, size)
         agreement = pushes[live] @ pushes[concept]
         opponents = sorted(live[agreement < 0], key=lambda other: -topics[other] @ topics[concept])
         eligible = strengths * (table.activations[:, concept] <= ABSENT_SHARE * table.activations.sum(1))

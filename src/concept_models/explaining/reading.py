@@ -1,15 +1,15 @@
 """Running a model over texts, and gathering its attention by whole words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerBase
 
-from ..data.tokenizing import Words, words_of_texts
 from ..models.modeling_concept import ConceptPreTrainedModel
+from .tokenizing import Words, words_of_texts
 
 TOKENS_PER_BATCH = 2048
 TEXTS_PER_CHUNK = 512
@@ -24,6 +24,7 @@ class Reading:
     attention: np.ndarray  # (words, concepts)
     activations: np.ndarray  # (concepts,)
     logits: np.ndarray  # (labels,)
+    topic_fit: np.ndarray | None = None  # (words,) the cosine between a word's clause and the nearest concept's topic
 
     @classmethod
     def from_tokens(cls, words: Words, attention: torch.Tensor, logits: torch.Tensor) -> "Reading":
@@ -66,11 +67,20 @@ def _chunks(texts: Sequence[str], pairs: Sequence[str] | None) -> Iterator[tuple
             yield some[first:end], their_pairs and their_pairs[first:end]
 
 
+def _with_topic_fit(model: ConceptPreTrainedModel, given: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    inputs = model.encoder_inputs(**given)
+    states = model.read(inputs)
+    scores = model.topics.scores(states)  # (batch, tokens, concepts)
+    fit = scores[..., model.config.live_concepts].amax(-1) / model.topics.sharpness
+    return model.classify(model.attend(states, scores), model.token_weights(inputs)) | {"topic_fit": fit}
+
+
 def read_texts(
     model: ConceptPreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
     texts: Sequence[str],
     pairs: Sequence[str] | None = None,
+    with_topic_fit: bool = False,
 ) -> Iterator[Reading]:
     """Read the texts in order. They are batched by length within chunks, so memory does not grow with their number."""
     model.eval()
@@ -82,9 +92,14 @@ def read_texts(
             inputs = pad_inputs(
                 {name: [rows[i] for i in batch] for name, rows in encoded.items()}, tokenizer.pad_token_id
             )
+            inputs = {name: values.to(model.device) for name, values in inputs.items()}
             with torch.inference_mode():
-                output = model(**{name: values.to(model.device) for name, values in inputs.items()}, return_dict=True)
+                output = _with_topic_fit(model, inputs) if with_topic_fit else model(**inputs, return_dict=True)
             for row, index in enumerate(batch):
-                attention = output.concept_attention[row, :, : lengths[index]]
-                readings[index] = Reading.from_tokens(words[index], attention, output.logits[row])
+                attention = output["concept_attention"][row, :, : lengths[index]]
+                readings[index] = Reading.from_tokens(words[index], attention, output["logits"][row])
+                if with_topic_fit:
+                    fit = words[index].sum_tokens(output["topic_fit"][row, : lengths[index]].cpu().numpy())
+                    tokens = words[index].sum_tokens(np.ones(lengths[index])).clip(min=1)
+                    readings[index] = replace(readings[index], topic_fit=fit / tokens)
         yield from (readings[index] for index in range(len(some)))

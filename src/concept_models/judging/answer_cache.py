@@ -1,19 +1,19 @@
 """A judge's answers on disk, one small JSON file for each item."""
 
-import hashlib
 import json
-import uuid
 from pathlib import Path
 from typing import Any
 
 from ..errors import JudgeError
+from ..storage.fingerprints import fingerprint
+from ..storage.writing import whole_file
 
 _FORMAT = "v1"
 
 
 def cache_key(*parts: Any) -> str:
     """A digest of all that an answer depends on."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return fingerprint(json.dumps(parts, sort_keys=True).encode())
 
 
 class AnswerCache:
@@ -29,12 +29,9 @@ class AnswerCache:
             raise KeyError(key) from None
 
     def __setitem__(self, key: str, answer: Any) -> None:
-        path = self._path(key)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps({"answer": answer}), encoding="ascii")
-            draft.replace(path)
+            with whole_file(self._path(key)) as draft:
+                draft.write_text(json.dumps({"answer": answer}), encoding="ascii")
         except OSError as error:
             raise JudgeError(f"Cannot keep the judge's answers in {self._directory}: {error.strerror}.") from error
 

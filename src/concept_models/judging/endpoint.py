@@ -18,7 +18,9 @@ _SHORTEST_SECRET = 8  # a shorter key is a placeholder such as "x", and hiding i
 class Endpoint:
     """Holds the client, and keeps its key out of everything that is shown or stored."""
 
-    def __init__(self, base_url: str | None, api_key: str | None, timeout: float, before_request: Callable[[], None]) -> None:
+    def __init__(
+        self, base_url: str | None, api_key: str | None, timeout: float, before_request: Callable[[], None]
+    ) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
         self._key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
         if not self._key and not base_url:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
-from ..data.words import is_english, is_punctuation, nearness, word_spans
+from ..explaining.words import is_english, is_punctuation, nearness, word_spans
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
 from .readers import Embedder, Entailment
 
@@ -53,7 +53,7 @@ class LocalJudge:
         likeness = (self._embed(names) * self._embed(texts)).sum(1)
         odds = np.full(len(items), ODDS_WITHOUT_ENTAILMENT)
         if self._entailment is not None and is_english(set(texts)):
-            related = np.flatnonzero(likeness >= UNRELATED)
+            related = np.flatnonzero(likeness >= UNRELATED).tolist()
             odds[:] = UNRELATED_ODDS
             odds[related] = self._entailment([items[at] for at in related])
         return expit(odds + LIKENESS_WEIGHT * likeness).tolist()

@@ -115,7 +115,7 @@ class OpenAIJudge:
     def _ask_for_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
         """A content filter refuses a request for one text in it, so a concept is asked about again with fewer."""
         answers: list[list[str] | None] = [None] * len(concepts)
-        for shown in (slice(None), slice(0, None, 2), slice(1, None, 2), slice(0)):
+        for shown in (slice(None), slice(0, None, 2), slice(0)):
             fewer = {at: replace(each, exemplars=each.exemplars[shown]) for at, each in enumerate(concepts)}
             is_whole = shown == slice(None)
             asked = [at for at in fewer if answers[at] is None and (is_whole or fewer[at] != concepts[at])]

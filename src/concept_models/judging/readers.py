@@ -11,9 +11,11 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from ..errors import JudgeError
 from ..explaining.reading import batches_by_length, pad_inputs
+from ..progress import progress_bar
 
 MAX_TOKENS = 128
 TOKENS_PER_BATCH = 1024
+LONG_READING = 30  # batches
 
 
 class _SmallModel:
@@ -30,7 +32,8 @@ class _SmallModel:
         if not columns[0]:
             return
         encoded = self._tokenizer(*columns, truncation=True, max_length=MAX_TOKENS)
-        for batch in batches_by_length([len(ids) for ids in encoded["input_ids"]], TOKENS_PER_BATCH):
+        batches = batches_by_length([len(ids) for ids in encoded["input_ids"]], TOKENS_PER_BATCH)
+        for batch in progress_bar("The judge reads", batches, unit="batch", disable=len(batches) < LONG_READING):
             rows = {name: [values[at] for at in batch] for name, values in encoded.items()}
             inputs = pad_inputs(rows, self._tokenizer.pad_token_id)
             with torch.inference_mode():

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
-from tqdm.auto import tqdm
 from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
-from ..data.words import is_punctuation
 from ..explaining.evidence import WordCounts
 from ..explaining.explanation import shown_words
 from ..explaining.reading import Reading, read_texts
+from ..explaining.words import is_punctuation
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..progress import progress_bar
 from .concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
 from .leakage import leakage, sentences, with_swapped_sentence
 from .perturbing import nearest_words, real_words, rewrite, with_synonyms, with_typos
@@ -49,7 +49,7 @@ def survey(
     size = np.searchsorted(np.cumsum([len(texts[row]) for row in order]), MAX_KEPT_CHARACTERS) + 1
     sample: dict = dict.fromkeys(order[:size].tolist())
     logits, activations = [], []
-    readings = tqdm(read_texts(model, tokenizer, texts, pairs), "Reading", len(texts), unit="text", leave=False)
+    readings = progress_bar("Measuring", read_texts(model, tokenizer, texts, pairs), total=len(texts), unit="text")
     for row, reading in enumerate(readings):
         logits.append(reading.logits)
         activations.append(reading.activations)

@@ -31,7 +31,8 @@ class NameFit(OfflineMetric):
 
     One row per concept: `references` says which held-out words it attends to, and `predictions` has the reader's scores
     for those words under every name, in the order of the rows. `name_fit` is the mean average precision under a
-    concept's own name, and `name_fit_control` under the other concepts' names. A name fits when no other concept's name scores as high.
+    concept's own name, and `name_fit_control` under the other concepts' names. A name fits
+    when no other concept's name scores as high.
     """
 
     columns = {"predictions": datasets.List(NUMBERS), "references": NUMBERS}

@@ -63,7 +63,9 @@ def names_alone(
     for seen, unseen in KFold(FOLDS).split(verdicts):
         guesses[unseen] = truth[seen[0]]
         if len(set(truth[seen])) > 1:
-            guesses[unseen] = LogisticRegression(max_iter=500).fit(verdicts[seen], truth[seen]).predict(verdicts[unseen])
+            guesses[unseen] = (
+                LogisticRegression(max_iter=500).fit(verdicts[seen], truth[seen]).predict(verdicts[unseen])
+            )
     accuracy, commonest = float(np.mean(guesses == truth)), np.bincount(truth).max() / len(truth)
     own = np.mean([sample[row].logits.argmax() for row in rows] == truth)
     gain = float((accuracy - commonest) / (own - commonest)) if own > commonest else None

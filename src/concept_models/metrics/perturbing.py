@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
-from ..data.tokenizing import Words
-from ..data.words import is_punctuation
+from ..explaining.tokenizing import Words
+from ..explaining.words import is_punctuation
 
 CHANGED_SHARE = 0.05
 

@@ -23,6 +23,10 @@ def shown_name(name: str, name_score: float | None) -> str:
     return f"{name} (doubtful)" if is_doubtful(name_score) else name
 
 
+class SettingError(ValueError):
+    """A setting of the concept head is out of range, as opposed to a fault in a model's files."""
+
+
 def longest_window(encoder: PreTrainedConfig) -> int:
     """The most tokens that an encoder can read at once."""
     positions = getattr(encoder, "max_position_embeddings", 512)
@@ -48,6 +52,7 @@ class ConceptHeadConfig(PreTrainedConfig):
             does not make a prediction certain. It counts words that can hold a concept or, for slots, tokens. `None`
             turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
+        ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         concept_name_scores: For each name, how well it picks out the concept's clauses in held-out text, from 0 to 1.
             `None` where that is unmeasured.
@@ -75,6 +80,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     window_length: int | None = None
     reference_length: int | None = None
     silent_token_ids: list[int] | None = None
+    ignored_patterns: list[str] | None = None
     concept_names: list[str] | None = None
     concept_name_scores: list[float | None] | None = None
     fixed_names: list[int] | None = None
@@ -124,13 +130,13 @@ class ConceptHeadConfig(PreTrainedConfig):
         if self.num_concepts is None:
             self.num_concepts, self.choose_num_concepts = DEFAULT_NUM_CONCEPTS, True
         if not 2 <= self.num_concepts <= MAX_CONCEPTS:
-            raise ValueError(f"num_concepts must be between 2 and {MAX_CONCEPTS}, not {self.num_concepts}.")
+            raise SettingError(f"num_concepts must be between 2 and {MAX_CONCEPTS}, not {self.num_concepts}.")
         if self.sparse_softmax not in ("sparsemax", "normmax"):
             raise ValueError(f"sparse_softmax must be 'sparsemax' or 'normmax', not {self.sparse_softmax!r}.")
         if self.window_length is None:
             self.window_length = min(DEFAULT_WINDOW_LENGTH, self.longest_window)
         if not MIN_WINDOW_LENGTH <= self.window_length <= self.longest_window:
-            raise ValueError(
+            raise SettingError(
                 f"This encoder reads {MIN_WINDOW_LENGTH} to {self.longest_window} tokens at once, not "
                 f"{self.window_length}. Longer texts need no setting: they are read in overlapping windows."
             )

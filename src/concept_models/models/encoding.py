@@ -12,6 +12,8 @@ from .windows import Windows, plan_unit_windows, plan_windows
 
 # Windows pass the encoder this many tokens at a time, which bounds the memory of a prediction.
 TOKENS_PER_PASS = 4096
+# Of a longer text, a random part of about this size trains the encoder. The prediction still rests on all of it.
+TOKENS_WITH_GRADIENT = 32_768
 
 Inputs = dict[str, torch.Tensor]  # input_ids, attention_mask and perhaps token_type_ids: each (batch, tokens)
 
@@ -21,6 +23,7 @@ class EncodingMixin:
 
     config: Any
     base_model: Any
+    training: bool
     _tokenizer: PreTrainedTokenizerBase | None
 
     def adopt_tokenizer(self, tokenizer: PreTrainedTokenizerBase | None) -> None:
@@ -75,10 +78,14 @@ class EncodingMixin:
         mask = inputs["attention_mask"]
         if self.config.reads_whole_text and mask.shape[1] <= self.config.window_length and mask[:, 0].all():
             return read(inputs)
-        places, values = [], []
+        places: list[torch.Tensor] = []
+        values: list[torch.Tensor] = []
         for windows in self.plan(inputs).in_passes(TOKENS_PER_PASS):
             places.append((windows.rows[:, None] * mask.shape[1] + windows.positions)[windows.owned])
-            values.append(read(self.window_inputs(inputs, windows))[windows.owned])
+            is_drawn = mask.shape[1] <= TOKENS_WITH_GRADIENT or not self.training or not values
+            is_drawn = is_drawn or bool(torch.rand(()) < TOKENS_WITH_GRADIENT / mask.shape[1])
+            with torch.set_grad_enabled(torch.is_grad_enabled() and is_drawn):
+                values.append(read(self.window_inputs(inputs, windows))[windows.owned])
         joined = values[0].new_zeros(mask.numel(), values[0].shape[-1])
         return joined.index_copy_(0, torch.cat(places), torch.cat(values)).unflatten(0, mask.shape)
 

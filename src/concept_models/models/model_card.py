@@ -2,9 +2,11 @@
 
 import json
 import re
+import zlib
 from typing import Any
 
 from .configuration_concept import shown_name
+from .sentences import quality_sentence, trust_sentence
 
 USAGE = """\
 ## Use
@@ -29,6 +31,26 @@ out the concept's clauses in held-out text. Do not rely on a name that is marked
 """
 
 
+_CARD = re.compile(r"(---\n.*?\n---\n)?\s*(?P<body>.*?)(\s*<!-- unedited: (?P<seal>\d+) -->)?\s*", re.DOTALL)
+
+
+def sealed(card: str) -> str:
+    """The card with a checksum of its text, by which a later save knows that nobody has edited it."""
+    parts = _CARD.fullmatch(card)
+    assert parts is not None
+    return f"{card}\n<!-- unedited: {zlib.crc32(parts['body'].encode())} -->\n"
+
+
+def is_own_card(card: str) -> bool:
+    """Whether a README is one that we wrote, and so may replace. Cards of the first release have no checksum."""
+    parts = _CARD.fullmatch(card.replace("\r\n", "\n"))
+    assert parts is not None
+    if parts["seal"]:
+        return int(parts["seal"]) == zlib.crc32(parts["body"].encode())
+    is_model_card = parts["body"].startswith("# Concept classifier") and parts["body"].endswith("concept responds to.")
+    return is_model_card or bool(re.fullmatch(r"# Learned explainer\n.*\|", parts["body"], re.DOTALL))
+
+
 def as_markdown_text(text: str) -> str:
     """Escape `text` so that it stays plain text on one line, also inside a table."""
     return re.sub(r"([\\`*_\[\]|~$#!:@<>&])", r"\\\1", " ".join(str(text).split()))
@@ -48,9 +70,30 @@ def _concept_table(model: Any) -> str:
         push = f"{'towards' if weight[label, concept] > 0 else 'against'} {config.id2label[label]}"
         share, words = f"{config.concept_importances[concept]:.0%}", ", ".join(config.concept_words[concept][:8])
         score = config.concept_name_scores[concept]
-        name, checked = shown_name(config.concept_names[concept], score), "unmeasured" if score is None else f"{score:.2f}"
+        name, checked = (
+            shown_name(config.concept_names[concept], score),
+            "unmeasured" if score is None else f"{score:.2f}",
+        )
         rows.append([str(concept), name, checked, share, push, words])
     return markdown_table(["Id", "Name", "Name score", "Importance", "Pushes", "Words"], rows)
+
+
+def _overview(model: Any, summary: dict[str, Any]) -> str:
+    config, overview = model.config, summary.get("overview", {})
+    parts = (
+        [as_markdown_text(quality_sentence(model, overview)) + "\n"] if overview or summary.get("is_stand_in") else []
+    )
+
+    def driver(concept: int, share: float) -> str:
+        return f"{shown_name(config.concept_names[concept], config.concept_name_scores[concept])}, in {share:.0%}"
+
+    rows = [
+        [each["name"], f"{each['share']:.0%}", "; ".join(driver(*found) for found in each["drivers"])]
+        for each in overview.get("outcomes", ())
+    ]
+    if rows:
+        parts.append(markdown_table(["Prediction", "Texts", "Main concepts, and their shares of those texts"], rows))
+    return "\n".join([*parts, as_markdown_text(trust_sentence(config)) + "\n"])
 
 
 def render_model_card(model: Any) -> str:
@@ -68,6 +111,8 @@ def render_model_card(model: Any) -> str:
         f"A text classifier that predicts from {len(model.config.live_concepts)} concepts alone, and shows the words "
         "behind each (ECO-Concept, Sun et al., 2025).\n",
     ]
+    if summary:
+        sections.append("## In short\n\n" + _overview(model, summary))
     if summary.get("metrics"):
         rows = [[name, f"{value:.4f}"] for name, value in summary["metrics"].items()]
         sections.append("## Metrics\n\n" + markdown_table(["Metric", "Value"], rows))
@@ -76,4 +121,4 @@ def render_model_card(model: Any) -> str:
     if summary.get("settings"):
         rows = [[name, str(value)] for name, value in summary["settings"].items()]
         sections.append("## Training\n\n" + markdown_table(["Setting", "Value"], rows))
-    return "\n".join([*sections, USAGE])
+    return sealed("\n".join([*sections, USAGE]))

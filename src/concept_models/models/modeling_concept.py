@@ -52,7 +52,7 @@ def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | No
         return F.mse_loss(logits, labels.to(logits.dtype).view_as(logits))
     if problem_type == "multi_label_classification":
         return F.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
-    return F.cross_entropy(logits, labels.view(-1))
+    return F.cross_entropy(logits, labels if labels.is_floating_point() else labels.view(-1))  # probabilities, or ids
 
 
 class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
@@ -69,8 +69,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
             kwargs["dtype"] = torch.float32  # a checkpoint stored in half precision would not train
         loaded = super().from_pretrained(*args, **{"use_safetensors": True, **kwargs})
         model = loaded[0] if isinstance(loaded, tuple) else loaded  # with output_loading_info
-        if not model.config.reads_whole_text and model.config.token_kinds is None:
-            hub = {key: kwargs[key] for key in HUB_KEYS if key in kwargs}
+        hub = {key: kwargs[key] for key in HUB_KEYS if kwargs.get(key)}
+        # Found now if that takes these keywords, since a token is never kept for later.
+        if hub or (not model.config.reads_whole_text and model.config.token_kinds is None):
             model.adopt_tokenizer(find_tokenizer(model.name_or_path, **hub))
         return loaded
 

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import logging
 from transformers.utils.hub import hf_api
 
 from .model_card import render_model_card
+from .uploading import upload_files
 
 logger = logging.get_logger(__name__)
 
@@ -26,14 +27,17 @@ def find_tokenizer(name: str | os.PathLike, **hub: Any) -> PreTrainedTokenizerBa
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None
 
 
+def forget_local_paths(config: Any) -> None:
+    """transformers leaves out where a model came from, but not where its parts did."""
+    for part in vars(config).values():
+        if isinstance(part, PreTrainedConfig):
+            part._name_or_path = ""
+
+
 @contextmanager
-def staged(target: Path, last: str = "config.json") -> Iterator[Path]:
-    """A folder whose files move into `target` once all are written. `last`, which says what a folder is, moves last."""
+def _plain_folder(target: Path) -> Iterator[Path]:
     target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="_saving-", dir=target) as staging:
-        yield Path(staging)
-        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == last):
-            file.replace(target / file.name)
+    yield target
 
 
 class SavingMixin:
@@ -43,8 +47,17 @@ class SavingMixin:
     name_or_path: str
     # `ConceptTrainer` sets this. Without it, the tokenizer is taken from where the model was loaded.
     _tokenizer: PreTrainedTokenizerBase | None = None
+    # The package puts its whole-folder writer here. Without the package, a model saves as any other does.
+    open_folder = staticmethod(_plain_folder)
 
-    def _write_files(self, folder: Path, **kwargs: Any) -> None:
+    def find_tokenizer(self) -> PreTrainedTokenizerBase | None:
+        """The tokenizer that is saved with the model."""
+        if self._tokenizer is None and self.name_or_path:
+            self._tokenizer = find_tokenizer(self.name_or_path)
+        return self._tokenizer
+
+    def write_files(self, folder: Path, **kwargs: Any) -> None:
+        """Write the model's files straight into `folder`."""
         module, config_module = (type(part).__module__.rpartition(".")[2] for part in (self, self.config))
         custom_object_save(self, folder)
         self.config.auto_map = {
@@ -52,26 +65,15 @@ class SavingMixin:
             "AutoModel": f"{module}.{type(self).__name__}",
             "AutoModelForSequenceClassification": f"{module}.{type(self).__name__}",
         }
+        forget_local_paths(self.config)
         # Under a checkpoint's legacy names (LayerNorm.gamma), resuming would silently skip those weights.
         kwargs["save_original_format"] = False
         super().save_pretrained(folder, **kwargs)  # type: ignore[misc]
-        if self._tokenizer is None and self.name_or_path:
-            self._tokenizer = find_tokenizer(self.name_or_path)
-        if self._tokenizer is None:
+        if (tokenizer := self.find_tokenizer()) is None:
             logger.warning("This model came without a tokenizer. Save yours in the same folder.")
         else:
-            self._tokenizer.save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
         (folder / "README.md").write_text(render_model_card(self), encoding="utf-8")
-
-    def save_files(self, target: Path, **kwargs: Any) -> list[str]:
-        """Save the model in `target`, and return the names of its files."""
-        with staged(target) as staging:
-            self._write_files(staging, **kwargs)
-            files = list(staging.iterdir())
-        for weights in target.glob("model*.safetensors*"):
-            if not kwargs.get("variant") and weights.name not in {file.name for file in files}:
-                weights.unlink()  # shards of an earlier save would be loaded in place of the new weights
-        return [file.name for file in files]
 
     def save_pretrained(
         self, save_directory: str | os.PathLike, is_main_process: bool = True, push_to_hub: bool = False, **kwargs: Any
@@ -80,9 +82,11 @@ class SavingMixin:
         if not is_main_process:
             return
         target = Path(save_directory)
-        hub = {key: kwargs.pop(key) for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
+        for_the_hub = ("token", "private", "commit_message", "create_pr", "revision")
+        hub = {key: kwargs.pop(key) for key in for_the_hub if key in kwargs}
         repo_id = kwargs.pop("repo_id", target.absolute().name)
-        self.save_files(target, **kwargs)
+        with self.open_folder(target) as folder:
+            self.write_files(folder, **kwargs)
         if push_to_hub:
             self.push_to_hub(repo_id, **hub)
 
@@ -98,10 +102,10 @@ class SavingMixin:
     ) -> str:
         """Upload what `save_pretrained` writes, and nothing else. No training text is among it.
 
-        `commit_message`, `commit_description`, `revision` and `create_pr` are passed to `HfApi.upload_folder`.
+        `commit_message`, `commit_description`, `revision` and `create_pr` are as in `HfApi.create_commit`.
         """
         self.add_model_tags(tags or [])  # type: ignore[attr-defined]
         repo_id = hf_api().create_repo(repo_id, private=private, token=token, exist_ok=True).repo_id
         with tempfile.TemporaryDirectory() as staging:
-            self._write_files(Path(staging), max_shard_size=max_shard_size)
-            return hf_api().upload_folder(repo_id=repo_id, folder_path=staging, token=token, **commit_options)
+            self.write_files(Path(staging), max_shard_size=max_shard_size)
+            return upload_files(Path(staging).iterdir(), repo_id, token, **commit_options)

@@ -33,6 +33,7 @@ class TopicAttention(nn.Module):
         self.register_buffer("projection", torch.empty(TOPIC_WIDTH, hidden_size))
         self.register_buffer("centre", torch.empty(hidden_size))
         self.register_buffer("sharpness", torch.empty(()))
+        self._rivals = [[c for c in range(concepts) if concept_sides[c] == side] for side in sorted(set(concept_sides))]
         self._state_widths = [hidden_size, TOPIC_WIDTH, sides]
 
     def read(
@@ -50,25 +51,29 @@ class TopicAttention(nn.Module):
         sides = (side_totals / (part_totals(voices, clause_starts) + 1e-6)).softmax(-1)
         return torch.cat([tuned, topics.to(tuned.dtype), sides.to(tuned.dtype)], dim=-1)
 
+    def parts(self, states: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The three things that `read` joined."""
+        return states.split(self._state_widths, dim=-1)
+
     def scores(self, states: torch.Tensor) -> torch.Tensor:
         """What `read` gave (..., width) -> how near each concept's topic is (..., concepts)."""
-        _, topics, _ = states.split(self._state_widths, dim=-1)
+        _, topics, _ = self.parts(states)
         return self.sharpness.float() * F.linear(topics, F.normalize(self.prototypes, dim=-1)).float()
 
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Each token's attention (..., concepts). It sums to at most 1."""
-        tuned, _, sides = states.split(self._state_widths, dim=-1)
+        tuned, _, sides = self.parts(states)
         gates = (self.word_gate(tuned) + self.prototype_gates(tuned)).float().sigmoid()
         return gates * sides[..., self.concept_sides].float() * self._topic_shares(scores)
 
     def _topic_shares(self, scores: torch.Tensor) -> torch.Tensor:
         """The concepts of one side compete with one another. (..., concepts) -> (..., concepts)"""
-        concepts = range(len(self.concept_sides))
-        by_side = sorted(concepts, key=self.concept_sides.__getitem__)
-        by_id = sorted(concepts, key=by_side.__getitem__)
-        sizes = [self.concept_sides.count(side) for side in sorted(set(self.concept_sides))]
-        shares = [sparsemax(rivals) for rivals in scores[..., by_side].split(sizes, dim=-1)]
-        return torch.cat(shares, dim=-1)[..., by_id]
+        order, shares = [], []
+        for size in sorted(set(map(len, self._rivals))):  # sides of one size go together, since there may be hundreds
+            concepts = [concept for rivals in self._rivals if len(rivals) == size for concept in rivals]
+            order += concepts
+            shares.append(sparsemax(scores[..., concepts].unflatten(-1, (-1, size))).flatten(-2))
+        return torch.cat(shares, dim=-1)[..., sorted(range(len(order)), key=order.__getitem__)]
 
     def top_features(self, states: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
         """Eq. 2 for the `k` texts that activate each concept most, strongest first: (concepts, k, topic width).
@@ -76,6 +81,6 @@ class TopicAttention(nn.Module):
         A feature lies halfway between the prototype and the text's topic. The regularisers therefore have no weights
         to work on but the prototypes, which prediction uses.
         """
-        _, topics, _ = states.split(self._state_widths, dim=-1)
+        _, topics, _ = self.parts(states)
         pooled = strongest_means(topics, attention, k).detach()
         return F.normalize(pooled + F.normalize(self.prototypes, dim=-1)[:, None], dim=-1)

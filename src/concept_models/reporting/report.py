@@ -4,7 +4,6 @@ import base64
 import hashlib
 import math
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from ..errors import InputError
 from ..judging.protocol import Exemplar
 from ..models.configuration_concept import is_doubtful, shown_name
+from ..storage.writing import whole_file
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
 from .packing import Truth, encode, pack_predictions, to_json
 
@@ -63,6 +63,9 @@ class Report:
     confusion: Sequence[Sequence[int]] | None  # [true][predicted], over all the texts
     predictions: Sequence[tuple[Mapping[str, Any], Truth]]  # in random order, so that any prefix is a fair sample
     total_texts: int
+    quality: str = ""  # a sentence on how good the model is
+    trust: str = ""  # and one on its names
+    outcomes: Sequence[Mapping[str, Any]] = ()  # as `make_overview` gives them
 
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:
@@ -71,13 +74,10 @@ def write_report(report: Report, path: str | os.PathLike[str]) -> None:
 
 
 def write_page(html: str, path: str | os.PathLike[str]) -> None:
-    page, target = encode(html), Path(path)
+    target = Path(path)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="_report-", dir=target.parent) as staging:
-            draft = Path(staging, "report.html")
-            draft.write_bytes(page)
-            draft.replace(target)
+        with whole_file(target) as draft:
+            draft.write_bytes(encode(html))
     except OSError as error:
         raise InputError(f"Cannot write the report to {target}: {error.strerror}.") from error
 

@@ -9,8 +9,11 @@ from sklearn.metrics import confusion_matrix
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
 from ..explaining.evidence import top_passages
 from ..explaining.explanation import Explainer
+from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey, importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.sentences import quality_sentence, trust_sentence
+from .overview import make_overview
 from .report import ConceptSummary, Report
 
 SHOWN_EXEMPLARS = 5
@@ -57,10 +60,12 @@ def build_report(
     elif labels is not None and model.problem_type == MULTI_LABEL:
         truths = [[name for name, on in zip(names, row, strict=True) if on] for row in labels]
     shares, readings = importance_shares(model, found.activations), found.readings
+    overview = make_overview(model, found, labels)
     concepts = [
         replace(
             concept,
-            importance=float(shares[concept.id]),
+            # The training data's, as everywhere else. An untrained model has none.
+            importance=concept.importance if model.config.concept_importances else float(shares[concept.id]),
             exemplars=[passage.exemplar for passage in top_passages(readings, concept.id, SHOWN_EXEMPLARS)],
         )
         for concept in summarize_concepts(model)
@@ -75,4 +80,21 @@ def build_report(
         confusion,
         _Predictions(model, found, truths),
         len(found.logits),
+        quality_sentence(model, overview),
+        trust_sentence(model.config),
+        overview["outcomes"],
     )
+
+
+def report_without_data(
+    model: ConceptPreTrainedModel, exemplars: Mapping[int, Sequence[Exemplar]], title: str
+) -> Report:
+    """The concepts alone, with the exemplars that the model came with."""
+    config = model.config
+    names = [config.id2label[label] for label in range(config.num_labels)]
+    concepts = [
+        replace(each, exemplars=exemplars.get(each.id, ())[:SHOWN_EXEMPLARS]) for each in summarize_concepts(model)
+    ]
+    overview = (config.training_summary or {}).get("overview", {})
+    sentences = quality_sentence(model, overview), trust_sentence(config)
+    return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *sentences, overview.get("outcomes", ()))

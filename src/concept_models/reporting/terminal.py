@@ -14,6 +14,7 @@ from .report import ConceptSummary
 
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6
+SHOWN_DISAGREEMENTS = 8
 MARKED_SHARE = 0.3  # of a concept's strongest word in the text
 SHADES = ".:+#@"
 COLOURS = ("cyan", "magenta", "yellow", "green", "blue")
@@ -25,12 +26,12 @@ def plain(text: str) -> Text:
     return Text(_CONTROL.sub(" ", text))
 
 
-def _console() -> Console:
+def make_console() -> Console:
     console = Console(highlight=False)
     return console if console.is_terminal else Console(highlight=False, width=120)
 
 
-def _table(*columns: str, right: Sequence[str] = ()) -> Table:
+def make_table(*columns: str, right: Sequence[str] = ()) -> Table:
     table = Table(box=None, pad_edge=False)
     for column in columns:
         table.add_column(column, justify="right" if column in right else "left", overflow="fold")
@@ -38,7 +39,9 @@ def _table(*columns: str, right: Sequence[str] = ()) -> Table:
 
 
 def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str]) -> None:
-    table = _table("id", "concept", "name score", "importance", "pushes", "words", right=("id", "name score", "importance"))
+    table = make_table(
+        "id", "concept", "name score", "importance", "pushes", "words", right=("id", "name score", "importance")
+    )
     for concept in sorted(concepts, key=lambda concept: -concept.importance):
         weight, label = max(zip(concept.weights, label_names, strict=True))
         push = f"{'towards' if weight > 0 else 'against'} {label}"
@@ -51,14 +54,34 @@ def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str
             ", ".join(concept.words[:SHOWN_WORDS]),
         )
         table.add_row(*map(plain, cells))
-    _console().print(table)
+    make_console().print(table)
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
     width = max(map(len, metrics), default=0)
     for name, value in metrics.items():
         shown = "n/a" if value is None else f"{value:.3f}" if isinstance(value, float) else value
-        _console().print(plain(f"{name:{width}}  {shown}"), soft_wrap=True)
+        make_console().print(plain(f"{name:{width}}  {shown}"), soft_wrap=True)
+
+
+def print_agreement(found: Mapping[str, Any]) -> None:
+    """What `mimic` measured."""
+    console, texts = make_console(), f"{found['texts']:,} held-out texts"
+    if found["baseline"] is None:
+        figures = f"Its values correlate at {found['agreement']:.3f} with the classifier's, on {texts}."
+    else:
+        figures = (
+            f"It agrees with the classifier on {found['agreement']:.1%} of {texts}; always guessing the commonest "
+            f"label would on {found['baseline']:.1%}."
+        )
+    console.print(
+        "", plain(f"This model is a stand-in: it explains itself, and not the classifier. {figures}"), sep="\n"
+    )
+    table = make_table("classifier", "stand-in", "the texts where they disagree most")
+    for each in found["disagreements"][:SHOWN_DISAGREEMENTS]:
+        table.add_row(plain(str(each["classifier"])), plain(str(each["stand_in"])), plain(each["text"][:200]))
+    if table.rows:
+        console.print("", table)
 
 
 def print_explanation(explanation: Mapping[str, Any]) -> None:
@@ -73,14 +96,14 @@ def print_explanation(explanation: Mapping[str, Any]) -> None:
 
 def print_weights(rows: Sequence[Mapping[str, Any]]) -> None:
     """The heads or the concepts that a learned explainer chose."""
-    table = _table(*rows[0], right=[name for name in rows[0] if name != "name"])
+    table = make_table(*rows[0], right=[name for name in rows[0] if name != "name"])
     for row in rows:
         table.add_row(*(plain(f"{cell:.3f}" if name == "weight" else str(cell)) for name, cell in row.items()))
-    _console().print(table)
+    make_console().print(table)
 
 
 def _print_highlights(explanation: Mapping[str, Any]) -> None:
-    console, table = _console(), _table("weight", "word", right=("weight",))
+    console, table = make_console(), make_table("weight", "word", right=("weight",))
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
     for rank, span in enumerate(marked_spans(explanation)):
         text = texts[span.get("field", "text")]
@@ -97,7 +120,7 @@ def _print_highlights(explanation: Mapping[str, Any]) -> None:
 
 def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
-    table = _table("adds", "concept", "words", right=("adds",))
+    table = make_table("adds", "concept", "words", right=("adds",))
     marks: dict[tuple[str, int, int], tuple[float, str]] = {}
     for concept, colour in zip(account["concepts"], COLOURS, strict=False):
         strongest = max((span["weight"] for span in concept["spans"]), default=0)
@@ -118,7 +141,7 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -
     for (field, start, end), (_, colour) in marks.items():
         texts[field].stylize(f"bold underline {colour}", start, end)
     score = f"{account['score']:.0%}" if "scores" in explanation else f"{account['score']:.3g}"
-    console = _console()
+    console = make_console()
     for text in texts.values():
         console.print(text, soft_wrap=True)
     console.print(plain(f"=> {account['label']} ({score})"), style="bold")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..models.model_card import markdown_table
+from ..models.model_card import markdown_table, sealed
 
 INTRODUCTION = """\
 ---
@@ -31,4 +31,4 @@ def render_card(heads: list[dict[str, Any]], concepts: list[dict[str, Any]]) -> 
         if rows:
             cells = [[f"{cell:.3f}" if name == "weight" else str(cell) for name, cell in row.items()] for row in rows]
             sections.append(f"## {title}\n\n" + markdown_table([name.capitalize() for name in rows[0]], cells))
-    return "\n".join(sections)
+    return sealed("\n".join(sections))

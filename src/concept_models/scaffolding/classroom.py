@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from ..data.labels import REGRESSION
-from ..digests import digest
 from ..errors import InputError
+from ..storage.fingerprints import fingerprint
 from .arguments import ScaffoldArguments
 from .lessons import Lesson, prepare_lesson
 from .rows import divide, read_rows
@@ -58,8 +58,8 @@ class Classroom:
 
     def key(self, *parts: Any) -> str:
         """What a student's result depends on, besides `parts`."""
-        ignored = dict.fromkeys(("output_dir", "cache_dir", "disable_tqdm", "num_students"))
-        return digest(asdict(self._args) | ignored, self._students.identity, *parts)
+        ignored = dict.fromkeys(("output_dir", "cache_dir", "disable_tqdm", "num_students", "hub_private_repo"))
+        return fingerprint(asdict(self._args) | ignored, self._students.identity, *parts)
 
     @contextmanager
     def course(self, number: int, scorer: Scorer | None, signals: Sequence[str]) -> Iterator[Course]:

@@ -21,7 +21,7 @@ def is_name(explainer: str) -> bool:
 def signal_weights(explainer: Any, teacher: Teacher) -> dict[str, torch.Tensor]:
     """By signal, the weights (channels,) of a named or learned explainer. "none" has no signal."""
     if isinstance(explainer, LearnedExplainer):
-        if explainer._teacher.digest != teacher.digest:
+        if explainer._teacher.fingerprint != teacher.fingerprint:
             raise InputError("This explainer was learned for another teacher, whose heads it weighs.")
         return explainer._weights
     if not isinstance(explainer, str) or not is_name(explainer):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..data.labels import REGRESSION, SINGLE_LABEL
-from ..data.tokenizing import Words, words_of_texts
 from ..explaining.explanation import SIDES, Explanation
+from ..explaining.tokenizing import Words, words_of_texts
 from .inputs import PIXELS, open_image
 from .mixing import log_explanation, mix
 from .rows import Rows, select

@@ -12,10 +12,14 @@ from huggingface_hub import HfApi
 
 from ..errors import InputError
 from ..explaining.explanation import Explanation
-from ..models.saving import staged
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.saving import forget_local_paths
+from ..models.uploading import upload_files
+from ..storage.fingerprints import fingerprint
+from ..storage.folders import CARD_NAME, EXPLAINER_NAME, whole_folder
 from .card import render_card
 from .highlighting import explain_rows
-from .loading import EXPLAINER_NAME, find_file, load_teacher
+from .loading import find_file, load_teacher
 from .teacher import CONCEPTS, HEADS, Teacher
 
 FORMAT_VERSION = 1
@@ -62,25 +66,15 @@ class LearnedExplainer:
 
     def save_pretrained(self, save_directory: str | os.PathLike) -> None:
         """Write the explainer and its whole teacher, so that the folder needs nothing else."""
-        content = {
-            "format_version": FORMAT_VERSION,
-            "max_length": self._teacher.max_length or None,
-            "text_pairs": self._reads_pairs,
-            "weights": {signal: weights.tolist() for signal, weights in self._weights.items()},
-        }
-        with staged(Path(save_directory), last=EXPLAINER_NAME) as staging:
-            self.teacher.save_pretrained(staging)
-            self._teacher.processor.save_pretrained(staging)
-            Path(staging, "README.md").write_text(render_card(self.heads, self.concepts), encoding="utf-8")
-            Path(staging, EXPLAINER_NAME).write_text(json.dumps(content), encoding="utf-8")
+        with whole_folder(Path(save_directory)) as draft:
+            write_explainer(self, draft)
 
     def push_to_hub(self, repo_id: str, private: bool | None = None, token: str | None = None, **options: Any) -> Any:
-        """Upload what `save_pretrained` writes, which holds no training input. `options` go to `upload_folder`."""
-        api = HfApi(token=token)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        """Upload what `save_pretrained` writes, which holds no training input. `options` are the commit's."""
+        repo_id = HfApi(token=token).create_repo(repo_id, private=private, exist_ok=True).repo_id
         with tempfile.TemporaryDirectory() as staging:
-            self.save_pretrained(staging)
-            return api.upload_folder(repo_id=repo_id, folder_path=staging, **options)
+            write_explainer(self, Path(staging))
+            return upload_files(Path(staging).iterdir(), repo_id, token, **options)
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike, **hub: Any) -> Self:
@@ -92,3 +86,30 @@ class LearnedExplainer:
             raise InputError(f"{name} was written by a later release. Upgrade concept-models.")
         weights = {signal: torch.tensor(values) for signal, values in saved["weights"].items()}
         return cls(Teacher(*load_teacher(name, **hub), saved["max_length"]), weights, saved["text_pairs"])
+
+
+def write_explainer(explainer: LearnedExplainer, folder: Path) -> None:
+    teacher = explainer._teacher
+    content = {
+        "format_version": FORMAT_VERSION,
+        "max_length": teacher.max_length or None,
+        "text_pairs": explainer._reads_pairs,
+        "weights": {signal: weights.tolist() for signal, weights in explainer._weights.items()},
+    }
+    forget_local_paths(teacher.model.config)
+    if isinstance(teacher.model, ConceptPreTrainedModel):
+        teacher.model.write_files(folder)
+    else:
+        teacher.model.save_pretrained(folder)
+    teacher.processor_as_given.save_pretrained(folder)
+    (folder / CARD_NAME).write_text(render_card(explainer.heads, explainer.concepts), encoding="utf-8")
+    (folder / EXPLAINER_NAME).write_text(json.dumps(content), encoding="utf-8")
+
+
+def expected_inputs(explainer: LearnedExplainer) -> dict[str, bool]:
+    return {"pairs": explainer._reads_pairs, "images": explainer._teacher.reads_images}
+
+
+def explainer_fingerprint(explainer: LearnedExplainer) -> str:
+    teacher = explainer._teacher
+    return fingerprint(teacher.fingerprint, teacher.model.config.id2label, teacher.max_length, explainer._weights)

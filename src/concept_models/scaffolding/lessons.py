@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from tqdm.auto import tqdm
 
-from ..digests import digest
+from ..progress import progress_bar
+from ..storage.fingerprints import fingerprint
 from .inputs import Inputs
 from .store import Store
 from .teacher import Outputs, Teacher, join
@@ -30,8 +30,8 @@ class Lesson:
         return Lesson(inputs, self.logits[rows].to(device), signals)
 
     @property
-    def digest(self) -> str:
-        return digest(self.inputs.tensors, self.logits, self.signals)
+    def fingerprint(self) -> str:
+        return fingerprint(self.inputs.tensors, self.logits, self.signals)
 
 
 def prepare_lesson(teacher: Teacher, inputs: Inputs, signals: Sequence[str], store: Store, title: str | None) -> Lesson:
@@ -42,10 +42,12 @@ def prepare_lesson(teacher: Teacher, inputs: Inputs, signals: Sequence[str], sto
         return {"logits": outputs.logits} | {name: scores.half() for name, scores in outputs.signals.items()}
 
     parts = []
-    with tqdm(total=len(inputs), desc=title, unit="row", leave=False, disable=title is None) as bar:
+    with progress_bar(title, total=len(inputs), unit="row", disable=title is None) as bar:
         for start in range(0, len(inputs), ROWS_PER_FILE):
             part = inputs.take(range(start, min(len(inputs), start + ROWS_PER_FILE)))
-            key = digest(teacher.digest, teacher.problem_type, teacher.max_length, sorted(signals), part.tensors)
+            key = fingerprint(
+                teacher.fingerprint, teacher.problem_type, teacher.max_length, sorted(signals), part.tensors
+            )
             stored = store.remember(key, partial(read, part))
             parts.append(Outputs(stored.pop("logits"), stored))
             bar.update(len(part))

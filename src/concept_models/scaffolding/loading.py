@@ -17,8 +17,6 @@ from ..errors import InputError
 from ..models.saving import find_tokenizer
 from .inputs import require_images
 
-EXPLAINER_NAME = "explainer.json"
-
 
 def find_file(name: str | os.PathLike, file: str, **hub: Any) -> str | None:
     """A file of a model's folder or Hub repository, if it has one. Offline, only a cached one is found."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
-from tqdm.auto import tqdm
 
 from ..errors import InputError
 from ..explaining.explanation import SIDES
+from ..progress import progress_bar
 from .arguments import ScaffoldArguments
 from .explainers import signal_weights
 from .highlighting import weigh_words
@@ -47,8 +47,8 @@ def plausibility(
         if field in rows and MARKS[field] in rows
     }
     areas: dict[int, list[float]] = {side: [] for side in spans}
-    weighed = tqdm(
-        weigh_words(taught, weights, rows), "Plausibility", len(rows["text"]), False, disable=args.disable_tqdm
+    weighed = progress_bar(
+        "Plausibility", weigh_words(taught, weights, rows), total=len(rows["text"]), disable=args.disable_tqdm
     )
     for row, (words, shares, _) in enumerate(weighed):
         for side, found in spans.items():

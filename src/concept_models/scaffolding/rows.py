@@ -1,14 +1,15 @@
 """Dividing unlabelled rows between training, validation and test, in the same way for every run."""
 
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from datasets import Dataset
-
+from ..data.columns import require_column
+from ..data.encoded import EncodedDataset
+from ..data.sources import table_from_dataset
 from ..data.tables import listing
 from ..errors import InputError
+from ..storage.fingerprints import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -20,12 +21,12 @@ Rows = dict[str, list[Any]]  # by column: "text" and maybe "text_pair", or "imag
 
 def read_rows(dataset: Any, images: bool, also: Sequence[str] = (), optional: Sequence[str] = ()) -> Rows:
     """The input columns of a `Dataset` or a list of dictionaries, and some others. Images stay encoded."""
-    dataset = dataset if isinstance(dataset, Dataset) else Dataset.from_list(list(dataset))
+    if isinstance(dataset, EncodedDataset):
+        return dataset.inputs
+    table = table_from_dataset(dataset)
     wanted = ["image"] if images else ["text"]
-    wanted += [name for name in (*(() if images else ["text_pair"]), *optional) if name in dataset.column_names]
-    if missing := [name for name in (*wanted, *also) if name not in dataset.column_names]:
-        raise InputError(f"The data has no column {missing[0]!r}, only {listing(dataset.column_names) or 'none'}.")
-    return dataset.select_columns([*wanted, *also]).with_format("arrow")[:].to_pydict()
+    wanted += [name for name in (*(() if images else ["text_pair"]), *optional) if name in table.columns]
+    return {name: table.columns[require_column(table, name)] for name in (*wanted, *also)}
 
 
 def select(rows: Rows, indices: Sequence[int]) -> Rows:
@@ -37,15 +38,12 @@ def _digest(rows: Rows, index: int) -> bytes | None:
     if "image" in rows:
         image = rows["image"][index]
         content = image.get("bytes") or image.get("path") if isinstance(image, dict) else image
-        return (
-            hashlib.sha256(content if isinstance(content, bytes) else str(content).encode()).digest()
-            if content
-            else None
-        )
+        raw = content if isinstance(content, bytes) else str(content).encode()
+        return bytes.fromhex(fingerprint(raw)) if content else None
     texts = [
         " ".join(str(rows[name][index] or "").casefold().split()) for name in ("text", "text_pair") if name in rows
     ]
-    return hashlib.sha256("\n".join(texts).encode()).digest() if all(texts) else None
+    return bytes.fromhex(fingerprint("\n".join(texts).encode())) if all(texts) else None
 
 
 def divide(splits: Mapping[str, Rows], sizes: Mapping[str, int]) -> dict[str, Rows]:

@@ -57,7 +57,7 @@ def simulate(
             best = course.run(train, validation, args, f"Student {number + 1} of {args.num_students}")
             return {"scores": torch.tensor([best, course.examine(test)], dtype=torch.double)}
 
-    lessons, scores = [lesson.digest for lesson in (train, validation, test)], []
+    lessons, scores = [lesson.fingerprint for lesson in (train, validation, test)], []
     for number in range(args.num_students):
         found = room.store.remember(room.key(lessons, weights, number), partial(teach, number), until_finished=True)
         scores.append(found["scores"].tolist())

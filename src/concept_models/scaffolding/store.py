@@ -1,12 +1,13 @@
 """Tensors kept on disk, so that a teacher runs once and an interrupted run goes on. No text is among them."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
+
+from ..storage.writing import whole_file
 
 FORMAT_VERSION = 1
 
@@ -26,9 +27,8 @@ class Store:
         if path.is_file():
             return {name: part.clone() for name, part in load_file(path).items()}  # so that the file can be removed
         tensors = {name: part.detach().cpu().contiguous() for name, part in compute().items()}
-        self._folder.mkdir(parents=True, exist_ok=True)
-        save_file(tensors, partial := path.with_suffix(f".{os.getpid()}"))
-        partial.replace(path)
+        with whole_file(path) as draft:
+            save_file(tensors, draft)
         return tensors
 
     def finish(self) -> None:

@@ -11,10 +11,10 @@ from torch import nn
 from torch.nn import functional as F
 from transformers import AutoModelForImageClassification, AutoModelForSequenceClassification
 
-from ..digests import model_digest
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import find_tokenizer
+from ..storage.fingerprints import model_fingerprint
 from .attention import head_layout, head_scores
 from .inputs import Inputs
 from .mixing import Mixer
@@ -142,5 +142,5 @@ def transformer_students(teacher: Teacher, student: Any) -> StudentKind:
                 "Choose one with the teacher's tokenizer, or none for the default student."
             )
     return StudentKind(
-        lambda: TransformerStudent(copy.deepcopy(student)), lambda inputs: inputs, 5e-5, model_digest(student)
+        lambda: TransformerStudent(copy.deepcopy(student)), lambda inputs: inputs, 5e-5, model_fingerprint(student)
     )

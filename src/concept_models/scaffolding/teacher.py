@@ -1,5 +1,6 @@
 """The model to be explained: its predictions, and the signals that explainers are made from."""
 
+import copy
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +12,13 @@ from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
-from ..data.tokenizing import check_texts
-from ..digests import model_digest
 from ..errors import InputError
 from ..explaining.reading import batches_by_length
+from ..explaining.tokenizing import check_texts
 from ..models.configuration_concept import DEFAULT_WINDOW_LENGTH, MIN_WINDOW_LENGTH, longest_window
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.windows import plan_windows
+from ..storage.fingerprints import model_fingerprint
 from .attention import centre, eager_attention, head_layout, head_scores
 from .gradients import embed, gradient_scores
 from .inputs import PIXELS, Inputs, open_image
@@ -41,7 +42,8 @@ class Teacher:
     """A transformers classifier or regressor, or a concept model, with its tokenizer or image processor."""
 
     def __init__(self, model: Any, processor: Any, max_length: int | None = None) -> None:
-        self.model, self.processor = model, processor
+        self.model, self.processor_as_given = model, processor
+        self.processor = copy.deepcopy(processor)  # a tokenizer remembers its last truncation, and is saved with it
         self.has_concepts = isinstance(model, ConceptPreTrainedModel)
         self.reads_images = model.main_input_name == PIXELS
         classes = " ".join(each.__name__ for each in type(model).__mro__)
@@ -58,18 +60,22 @@ class Teacher:
         self._encoder = model.base_model if self.has_concepts else model
         self.max_length = 0 if self.reads_images else self._window(max_length)
 
-    def _window(self, asked: int | None) -> int:
+    @property
+    def longest_window(self) -> int:
         config = self.model.config
-        limit = (
+        return (
             config.window_length if self.has_concepts else min(longest_window(config), self.processor.model_max_length)
         )
+
+    def _window(self, asked: int | None) -> int:
+        limit = self.longest_window
         if asked is not None and not MIN_WINDOW_LENGTH <= asked <= limit:
             raise InputError(f"This teacher reads {MIN_WINDOW_LENGTH} to {limit} tokens at once, not {asked}.")
         return asked or min(DEFAULT_WINDOW_LENGTH, limit)
 
     @cached_property
-    def digest(self) -> str:
-        return model_digest(self.model)
+    def fingerprint(self) -> str:
+        return model_fingerprint(self.model)
 
     @property
     def head_layout(self) -> tuple[int, int]:

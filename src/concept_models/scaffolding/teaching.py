@@ -7,11 +7,11 @@ import torch
 from torch import nn
 from torch.func import functional_call
 from torch.nn import functional as F
-from tqdm.auto import trange
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ..explaining.reading import batches_by_length
 from ..models.modeling_concept import task_loss
+from ..progress import progress_bar
 from .arguments import ScaffoldArguments
 from .lessons import Lesson
 from .mixing import explanation_loss
@@ -116,7 +116,7 @@ class Course:
     ) -> float:  # fmt: skip
         """Train until the validation simulability stops rising, leave the student at its best, and return that."""
         best, best_epoch, best_state = -float("inf"), 0, self.student.state_dict()
-        with trange(args.num_train_epochs, desc=title, unit="epoch", leave=False, disable=args.disable_tqdm) as epochs:
+        with progress_bar(title, range(args.num_train_epochs), unit="epoch", disable=args.disable_tqdm) as epochs:
             for epoch in epochs:
                 self.student.train()
                 for rows in torch.randperm(len(train)).split(args.batch_size):

@@ -62,7 +62,7 @@ class ScaffoldTrainer:
         room, args = self._room, self.args
         train, validation = room.lesson("train", list(self._channels)), room.lesson("validation")
         mixer = Mixer(self._channels, args.normalizer).to(room.teacher.model.device)
-        lessons = [train.digest, validation.digest]
+        lessons = [train.fingerprint, validation.fingerprint]
         for number in range(args.num_students):
             teach = partial(self._teach, mixer, number, train, validation)
             state = room.store.remember(room.key(lessons, args.num_students, number), teach, until_finished=True)
@@ -105,4 +105,4 @@ class ScaffoldTrainer:
         """As `LearnedExplainer.push_to_hub`. By default, the repository is named after `args.output_dir`."""
         if not (name := repo_id or Path(self.args.output_dir or "").name):
             raise InputError("Give push_to_hub a repository's name, or set output_dir in the arguments.")
-        return self._trained().push_to_hub(name, **options)
+        return self._trained().push_to_hub(name, **{"private": self.args.hub_private_repo, **options})

@@ -69,6 +69,9 @@ class ConceptTrainingArguments(TrainingArguments):
     hub_push_training_texts: bool = option(
         False, "Also upload the exemplars and the report, which quote the training data."
     )
+    ignore: list[str] | None = option(
+        None, "Regular expressions. What they match has no effect, in training or in any later prediction."
+    )
 
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:
@@ -87,6 +90,16 @@ class ConceptTrainingArguments(TrainingArguments):
         for name in RETIRED:
             if getattr(self, name) != getattr(ConceptTrainingArguments, name):
                 logger.warning(f"{name} has no effect, because no recipe has that loss.")
+        if isinstance(self.ignore, str):
+            self.ignore = [self.ignore]
+        if isinstance(self.seed_concepts, str):
+            self.seed_concepts = {self.seed_concepts: []}
+        elif isinstance(self.seed_concepts, dict):
+            self.seed_concepts = {
+                name: [some] if isinstance(some, str) else some for name, some in self.seed_concepts.items()
+            }
+        elif self.seed_concepts is not None:
+            self.seed_concepts = {name: [] for name in self.seed_concepts}
         if self.seed_concepts and self.recipe == "paper":
             raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
         # Otherwise each of torchrun's CPU processes would train alone, into the same folder.

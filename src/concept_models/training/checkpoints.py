@@ -1,7 +1,6 @@
 """What a checkpoint needs, besides Trainer's own files, for a run to resume exactly."""
 
 import dataclasses
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -11,17 +10,30 @@ from safetensors import safe_open
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .examples import Examples
+from ..storage.fingerprints import fingerprint
+from ..storage.writing import is_draft
+from .tokenized import TokenizedTexts
 
 RUN_NAME = "training_data.json"
 RUN_FORMAT_VERSION = 2
 FORMAT_1_NAME = "anchors.safetensors"  # whose metadata has the same fields
 
 
+def find_checkpoints(output_dir: str | os.PathLike) -> list[Path]:
+    """The newest first."""
+    folders = [folder for folder in Path(output_dir).glob("checkpoint-*") if folder.name[11:].isdecimal()]
+    return sorted(folders, key=lambda folder: -int(folder.name[11:]))
+
+
+def is_own_checkpoint(folder: Path) -> bool:
+    """Whether `ConceptTrainer` wrote it, or had just begun to."""
+    names = {path.name for path in folder.glob("*") if path.exists() and not is_draft(path)}
+    return folder.is_dir() and (not names or bool(names & {RUN_NAME, FORMAT_1_NAME}))
+
+
 def last_complete_checkpoint(output_dir: str | os.PathLike) -> str | None:
     """The newest checkpoint that was written to its end. Trainer writes its state last."""
-    folders = [folder for folder in Path(output_dir).glob("checkpoint-*") if folder.name[11:].isdecimal()]
-    for folder in sorted(folders, key=lambda folder: -int(folder.name[11:])):
+    for folder in find_checkpoints(output_dir):
         try:
             json.loads((folder / "trainer_state.json").read_bytes())
         except (OSError, ValueError):
@@ -30,18 +42,17 @@ def last_complete_checkpoint(output_dir: str | os.PathLike) -> str | None:
     return None
 
 
-def data_fingerprint(examples: Examples) -> str:
-    digest = hashlib.sha256(examples.tokens["input_ids"].data)
-    digest.update(examples.lengths.tobytes() + (b"" if examples.labels is None else examples.labels.numpy().tobytes()))
-    return digest.hexdigest()
+def data_fingerprint(examples: TokenizedTexts) -> str:
+    labels = b"" if examples.labels is None else examples.labels.numpy().tobytes()
+    return fingerprint(examples.tokens["input_ids"].tobytes(), examples.lengths.tobytes(), labels)
 
 
-def record_data(folder: Path, examples: Examples) -> None:
+def record_data(folder: Path, examples: TokenizedTexts) -> None:
     record = {"format_version": RUN_FORMAT_VERSION, "data": data_fingerprint(examples)}
     (folder / RUN_NAME).write_text(json.dumps(record), encoding="utf-8")
 
 
-def check_data(folder: Path, examples: Examples) -> None:
+def check_data(folder: Path, examples: TokenizedTexts) -> None:
     if (folder / RUN_NAME).is_file():
         record = json.loads((folder / RUN_NAME).read_bytes())
     elif (folder / FORMAT_1_NAME).is_file():

@@ -38,13 +38,15 @@ def fit_linear(
     )
     # The other tasks' losses are means over the labels, so their penalty is one too.
     strength = penalty / len(features) / (1 if problem_type == SINGLE_LABEL else num_labels)
-    spread = labels.float().std().clamp_min(1e-6) if problem_type == REGRESSION else 1
-    targets = labels / spread if problem_type == REGRESSION else labels
+    centre, spread, targets = torch.zeros(()), 1.0, labels
+    if problem_type == REGRESSION:
+        centre, spread = labels.mean(0), float(labels.double().var(0, correction=0).mean().sqrt()) or 1.0
+        targets = (labels - centre) / spread
     minimize(
         [weight, bias],
         lambda: task_loss(scaled @ weight.T + bias, targets, problem_type) + strength * weight.square().sum(),
     )
     linear = nn.Linear(features.shape[1], num_labels).requires_grad_(False)
     linear.weight.copy_(weight.detach() * spread / scale)
-    linear.bias.copy_(bias.detach() * spread - linear.weight @ features.mean(0))
+    linear.bias.copy_(centre + bias.detach() * spread - linear.weight @ features.mean(0))
     return linear

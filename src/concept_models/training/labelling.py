@@ -1,12 +1,23 @@
-"""Matching a model's labels to those of its training data."""
+"""Matching a model to a data set that comes from Python: its columns, and its labels."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from ..data.columns import find_column, find_label_columns, find_pair_column, find_text_column
+from ..data.encoded import EncodedDataset
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
+from ..data.loading import AUTOMATIC, DataOptions
+from ..data.sources import table_from_dataset
+from ..data.tables import Table
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .examples import LABEL_COLUMNS, Table
+
+# Where a data set has several of these, the first is meant. A file would be refused as unclear.
+TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
+LABEL_COLUMNS = ("labels", "label")
+TOKEN_COLUMNS = ("input_ids", "token_type_ids", "attention_mask")
 
 
 def task_of(model: ConceptPreTrainedModel) -> Task:
@@ -31,25 +42,98 @@ def label_settings(task: Task) -> dict[str, Any]:
 
 
 def _are_encoded(values: Sequence[Any], task: Task) -> bool:
-    """Whether the labels are already what the model takes, as in any data set made for `Trainer`."""
+    """Whether the labels could be what the model takes already, as in any data set made for `Trainer`."""
     count = len(task.label_names)
     if task.problem_type == SINGLE_LABEL:
-        # Against labels named 1 to 5, a 1 is a name, unless there is also a 0.
-        are_names = all(str(value) in task.label_names for value in values)
-        return not are_names and all(type(value) is int and 0 <= value < count for value in values)
+        return all(type(value) is int and 0 <= value < count for value in values)
     rows = all(isinstance(row, list) and len(row) == count and all(type(v) is float for v in row) for row in values)
     return rows and (task.problem_type == REGRESSION or all(0 <= v <= 1 for row in values for v in row))
 
 
-def adopt_labels(model: ConceptPreTrainedModel, table: Table, label_column: str | None) -> None:
-    """Give a model whose labels have no names yet those of its training data."""
+class DatasetEncoder:
+    """Encodes a model's data sets alike. Against labels named 1 to 5, a 2 could be a name or an id.
+
+    The training data settles that for all the others, and the model keeps the answer for later.
+    """
+
+    def __init__(self, model: ConceptPreTrainedModel, options: DataOptions = AUTOMATIC) -> None:
+        self._model, self._options = model, options
+        self.numbers_are_ids: bool | None = None
+
+    def for_training(self, dataset: Any) -> EncodedDataset:
+        """A model whose labels have no names yet gets those of this data set."""
+        if isinstance(dataset, EncodedDataset):
+            return dataset
+        table = table_from_dataset(dataset)
+        try:
+            texts = self._text_columns(table)
+            named = self._options.label_column or _first_of(table, LABEL_COLUMNS)
+            column, *_ = find_label_columns(table, named, texts, required=True)
+        except InputError as error:
+            raise _in_python_terms(error) from None
+        self._options = replace(self._options, label_column=column)
+        _adopt_labels(self._model, table.columns[column], table.class_names.get(column), column)
+        if column not in table.class_names and all(type(value) is int for value in table.columns[column]):
+            self.numbers_are_ids = self._are_ids(table.columns[column])
+        return self._encode(table, texts, column)
+
+    def __call__(self, dataset: Any) -> EncodedDataset:
+        """Every row is kept, so that predictions line up. The labels may be absent."""
+        if isinstance(dataset, EncodedDataset):
+            return dataset
+        table = table_from_dataset(dataset)
+        try:
+            texts = self._text_columns(table)
+        except InputError as error:
+            raise _in_python_terms(error) from None
+        return self._encode(
+            table, texts, _first_of(table, [*filter(None, [self._options.label_column]), *LABEL_COLUMNS])
+        )
+
+    def _text_columns(self, table: Table) -> list[str]:
+        if "input_ids" in table.columns:
+            return [name for name in TOKEN_COLUMNS if name in table.columns]
+        text = find_text_column(table, self._options.text_column or _first_of(table, TEXT_COLUMNS))
+        pair = find_pair_column(table, self._options.text_pair_column, text)
+        return [text, pair] if pair else [text]
+
+    def _encode(self, table: Table, texts: list[str], column: str | None) -> EncodedDataset:
+        names = texts if "input_ids" in texts else ("text", "text_pair")
+        inputs = {name: table.columns[text] for name, text in zip(names, texts, strict=False)}
+        labels = None
+        if column is not None:
+            values, class_names, task = table.columns[column], table.class_names.get(column), task_of(self._model)
+            if class_names and task.problem_type == SINGLE_LABEL and not set(class_names) & set(task.label_names):
+                are_ids = _are_encoded(values, task)  # the user gave the same ids other names in id2label
+            else:
+                are_ids = not class_names and self._are_ids(values)
+            labels = values if are_ids else encode_labels(values, task, class_names)
+        return EncodedDataset(inputs, labels, table, range(len(table.numbers)), texts)
+
+    def _are_ids(self, values: Sequence[Any]) -> bool:
+        task = task_of(self._model)
+        if not _are_encoded(values, task):
+            return False
+        if task.problem_type != SINGLE_LABEL or not any(name.isdecimal() for name in task.label_names):
+            return True
+        if self.numbers_are_ids is not None:
+            return self.numbers_are_ids
+        could_be_names = all(str(value) in task.label_names for value in values)
+        return not could_be_names or bool((self._model.config.training_summary or {}).get("numbers_are_ids"))
+
+
+def _first_of(table: Table, names: Sequence[str]) -> str | None:
+    return next(filter(None, (find_column(table, name) for name in names)), None)
+
+
+def _in_python_terms(error: InputError) -> InputError:
+    return InputError(re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error)))
+
+
+def _adopt_labels(model: ConceptPreTrainedModel, values: list[Any], class_names: list[str] | None, column: str) -> None:
     config, present = model.config, task_of(model)
-    column = table.find(label_column, LABEL_COLUMNS)
-    if column is None:
-        raise InputError(f"Which column holds the labels? Set label_column to one of: {', '.join(table.names)}.")
     if config.training_summary or any(name != f"LABEL_{label}" for label, name in enumerate(present.label_names)):
         return
-    values, class_names = table.column(column), table.class_names(column)
     problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else None)
     if problem_type in (REGRESSION, MULTI_LABEL) and config.num_labels > 1 and _are_encoded(values, present):
         return
@@ -64,14 +148,3 @@ def adopt_labels(model: ConceptPreTrainedModel, table: Table, label_column: str 
     config.update(label_settings(task))
     if model.classifier.out_features != config.num_labels:
         model.reset_head()
-
-
-def read_labels(model: ConceptPreTrainedModel, table: Table, label_column: str | None) -> list[Any] | None:
-    """The table's labels as the model takes them, or `None` if it has none."""
-    column = table.find(label_column if label_column in table.names else None, LABEL_COLUMNS)
-    if column is None:
-        return None
-    values, class_names, task = table.column(column), table.class_names(column), task_of(model)
-    if class_names and task.problem_type == SINGLE_LABEL and not set(class_names) & set(task.label_names):
-        class_names = None  # the user gave the same ids other names in id2label
-    return values if not class_names and _are_encoded(values, task) else encode_labels(values, task, class_names)

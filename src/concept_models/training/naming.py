@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
@@ -39,10 +38,13 @@ def prune(model: ConceptPreTrainedModel, readings: Sequence[Reading], merge_dupl
     if merge_duplicates and (counts := WordCounts(readings)).attention:
         words = _cosines(np.array(list(counts.attention.values())))
         weights = _cosines(model.contribution_weights()[0].detach().cpu().numpy())
-        for pair in combinations(reversed(free), 2):
-            alike = words[pair] > DUPLICATE_WORDS and weights[pair] > DUPLICATE_WEIGHTS
-            if alike and set(pair) <= set(config.live_concepts):
-                merge_in_place(model, pair)
+        ranked = np.array(free[::-1], dtype=int)
+        alike = ((words > DUPLICATE_WORDS) & (weights > DUPLICATE_WEIGHTS))[np.ix_(ranked, ranked)]
+        live = set(config.live_concepts)
+        for target, source in ranked[np.argwhere(np.triu(alike, 1))].tolist():
+            if {target, source} <= live:
+                merge_in_place(model, (target, source))
+                live.remove(source)
     if dropped := len(before) - len(config.live_concepts):
         logger.info(f"Dropped {dropped} of {len(before)} concepts as unused or duplicate.")
     return bool(dropped)

@@ -21,7 +21,7 @@ Terms = dict[str, tuple[float, torch.Tensor]]  # by name: the weight and the los
 def task_scale(labels: torch.Tensor, problem_type: str) -> float:
     """What brings a task's loss to the size of a cross-entropy, whatever the labels' unit or rarity."""
     if problem_type == REGRESSION:
-        return 1 / float(labels.var(0, correction=0).mean().clamp_min(1e-12))
+        return 1 / float(labels.double().var(0, correction=0).mean() or 1)
     if problem_type == MULTI_LABEL:
         return 1 / float(F.binary_cross_entropy(labels.mean(0).expand_as(labels), labels).clamp_min(1e-3))
     return 1.0
@@ -59,6 +59,8 @@ class Objective:
             self._runner.layers.drop_dropout()
             if args.recipe == DEFAULT.name and not args.activation_checkpointing:  # which needs training mode
                 model.base_model.eval()  # a few layers do as well without dropout, and a seventh faster
+            if args.neftune_noise_alpha:
+                model.get_input_embeddings().train()  # or its hook adds no noise
         with self._runner.caching():
             output = wrapped(**inputs, features_top_k=args.top_k, return_dict=True)
 

@@ -1,5 +1,7 @@
 """Learning rates for the encoder and for each part of the concept head."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -7,8 +9,8 @@ import torch
 from ..data.labels import MULTI_LABEL, REGRESSION
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
-from .examples import Examples
 from .recipe import DEFAULT, RECIPES
+from .tokenized import TokenizedTexts
 
 MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40
@@ -25,17 +27,37 @@ def encoder_learning_rate(model: ConceptPreTrainedModel, args: ConceptTrainingAr
     )
 
 
-def weight_scale(model: ConceptPreTrainedModel, examples: Examples) -> float:
-    """How large the classifier's weights must be. Activations grow with the texts, and a regression has a unit."""
+def label_unit(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> float:
+    """The spread of a regression's values. Other tasks have no unit."""
     assert examples.labels is not None
-    unit = float(examples.labels.std(correction=0)) / 3 if model.problem_type == REGRESSION else 1
+    if model.problem_type != REGRESSION:
+        return 1.0
+    return float(examples.labels.double().var(0, correction=0).mean().sqrt()) or 1.0
+
+
+@contextmanager
+def in_standard_units(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> Iterator[None]:
+    """Give the classifier the gradients that it would have if the values had a spread of 1.
+
+    Clipping and Adam's epsilon then act alike for prices and for probabilities, while the weights keep their unit.
+    """
+    unit = label_unit(model, examples)
+    with ExitStack() as hooks:
+        for parameter in model.classifier.parameters():
+            hooks.enter_context(parameter.requires_grad_().register_hook(lambda gradient: gradient * unit))
+        yield
+
+
+def weight_scale(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> float:
+    """How large the classifier's weights must be. Activations grow with the texts, and a regression has a unit."""
+    unit = label_unit(model, examples) / 3 if model.problem_type == REGRESSION else 1
     if model.problem_type == MULTI_LABEL:
         unit = MULTI_LABEL_SCALE
     return unit * min(1, TYPICAL_TOKENS / examples.lengths.mean().item())
 
 
 def classifier_learning_rate(
-    model: ConceptPreTrainedModel, examples: Examples, args: ConceptTrainingArguments
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, args: ConceptTrainingArguments
 ) -> float:
     return args.head_learning_rate * RECIPES[args.recipe].classifier_speed * weight_scale(model, examples)
 
@@ -53,11 +75,10 @@ def freeze_unused(model: ConceptPreTrainedModel, args: ConceptTrainingArguments)
 
 
 def parameter_groups(
-    model: ConceptPreTrainedModel, examples: Examples, args: ConceptTrainingArguments, decayed: set[str]
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, args: ConceptTrainingArguments, decayed: set[str]
 ) -> list[dict[str, Any]]:
     """The encoder's group comes first, since Trainer logs the first group's rate."""
-    assert examples.labels is not None
-    unit = float(examples.labels.std(correction=0)) if model.problem_type == REGRESSION else 1
+    unit = label_unit(model, examples)
     rates = {
         "classifier.": classifier_learning_rate(model, examples, args),
         "teacher.": args.head_learning_rate * unit,
@@ -71,7 +92,9 @@ def parameter_groups(
         # A checkpoint in format 1 has the teacher in its optimizer, and resumes only into the same groups.
         if parameter.requires_grad or (name.startswith("teacher.") and args.recipe == DEFAULT.name):
             rate = next(rate for prefix, rate in rates.items() if name.startswith(prefix))
-            groups.setdefault((rate, args.weight_decay if name in decayed else 0.0), []).append(parameter)
+            # The decay is multiplied by the rate, which for the classifier holds the unit.
+            decay = args.weight_decay / (unit if name.startswith("classifier.") else 1) if name in decayed else 0.0
+            groups.setdefault((rate, decay), []).append(parameter)
     return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
 
 

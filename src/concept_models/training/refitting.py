@@ -6,22 +6,23 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError
+from ..explaining.ignoring import ignoring
 from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .examples import Examples, Table
 from .fitting import fit_linear
-from .labelling import read_labels
+from .labelling import DatasetEncoder
 from .runner import Runner
+from .tokenized import TokenizedTexts
 
 CLASSIFIER_PENALTY = 0.5
 
 
 def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, dataset: Any) -> None:
     """Fit the model's linear classifier anew, in place, on a labelled data set. The concepts stay as they are."""
-    table = Table(dataset)
-    examples = Examples(table, tokenizer, read_labels(model, table, None))
+    encoded = DatasetEncoder(model)(dataset)
+    examples = TokenizedTexts(encoded, ignoring(tokenizer, model.config.ignored_patterns or []))
     if examples.labels is None:
-        raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(table.names)}.")
+        raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(encoded.table.columns)}.")
     runner = Runner(model, "all", show_progress=True)
     found = {
         index: runner.classify(examples, index, states)["concept_activations"][0].cpu()
@@ -33,3 +34,4 @@ def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokeniz
     if model.config.training_summary:
         model.config.concept_importances = importance_shares(model, activations.numpy()).tolist()
         model.config.training_summary["metrics"] = {}  # they described the earlier classifier
+        model.config.training_summary.pop("overview", None)

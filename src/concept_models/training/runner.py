@@ -9,15 +9,15 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
-from tqdm.auto import tqdm
 
-from ..digests import digest
 from ..explaining.reading import Reading, batches_by_length
 from ..models.encoding import Inputs
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..progress import progress_bar
+from ..storage.fingerprints import fingerprint
 from .caching.cache import FrozenCache
 from .caching.frozen_layers import FrozenLayers
-from .examples import Examples
+from .tokenized import TokenizedTexts
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Runner:
         self._skippable: FrozenLayers | None = None
         self._caches: list[FrozenCache] = []
         self.cache_files: set[Path] = set()
-        self._samples: dict[Examples, tuple[str, dict[int, torch.Tensor]]] = {}
+        self._samples: dict[TokenizedTexts, tuple[str, dict[int, torch.Tensor]]] = {}
 
     @property
     def frozen_depth(self) -> int:
@@ -66,7 +66,7 @@ class Runner:
         elif model.has_topics:
             getattr(model.base_model, "embeddings", model.get_input_embeddings()).requires_grad_(False)
 
-    def prepare(self, datasets: Sequence[Examples], cache_folder: Path | None) -> None:
+    def prepare(self, datasets: Sequence[TokenizedTexts], cache_folder: Path | None) -> None:
         """Freeze the lower layers, and cache them in `cache_folder` if they can be skipped and there is room."""
         self._samples.clear()  # training is about to outdate them
         self._caches, self._skippable = [], None
@@ -82,9 +82,9 @@ class Runner:
         if self._skippable is None or cache_folder is None:
             return
         with self.autocast():
-            fingerprint = layers.fingerprint()
+            identity = layers.fingerprint()
         for examples in datasets:
-            cache = FrozenCache(layers, fingerprint, examples, cache_folder)
+            cache = FrozenCache(layers, identity, examples, cache_folder)
             with self._accelerator.local_main_process_first() if self._accelerator else nullcontext():
                 has_room = cache.create()
             if has_room:
@@ -118,7 +118,7 @@ class Runner:
             return self.model.read_window(window)
 
     def token_states(
-        self, examples: Examples, indices: Sequence[int], task: str, read: WindowReader | None = None
+        self, examples: TokenizedTexts, indices: Sequence[int], task: str, read: WindowReader | None = None
     ) -> Iterator[tuple[int, torch.Tensor]]:
         """Each example's index and its states (tokens, width) on the CPU, longest example first.
 
@@ -126,13 +126,8 @@ class Runner:
         """
         self.model.eval()
         lengths = examples.lengths[list(indices)]
-        bar = tqdm(
-            total=int(lengths.sum()),
-            desc=task,
-            unit="token",
-            unit_scale=True,
-            leave=False,
-            disable=not self._show_progress,
+        bar = progress_bar(
+            task, total=int(lengths.sum()), unit="token", unit_scale=True, disable=not self._show_progress
         )
         with bar:
             batches = [[indices[at] for at in positions] for positions in batches_by_length(lengths.tolist())]
@@ -140,16 +135,18 @@ class Runner:
                 yield from ((index, states[row, : examples.lengths[index]]) for row, index in enumerate(batch))
                 bar.update(int(examples.lengths[batch].sum()))
 
-    def sample_states(self, examples: Examples, seed: int, task: str) -> dict[int, torch.Tensor]:
+    def sample_states(self, examples: TokenizedTexts, seed: int, task: str) -> dict[int, torch.Tensor]:
         """`token_states` of a bounded sample, in half precision. Naming and enhancement share them."""
-        identity = digest(seed, self.model.base_model.state_dict())  # enhancement moves nothing else that they rest on
+        identity = fingerprint(
+            seed, self.model.base_model.state_dict()
+        )  # enhancement moves nothing else that they rest on
         if examples not in self._samples or self._samples[examples][0] != identity:
             self._samples.pop(examples, None)
             states = self.token_states(examples, examples.sample(SAMPLE_TOKENS, seed), task)
             self._samples[examples] = identity, {index: tokens.half() for index, tokens in states}
         return self._samples[examples][1]
 
-    def _encode(self, examples: Examples, batches: list[list[int]], read: WindowReader) -> Iterator[torch.Tensor]:
+    def _encode(self, examples: TokenizedTexts, batches: list[list[int]], read: WindowReader) -> Iterator[torch.Tensor]:
         """Each batch's states (batch, tokens, hidden). Processes take batches in turn, and every one gets them all."""
         shared = self._accelerator
         process, processes = (shared.process_index, shared.num_processes) if shared else (0, 1)
@@ -162,12 +159,12 @@ class Runner:
             yield from gather_object(found) if shared else found
 
     @torch.no_grad()
-    def classify(self, examples: Examples, index: int, states: torch.Tensor) -> dict[str, torch.Tensor]:
+    def classify(self, examples: TokenizedTexts, index: int, states: torch.Tensor) -> dict[str, torch.Tensor]:
         """The head's outputs, as a batch of one, for an example's token states (tokens, hidden)."""
         attention = self.model.attend(states.to(self.model.device, self.model.dtype)[None])
         return self.model.classify(attention, self.model.token_weights(examples.inputs([index], self.model.device)))
 
-    def read(self, examples: Examples, states: Iterable[tuple[int, torch.Tensor]]) -> dict[int, Reading]:
+    def read(self, examples: TokenizedTexts, states: Iterable[tuple[int, torch.Tensor]]) -> dict[int, Reading]:
         """Readings by example index, in that order, from what `token_states` gives."""
         outputs = {index: self.classify(examples, index, tokens) for index, tokens in states}
         order = sorted(outputs)
@@ -176,7 +173,7 @@ class Runner:
             for index, words in zip(order, examples.words(order), strict=True)
         }
 
-    def logits(self, examples: Examples, states: Iterable[tuple[int, torch.Tensor]]) -> torch.Tensor:
+    def logits(self, examples: TokenizedTexts, states: Iterable[tuple[int, torch.Tensor]]) -> torch.Tensor:
         """(examples, labels), in the order of their indices."""
         logits = {index: self.classify(examples, index, tokens)["logits"][0].cpu() for index, tokens in states}
         return torch.stack([logits[index] for index in sorted(logits)])

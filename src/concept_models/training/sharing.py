@@ -1,8 +1,6 @@
 """How `ConceptTrainer` saves and uploads: the model's own files, and nothing else unless asked."""
 
-import json
 from abc import abstractmethod
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +9,13 @@ from transformers import Trainer
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, HubStrategy
 from transformers.utils.hub import PushInProgress
 
+from ..explaining.evidence import write_exemplars
 from ..judging.protocol import Exemplar
-from ..models.model_card import render_model_card
+from ..models.model_card import is_own_card, render_model_card
+from ..models.uploading import upload_files
+from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, REPORT_NAME, result_files, whole_folder
+from ..storage.writing import whole_file
 
-EXEMPLARS_NAME = "exemplars.json"
-EXEMPLARS_FORMAT_VERSION = 1
-REPORT_NAME = "report.html"
 CARD_FIELDS = {"language": "language", "license": "license", "finetuned_from": "base_model", "dataset_tags": "datasets"}
 
 
@@ -24,7 +23,6 @@ class SharingTrainer(Trainer):
     """`Trainer` uploads all of `output_dir`, reports and pickled arguments included. This uploads a list of files."""
 
     concept_exemplars: dict[int, tuple[Exemplar, ...]]
-    _model_files: list[str]
 
     @abstractmethod
     def _complete_checkpoint(self, folder: Path) -> None:
@@ -35,15 +33,12 @@ class SharingTrainer(Trainer):
         if not self.args.should_save:
             return
         folder = Path(output_dir or self.args.output_dir)
-        self._model_files = self.accelerator.unwrap_model(self.model).save_files(folder, state_dict=state_dict)
-        if self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-"):
-            self._complete_checkpoint(folder)
-        if self.concept_exemplars:
-            exemplars = {concept: list(map(asdict, found)) for concept, found in self.concept_exemplars.items()}
-            content = {"format_version": EXEMPLARS_FORMAT_VERSION, "exemplars": exemplars}
-            partial = folder / f"_{EXEMPLARS_NAME}"
-            partial.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
-            partial.replace(folder / EXEMPLARS_NAME)
+        with whole_folder(folder) as draft:
+            self.accelerator.unwrap_model(self.model).write_files(draft, state_dict=state_dict)
+            if self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-"):
+                self._complete_checkpoint(draft)
+            if self.concept_exemplars:
+                write_exemplars(self.concept_exemplars, draft / EXEMPLARS_NAME)
 
     def create_model_card(self, tags: str | list[str] | None = None, **details: Any) -> None:
         """Write README.md. `language`, `license`, `finetuned_from` and `dataset_tags` go into its metadata."""
@@ -53,18 +48,20 @@ class SharingTrainer(Trainer):
         if self.model.config.training_summary is not None:
             given = {CARD_FIELDS[key]: value for key, value in details.items() if key in CARD_FIELDS and value}
             self.model.config.training_summary["card"] |= given
-        Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
-        Path(self.args.output_dir, "README.md").write_text(render_model_card(self.model), encoding="utf-8")
+        card = Path(self.args.output_dir, CARD_NAME)
+        if not card.exists() or is_own_card(card.read_text("utf-8", "replace")):
+            with whole_file(card) as draft:
+                draft.write_text(render_model_card(self.model), encoding="utf-8")
 
-    def _upload(self, folder: str, message: str | None, **options: Any) -> Any:
+    def _upload_model(self, folder: str, message: str | None, **options: Any) -> Any:
+        names = result_files(Path(folder)) | {CARD_NAME}
+        if not self.args.hub_push_training_texts:
+            names -= {EXEMPLARS_NAME, REPORT_NAME}
         options = {"token": self.args.hub_token, "revision": self.args.hub_revision} | {
             name: value for name, value in options.items() if value is not None
         }
-        return HfApi().upload_folder(repo_id=self.hub_model_id, folder_path=folder, commit_message=message, **options)
-
-    def _upload_model(self, message: str | None, **options: Any) -> Any:
-        texts = [EXEMPLARS_NAME, REPORT_NAME] if self.args.hub_push_training_texts else []
-        return self._upload(self.args.output_dir, message, allow_patterns=[*self._model_files, *texts], **options)
+        files = [Path(folder, name) for name in sorted(names)]
+        return upload_files(files, self.hub_model_id, commit_message=message, **options)
 
     def push_to_hub(
         self,
@@ -84,7 +81,9 @@ class SharingTrainer(Trainer):
         self.save_model(_internal_call=True)
         if not self.is_world_process_zero():
             return None
-        return self._upload_model(commit_message, token=token, revision=revision, run_as_future=not blocking)
+        return self._upload_model(
+            self.args.output_dir, commit_message, token=token, revision=revision, run_as_future=not blocking
+        )
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
         strategy = self.args.hub_strategy
@@ -93,12 +92,13 @@ class SharingTrainer(Trainer):
             return
         self._finish_current_push()
         self.callback_handler.on_push_begin(self.args, self.state, self.control)
-        self._save()
         message = f"Training in progress, step {self.state.global_step}"
-        jobs = [self._upload_model(message, run_as_future=True)]
+        # Not in the background: the next checkpoint would take these files away.
+        self._upload_model(checkpoint_folder, message)
         if strategy in (HubStrategy.CHECKPOINT, HubStrategy.ALL_CHECKPOINTS):
             path = "last-checkpoint" if strategy == HubStrategy.CHECKPOINT else Path(checkpoint_folder).name
-            jobs.append(
-                self._upload(checkpoint_folder, f"{message}, checkpoint", path_in_repo=path, run_as_future=True)
-            )
-        self.push_in_progress: PushInProgress | None = PushInProgress(jobs)
+            job = HfApi(token=self.args.hub_token).upload_folder(
+                repo_id=self.hub_model_id, folder_path=checkpoint_folder, path_in_repo=path, run_as_future=True,
+                commit_message=f"{message}, checkpoint", revision=self.args.hub_revision,
+            )  # fmt: skip
+            self.push_in_progress: PushInProgress | None = PushInProgress([job])

@@ -12,11 +12,16 @@ import torch
 from torch import nn
 from torch.utils.data import SequentialSampler
 from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedTokenizerBase, default_data_collator
+from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
-from ..errors import InputError
+from ..data.labels import unmeasured_labels
+from ..data.loading import DataOptions
+from ..data.tables import listing
+from ..errors import DivergenceError, InputError
 from ..explaining.clauses import find_clauses
 from ..explaining.evidence import gather_evidence
+from ..explaining.ignoring import ignoring
 from ..explaining.reading import batches_by_length
 from ..judging.local_judge import LocalJudge
 from ..judging.protocol import Judge
@@ -24,24 +29,23 @@ from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
-from .caching.cache import remove_cache_file
+from .caching.cache import CACHE_FOLDER, remove_cache_file
 from .discovery.context import context_advice
 from .discovery.starting import start_concepts
 from .enhancement.comprehension import trained_parameters
 from .enhancement.rounds import Enhancement, Round
-from .examples import Examples, LengthGroupedSampler, Table
-from .labelling import adopt_labels, read_labels
+from .labelling import DatasetEncoder, task_of
 from .naming import prune, record_descriptions
 from .objective import Objective
-from .optimizing import encoder_learning_rate, follow_new_head, freeze_unused, parameter_groups
+from .optimizing import encoder_learning_rate, follow_new_head, freeze_unused, in_standard_units, parameter_groups
 from .processes import GlobalBatch, on_first_process
-from .recipe import RECIPES
+from .recipe import PAPER, RECIPES
 from .runner import Runner
 from .sharing import SharingTrainer
+from .tokenized import LengthGroupedSampler, TokenizedTexts
 
 logger = logging.getLogger(__name__)
 
-CACHE_FOLDER = "_frozen_layers"
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
 # What enhance changes in the configuration.
@@ -64,6 +68,7 @@ class ConceptTrainer(SharingTrainer):
     args: ConceptTrainingArguments
     compute_metrics: Any
     data_collator: Any
+    processing_class: Any
 
     def __init__(
         self, model: Any = None, args: ConceptTrainingArguments | None = None, *others: Any, **kwargs: Any
@@ -89,15 +94,35 @@ class ConceptTrainer(SharingTrainer):
         """Fit a model to the data's labels, and check the data, before any long work."""
         if not hasattr(model.config, "concept_names"):
             raise InputError(f"ConceptTrainer trains concept models, not {type(model).__name__}.")
+        self._adopt_ignored_patterns(model)
         model.adopt_tokenizer(self.processing_class)
         self.model = model
         show_progress = self.is_local_process_zero() and not self.args.disable_tqdm
         self._runner = Runner(model, self.args.trainable_layers, show_progress, self.accelerator)
-        self._known: list[tuple[Any, Examples]] = []
+        self._known: list[tuple[Any, TokenizedTexts]] = []
+        args = self.args
+        self._encode = DatasetEncoder(model, DataOptions(args.text_column, args.text_pair_column, args.label_column))
         if self.train_dataset is not None:
-            adopt_labels(model, Table(self.train_dataset), self.args.label_column)
-            for dataset in (self.train_dataset, *self._eval_datasets()):
+            encoded = self._encode.for_training(self.train_dataset)
+            if args.ignore and "text" not in encoded.inputs:
+                raise InputError("ignore needs raw texts, and this data set is tokenized already.")
+            self._known.append((self.train_dataset, TokenizedTexts(encoded, self.processing_class)))
+            for dataset in self._eval_datasets():
                 self._examples(dataset)
+
+    def _adopt_ignored_patterns(self, model: ConceptPreTrainedModel) -> None:
+        if patterns := list(dict.fromkeys([*(model.config.ignored_patterns or ()), *(self.args.ignore or ())])):
+            self.processing_class = ignoring(self.processing_class, patterns)
+            model.config.ignored_patterns = patterns
+
+    @property
+    def _recipe_args(self) -> ConceptTrainingArguments:
+        """A model that the paper's recipe made can only go on by it."""
+        if self.model.config.training_summary is None or self.model.config.gated:
+            return self.args
+        args = copy.copy(self.args)
+        args.recipe = PAPER.name
+        return args
 
     def call_model_init(self, trial: Any = None) -> nn.Module:
         model = super().call_model_init(trial)
@@ -115,17 +140,15 @@ class ConceptTrainer(SharingTrainer):
         given = self.eval_dataset
         return list(given.values()) if isinstance(given, dict) else [] if given is None else [given]
 
-    def _validation_examples(self) -> Examples | None:
+    def _validation_examples(self) -> TokenizedTexts | None:
         """The first evaluation data set, if it has labels."""
         first = next(map(self._examples, self._eval_datasets()), None)
         return first if first is not None and first.labels is not None else None
 
-    def _examples(self, dataset: Any) -> Examples:
+    def _examples(self, dataset: Any) -> TokenizedTexts:
         if found := [examples for known, examples in self._known if known is dataset]:
             return found[0]
-        table, args = Table(dataset), self.args
-        labels = read_labels(self.model, table, args.label_column)
-        examples = Examples(table, self.processing_class, labels, args.text_column, args.text_pair_column)
+        examples = TokenizedTexts(self._encode(dataset), self.processing_class)
         if any(dataset is own for own in (self.train_dataset, *self._eval_datasets())):
             self._known.append((dataset, examples))
         return examples
@@ -142,10 +165,10 @@ class ConceptTrainer(SharingTrainer):
         examples = self._examples(dataset)
         return super()._get_dataloader(examples, description, batch_size, sampler_fn, is_training, **options)
 
-    def _length_grouped_sampler(self, examples: Examples) -> LengthGroupedSampler:
+    def _length_grouped_sampler(self, examples: TokenizedTexts) -> LengthGroupedSampler:
         size = self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthGroupedSampler(examples.lengths, size, seed)
+        return LengthGroupedSampler(examples.lengths, size, seed, lambda: int(self.state.epoch or 0))
 
     # Training
 
@@ -160,6 +183,8 @@ class ConceptTrainer(SharingTrainer):
         self._checkpoint = Path(resume_from_checkpoint) if resume_from_checkpoint else None
         self.concept_exemplars = {}
         self._restore_head()
+        if self.args.n_gpu > 1:
+            logger.warning("This run uses one of the GPUs. Start it with torchrun to use them all.")
         output = super().train(resume_from_checkpoint, *args, **kwargs)
         self._describe_concepts()
         self._release_cache()
@@ -176,7 +201,7 @@ class ConceptTrainer(SharingTrainer):
 
     def _prepare_encoder(self) -> None:
         folder = self.args.frozen_cache_dir or Path(self.args.output_dir, CACHE_FOLDER)
-        caching = self.args.cache_frozen_layers and self.args.n_gpu <= 1  # DataParallel's replicas would share hooks
+        caching = self.args.cache_frozen_layers and not self.args.neftune_noise_alpha  # noise differs at each step
         datasets = [self._examples(dataset) for dataset in (self.train_dataset, *self._eval_datasets())]
         self._runner.prepare(datasets, Path(folder) if caching else None)
 
@@ -198,24 +223,31 @@ class ConceptTrainer(SharingTrainer):
             self._context_cost = start_concepts(
                 self._runner, examples, self._validation_examples(), self.args, self._prepare_encoder
             )
-        model.config.recipe = asdict(RECIPES[self.args.recipe])
-        freeze_unused(model, self.args)
+        model.config.recipe = asdict(RECIPES[self._recipe_args.recipe])
+        freeze_unused(model, self._recipe_args)
         if self.optimizer is not None:
             follow_new_head(self.optimizer, model)
         assert examples.labels is not None
         batch = GlobalBatch(self.accelerator)
-        self._objective = Objective(self._runner, examples.labels, self.args, self._label_loss, batch)
-        return super()._inner_training_loop(*args, **kwargs)
+        self._objective = Objective(self._runner, examples.labels, self._recipe_args, self._label_loss, batch)
+        with in_standard_units(model, examples):
+            return super()._inner_training_loop(*args, **kwargs)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
-            args = copy.copy(self.args)
+            args = copy.copy(self._recipe_args)
             args.learning_rate = encoder_learning_rate(self.model, args)
             chosen = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, self.model)
             optimizer_class, options = chosen
             decayed = set(self.get_decay_parameter_names(self.model))
             groups = parameter_groups(self.model, self._examples(self.train_dataset), args, decayed)
-            self.optimizer: Any = optimizer_class(groups, **options)
+            # As in Trainer, an optimizer may choose its own parameters.
+            options = dict(options)
+            own = [options.pop(key) for key in ("params", "model", "optimizer_dict") if key in options]
+            if is_optimizer_factory(optimizer_class):
+                self.optimizer: Any = optimizer_class()(self.model, **options)
+            else:
+                self.optimizer = optimizer_class(own[-1] if own else groups, **options)
         return self.optimizer
 
     def _label_loss(self, output: Any, labels: torch.Tensor) -> torch.Tensor:
@@ -242,17 +274,28 @@ class ConceptTrainer(SharingTrainer):
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         """In training, the weighted sum of all the losses; in evaluation, the task's alone."""
+        if isinstance(model, nn.DataParallel):  # its replicas would share the cache's hooks, and split the top k
+            model = model.module
         if model.training and self.is_in_train:
             terms, output = self._objective(model, dict(inputs))
             for name, (_, term) in terms.items():
                 self._terms[name].append(term.detach())
             loss = self._share * sum(weight * term for weight, term in terms.values())
+            self._require_finite(torch.as_tensor(loss))
         else:
             texts = {name: values for name, values in inputs.items() if name != "labels"}
             with self._runner.caching():
                 output = model(**texts, return_dict=True)
             loss = self._label_loss(output, inputs["labels"])
         return (loss, output) if return_outputs else loss
+
+    def _require_finite(self, values: torch.Tensor) -> None:
+        if not values.isfinite().all():
+            rate = encoder_learning_rate(self.model, self._recipe_args)
+            raise DivergenceError(
+                f"Training stopped at step {self.state.global_step + 1}, because the loss is no longer finite. "
+                f"Is the learning rate of {rate:g} too high? Usual ones are from 2e-5 to 6e-4."
+            )
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs or "train_loss" in logs:
@@ -266,26 +309,37 @@ class ConceptTrainer(SharingTrainer):
         model, examples = self.model, self._examples(self.train_dataset)
         states = self._runner.sample_states(examples, self.args.seed, "Naming concepts")
         readings = self._runner.read(examples, states.items())
-        if prune(model, list(readings.values()), merge_duplicates=self.args.recipe == "default"):
+        self._require_finite(torch.tensor([float(reading.logits.sum()) for reading in readings.values()]))
+        args = self._recipe_args
+        if prune(model, list(readings.values()), merge_duplicates=args.recipe != PAPER.name):
             readings = self._runner.read(examples, states.items())
         clauses = find_clauses(model, examples.tokenizer, readings)
         evidence = gather_evidence(readings, clauses, model.config.live_concepts)
         record_descriptions(model, list(readings.values()), clauses, evidence)
         self.concept_exemplars = {concept: found.exemplars for concept, found in evidence.items()}
-        chosen = {name: getattr(self.args, name) for name in ("recipe", "trainable_layers", "num_train_epochs", "seed")}
+        chosen = {name: getattr(args, name) for name in ("recipe", "trainable_layers", "num_train_epochs", "seed")}
         config, has_pairs = model.config, examples.pairs is not None
         config.context = config.context or "text"
-        found = {"context": config.context, "learning_rate": encoder_learning_rate(model, self.args)}
-        source = config.name_or_path
+        found = {"context": config.context, "learning_rate": encoder_learning_rate(model, args)}
+        source, earlier = config.name_or_path, config.training_summary or {}
+        are_ids = self._encode.numbers_are_ids
         config.training_summary = {
             "settings": {"training_texts": len(examples), **chosen, **found},
             "text_pairs": has_pairs,
+            "numbers_are_ids": earlier.get("numbers_are_ids") if are_ids is None else are_ids,
             "card": {"base_model": source} if source and not Path(source).exists() else {},
         }
         self._record_metrics()
-        advice = context_advice(config.context, self._context_cost, has_pairs)
-        if advice and self.is_world_process_zero():
-            logger.warning(advice)
+        if self.is_world_process_zero():
+            for advice in filter(None, [context_advice(config.context, self._context_cost, has_pairs), self._gaps()]):
+                logger.warning(advice)
+
+    def _gaps(self) -> str | None:
+        validation = self._validation_examples()
+        if validation is None or validation.labels is None:
+            return None
+        names = unmeasured_labels(validation.labels.tolist(), task_of(self.model))
+        return f"The validation data has no text labelled {listing(names)}, so that is not measured." if names else None
 
     def _record_metrics(self) -> None:
         metrics = {}
@@ -310,7 +364,7 @@ class ConceptTrainer(SharingTrainer):
             raise InputError("enhance needs a trained model and a train_dataset. Call train() first.")
         enhancement = Enhancement(
             self._runner, self._examples(self.train_dataset), self._validation_examples(),
-            task_description, self.args, self.log,
+            task_description, self._recipe_args, self.log,
         )  # fmt: skip
         config = self.model.config
 

@@ -4,20 +4,20 @@ import logging
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
-from ...digests import digest
 from ...explaining.reading import batches_by_length, pad_inputs
 from ...models.encoding import Inputs
-from ..examples import Examples
+from ...progress import progress_bar
+from ...storage.fingerprints import fingerprint
+from ..tokenized import TokenizedTexts
 from .frozen_layers import FrozenLayers
 
 logger = logging.getLogger(__name__)
 
+CACHE_FOLDER = "_frozen_layers"  # in the output folder, unless the user names another
 CACHE_FORMAT_VERSION = 2
 # Once the cache is far larger than memory, reading it back is no faster than an accelerator computing it.
 MAX_CACHE_BYTES = 32 * 2**30
@@ -42,7 +42,7 @@ class FrozenCache:
     A file is reused only for the same windows, weights and precision.
     """
 
-    def __init__(self, layers: FrozenLayers, fingerprint: str, examples: Examples, folder: Path) -> None:
+    def __init__(self, layers: FrozenLayers, identity: str, examples: TokenizedTexts, folder: Path) -> None:
         self._layers, self._padding = layers, examples.tokenizer.pad_token_id
         self._hidden_size = layers.model.config.encoder.hidden_size
         self._places: dict[bytes, range] = {}  # the rows of the file that each window's tokens have
@@ -53,18 +53,19 @@ class FrozenCache:
                 if key not in self._places:
                     self._places[key] = range(self._rows, self._rows + len(_tokens(key)))
                     self._rows = self._places[key].stop
-        self.path = folder / f"{digest(CACHE_FORMAT_VERSION, fingerprint, *self._places)[:24]}.float32"
+        lengths = [len(rows) for rows in self._places.values()]
+        self.path = folder / f"{fingerprint(CACHE_FORMAT_VERSION, identity, lengths, *self._places)[:24]}.float32"
         self._marker = self.path.with_suffix(".done")
 
-    def _map(self, mode: Literal["r", "r+"]) -> np.ndarray:
+    def _map(self) -> np.ndarray:
         # A short-lived map keeps the process's memory flat, however large the file.
-        return np.memmap(self.path, np.float32, mode, shape=(self._rows, self._hidden_size))
+        return np.memmap(self.path, np.float32, "r", shape=(self._rows, self._hidden_size))
 
     def create(self) -> bool:
         """Make the file if need be, and say whether there was room. One process of a machine calls this first."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         size = self._rows * self._hidden_size * np.float32().nbytes
-        if not self.path.exists():
+        if not self.path.exists() or self.path.stat().st_size != size:  # a file that was cut short is made again
             if size > min(MAX_CACHE_BYTES, shutil.disk_usage(self.path.parent).free // 2):
                 logger.warning(f"The frozen layers' cache would take {size / 2**30:.1f} GB, so every epoch runs them.")
                 return False
@@ -81,7 +82,7 @@ class FrozenCache:
         missing = [number for number in own if finished[number : number + 1] != b"."]
         total = sum(lengths[index] for number in missing for index in batches[number])
         hidden = not (show_progress and total)
-        bar = tqdm(total=total, desc="Frozen layers", unit="token", unit_scale=True, disable=hidden)
+        bar = progress_bar("Frozen layers", total=total, unit="token", unit_scale=True, disable=hidden)
         with bar, self._marker.open("r+b", buffering=0) as marker:
             for number in missing:
                 bar.update(self._write([keys[index] for index in batches[number]]))
@@ -94,7 +95,11 @@ class FrozenCache:
         columns = {"input_ids": [row[:, 0] for row in tokens], "token_type_ids": [row[:, 1] for row in tokens]}
         window = {name: values.to(model.device) for name, values in pad_inputs(columns, self._padding).items()}
         states = self._layers.compute(model.encoder_inputs(**window))[window["attention_mask"].bool()]
-        self._map("r+")[[row for key in keys for row in self._places[key]]] = states.float().cpu().numpy()
+        # Not through a map, where a full disk would end the process with no message.
+        with self.path.open("r+b") as file:
+            for key, rows in zip(keys, states.float().cpu().split([len(row) for row in tokens]), strict=True):
+                file.seek(self._places[key].start * rows[0].nbytes)
+                file.write(rows.numpy().tobytes())
         return len(states)
 
     def states(self, window: Inputs) -> torch.Tensor | None:
@@ -104,7 +109,7 @@ class FrozenCache:
             return None
         real = window["attention_mask"].bool().cpu()
         states = torch.zeros(*real.shape, self._hidden_size)
-        states[real] = torch.from_numpy(self._map("r")[[row for key in keys for row in self._places[key]]])
+        states[real] = torch.from_numpy(self._map()[[row for key in keys for row in self._places[key]]])
         return states.to(window["attention_mask"].device)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...digests import digest
 from ...errors import InputError
 from ...models.encoding import Inputs
 from ...models.modeling_concept import ConceptPreTrainedModel
+from ...storage.fingerprints import encoder_settings, fingerprint
 
 # From a window to the lower layers' output (windows, width, hidden), or to `None` if that is not known.
 StateSource = Callable[[Inputs], torch.Tensor | None]
@@ -44,7 +44,7 @@ class FrozenLayers:
     def fingerprint(self) -> str:
         device = self.model.device.type
         precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-        return digest(precision, *self._modules.parameters())
+        return fingerprint(precision, encoder_settings(self.model.config), *self._modules.parameters())
 
     def _use(self, layers: nn.Module) -> None:
         setattr(self._stack_owner, self._stack_name, layers)

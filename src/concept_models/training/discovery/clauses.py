@@ -8,8 +8,8 @@ import torch
 
 from ...models.clauses import part_numbers, unit_starts, word_votes
 from ...models.slot_attention import normalize
-from ..examples import Examples
 from ..runner import Runner
+from ..tokenized import TokenizedTexts
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Clauses:
         return totals / self.text_words[:, None].clamp_min(1)
 
 
-def read_clauses(runner: Runner, examples: Examples, indices: Sequence[int], task: str) -> Clauses:
+def read_clauses(runner: Runner, examples: TokenizedTexts, indices: Sequence[int], task: str) -> Clauses:
     model, place_of = runner.model, {index: place for place, index in enumerate(indices)}
     vectors, words, texts, wordings = [], [], [], []
     for index, states in runner.token_states(examples, indices, task, runner.top_and_frozen_states):

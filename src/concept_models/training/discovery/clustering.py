@@ -25,8 +25,10 @@ def cluster(
             members = torch.cdist(drawn, centres).argmin(1)
             sizes = torch.bincount(members, minlength=count)[:, None]
             means = torch.zeros_like(centres).index_add_(0, members, drawn) / sizes
-            centres = torch.where(sizes > 0, means, centres)
+            before, centres = centres, torch.where(sizes > 0, means, centres)
             centres[: len(fixed)] = (centres[: len(fixed)] + fixed) / 2
+            if torch.equal(before, centres):
+                break
         return centres
 
     def spread(centres: torch.Tensor) -> float:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 
 from ...data.labels import REGRESSION, SINGLE_LABEL
-from ..examples import Examples
 from ..fitting import fit_linear
 from ..recipe import TopicRecipe
 from ..runner import Runner
+from ..tokenized import TokenizedTexts
 from .clauses import read_clauses
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class ContextChoice:
 
 
 def choose_context(
-    runner: Runner, train: Examples, validation: Examples, may_widen: bool, recipe: TopicRecipe, seed: int
+    runner: Runner, train: TokenizedTexts, validation: TokenizedTexts, may_widen: bool, recipe: TopicRecipe, seed: int
 ) -> ContextChoice:
     """Compare the model's context with wider ones, by a linear probe on the untuned encoder."""
     config, present = runner.model.config, runner.model.config.context
@@ -64,7 +64,7 @@ def text_scores(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -
         return (logits.argmax(1) == labels).float()
     targets = labels.view_as(logits)
     if problem_type == REGRESSION:
-        return 1 - ((logits - targets).square() / targets.var(0).clamp_min(1e-12)).mean(1)
+        return 1 - ((logits - targets).square() / targets.var(0).clamp_min(1e-30)).mean(1)
     chosen, right = logits > 0, targets > 0.5
     return 1 - (chosen != right).sum(1) / (chosen | right).sum(1).clamp_min(1)
 

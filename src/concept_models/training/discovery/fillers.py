@@ -5,8 +5,8 @@ import torch
 from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
-from ...data.tokenizing import Words
-from ...data.words import is_punctuation
+from ...explaining.tokenizing import Words
+from ...explaining.words import is_punctuation
 
 MOST_OF_VOCABULARY = 0.08  # with few distinct words, fewer of them are silenced
 LEAST_OCCURRENCES = 3

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import torch
 
+from ...data.encoded import read_texts
 from ...data.labels import MULTI_LABEL, REGRESSION
+from ...data.sources import table_from_dataset
 from ...errors import InputError
 from ...models.configuration_concept import DEFAULT_NUM_CONCEPTS, MAX_CONCEPTS
 from ...models.modeling_concept import ConceptPreTrainedModel
-from ..examples import Examples, Table
 from ..optimizing import weight_scale
 from ..recipe import TopicRecipe
 from ..runner import SAMPLE_TOKENS, Runner
+from ..tokenized import TokenizedTexts
 from .clauses import Clauses, read_clauses
 from .fillers import find_fillers
 from .sides import Sides, find_sides, label_matrix
@@ -25,7 +27,7 @@ def choose_num_concepts(texts: int, labels: int, named: int) -> int:
     return min(MAX_CONCEPTS, max(min(DEFAULT_NUM_CONCEPTS, texts // TEXTS_PER_CONCEPT), 2 * labels, 2 * named, 4))
 
 
-def silence_fillers(model: ConceptPreTrainedModel, examples: Examples, recipe: TopicRecipe, seed: int) -> None:
+def silence_fillers(model: ConceptPreTrainedModel, examples: TokenizedTexts, recipe: TopicRecipe, seed: int) -> None:
     assert examples.labels is not None
     sample = examples.sample(SAMPLE_TOKENS, seed)
     model.config.silent_token_ids = find_fillers(
@@ -39,7 +41,7 @@ def silence_fillers(model: ConceptPreTrainedModel, examples: Examples, recipe: T
 
 
 def seed_concepts(
-    runner: Runner, examples: Examples, named: dict[str, list[str]], recipe: TopicRecipe, seed: int
+    runner: Runner, examples: TokenizedTexts, named: dict[str, list[str]], recipe: TopicRecipe, seed: int
 ) -> None:
     """Replace the model's head by topics on sides, found in the training texts. The `named` concepts come first."""
     assert examples.labels is not None
@@ -74,8 +76,9 @@ def seed_concepts(
         _start_classifier(model, examples, clauses, sides, recipe)
 
 
-def _read_phrases(runner: Runner, examples: Examples, name: str, phrases: list[str]) -> Clauses:
-    source = Examples(Table([{"text": phrase} for phrase in phrases or [name]]), examples.tokenizer, None)
+def _read_phrases(runner: Runner, examples: TokenizedTexts, name: str, phrases: list[str]) -> Clauses:
+    table = table_from_dataset([{"text": phrase} for phrase in phrases or [name]])
+    source = TokenizedTexts(read_texts(table, ["text"]), examples.tokenizer)
     clauses = read_clauses(runner, source, range(len(source)), name)
     if not len(clauses.words):
         raise InputError(f"The phrases of the seed concept {name!r} hold nothing but function words.")
@@ -83,7 +86,7 @@ def _read_phrases(runner: Runner, examples: Examples, name: str, phrases: list[s
 
 
 def _start_classifier(
-    model: ConceptPreTrainedModel, examples: Examples, clauses: Clauses, sides: Sides, recipe: TopicRecipe
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, clauses: Clauses, sides: Sides, recipe: TopicRecipe
 ) -> None:
     """Each concept speaks for its side's labels, and an average text gets the labels' base rates."""
     assert examples.labels is not None

@@ -46,7 +46,7 @@ def find_sides(
     weight = fit_linear(texts, labels, num_labels, problem_type, recipe.probe_penalty).weight  # (labels, hidden)
     # A rare label's logit swings widely and seldom matters, and a regression's values have a unit.
     shares = targets.mean(0)
-    scale = 1 / targets.std(0, correction=0).clamp_min(1e-6) if problem_type == REGRESSION else shares.sqrt()
+    scale = 1 / targets.std(0, correction=0).clamp_min(1e-18) if problem_type == REGRESSION else shares.sqrt()
     if problem_type == SINGLE_LABEL:
         weight = weight - shares @ weight
     probe, centre = weight.T * scale, texts.mean(0)

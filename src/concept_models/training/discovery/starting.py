@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 
+from ...data.labels import REGRESSION
 from ...errors import InputError
 from ...models.token_kinds import describe_vocabulary
 from ..arguments import ConceptTrainingArguments
-from ..examples import Examples
+from ..optimizing import label_unit
 from ..recipe import RECIPES, TopicRecipe
 from ..runner import Runner
+from ..tokenized import TokenizedTexts
 from .context import ContextChoice, choose_context
 from .seeding import choose_num_concepts, seed_concepts, silence_fillers
 
 
 def start_concepts(
-    runner: Runner, train: Examples, validation: Examples | None, args: ConceptTrainingArguments,
+    runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, args: ConceptTrainingArguments,
     prepare_encoder: Callable[[], None],
 ) -> float | None:  # fmt: skip
     """Settle the model's head and context. Returns what that context costs on validation, if it is too much.
@@ -35,6 +37,9 @@ def start_concepts(
     config.silent_token_ids = sorted({*config.silent_token_ids, *train.tokenizer.all_special_ids})
     if not isinstance(recipe, TopicRecipe):
         config.gated, config.sparse_softmax = False, "normmax"
+        if model.problem_type == REGRESSION and train.labels is not None:
+            model.classifier.weight.data *= label_unit(model, train)
+            model.classifier.bias.data[:] = train.labels.mean(0)
         prepare_encoder()
         return None
 

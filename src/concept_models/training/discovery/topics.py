@@ -39,8 +39,10 @@ def find_topics(
     points = embed(clauses)
     pins = torch.cat([points[:0], *(embed(phrases).mean(0, keepdim=True) for phrases in named)])
     concept_sides = [int(sides.of(phrases).sum(0).argmax()) for phrases in named]
+    sizes = torch.bincount(torch.tensor(concept_sides, dtype=torch.long), minlength=len(sides))
     while len(concept_sides) < count:
-        concept_sides.append(min(range(len(sides)), key=concept_sides.count))
+        concept_sides.append(int(sizes.argmin()))
+        sizes[concept_sides[-1]] += 1
 
     prototypes = torch.zeros(count, TOPIC_WIDTH)
     if sides.on_one_scale:

@@ -6,9 +6,11 @@ from itertools import combinations
 
 from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
-from ...explaining.quizzes import make_quizzes, take_quizzes
+from ...explaining.quizzes import QUIZ_CLAUSES, make_quizzes, take_quizzes
 from ...judging.protocol import ConceptEvidence, Judge, proposals_of
 from ...models.modeling_concept import ConceptPreTrainedModel
+
+SHOWN_CLAUSES = 96  # to propose names from; among fewer, a phrase would win by occurring in one of them
 
 Ranking = list[tuple[float, str]]  # a concept's candidates with their scores, best first
 
@@ -22,8 +24,8 @@ def choose_names(
     The `settled` concepts keep their names, which no other may repeat.
     """
     asked = [concept for concept, found in evidence.items() if concept not in settled and found.exemplars]
-    quizzes = make_quizzes(model, table, asked)
-    shown = [replace(evidence[c], clauses=quizzes[c].holding, other_clauses=quizzes[c].lacking) for c in asked]
+    quizzes, samples = (make_quizzes(model, table, asked, size) for size in (QUIZ_CLAUSES, SHOWN_CLAUSES))
+    shown = [replace(evidence[c], clauses=samples[c].holding, other_clauses=samples[c].lacking) for c in asked]
     proposals = dict(zip(asked, proposals_of(judge, shown, task), strict=True))
     candidates = [(c, name) for c in asked for name in dict.fromkeys(proposals[c] or ()) if not is_debris(name)]
     contested = [(concept, name) for concept, name in candidates if len(proposals[concept] or ()) > 1]

@@ -8,22 +8,24 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
-from tqdm.auto import trange
 
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
+from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
-from ..examples import Examples
 from ..losses import comprehensibility_loss
 from ..objective import regularisers, task_scale
 from ..optimizing import classifier_learning_rate
+from ..tokenized import TokenizedTexts
 from .targets import Target
 
 TOKENS_PER_STEP = 4096  # of texts for the task's loss, and as many again of judged clauses
 TEXTS_PER_STEP = 128
 # This phase starts from a trained classifier, which should follow the prototypes and not wander off.
 CLASSIFIER_SLOWDOWN = 0.1
+# Times head_learning_rate, since a round has few steps.
 TOPIC_SPEED = 10.0
-GATE_SPEED = 1.0
+GATE_SPEED = 3.0
+ERROR_SCALE = 10.0  # brings the loss to about 1, the size of the task's
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class _JudgedTokens:
 
 @torch.no_grad()
 def _gather(
-    model: ConceptPreTrainedModel, examples: Examples, states: dict[int, torch.Tensor], targets: Sequence[Target]
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target]
 ) -> _JudgedTokens:
     """A judge says which concept a word belongs to, not how much it matters, so a target is a share of its attention.
 
@@ -57,7 +59,8 @@ def _gather(
     sizes = totals.new_zeros(model.config.num_concepts).index_add_(0, concepts, weights * totals.square())
     weights = weights * (totals.new_tensor(model.config.concept_importances) / sizes.clamp_min(1e-9))[concepts]
     voting = weights > 0
-    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting] * voting.sum())
+    weights = ERROR_SCALE * voting.sum() * weights  # the loss takes their mean, where their sum is meant
+    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting])
 
 
 def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]:
@@ -69,7 +72,7 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
 
 
 def train_to_targets(
-    model: ConceptPreTrainedModel, examples: Examples, states: dict[int, torch.Tensor], targets: Sequence[Target],
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target],
     free: list[int], args: ConceptTrainingArguments, round_number: int,
 ) -> dict[str, float]:  # fmt: skip
     """Run one round's steps on the token `states` of some examples, and return the mean of each loss.
@@ -97,7 +100,7 @@ def train_to_targets(
     scale, means = task_scale(examples.labels, model.problem_type), defaultdict[str, float](float)
     ordinary = [index for index in sorted(states) if len(states[index]) <= TOKENS_PER_STEP] or sorted(states)
 
-    for _ in trange(args.enhancement_steps, desc=f"Round {round_number}", leave=False, disable=args.disable_tqdm):
+    for _ in progress_bar(f"Round {round_number}", range(args.enhancement_steps), disable=args.disable_tqdm):
         batch = random.choice(ordinary, batch_size).tolist()
         tokens = pad_sequence([states[index] for index in batch], batch_first=True).to(model.device, model.dtype)
         output = model.classify_for_training(tokens, examples.inputs(batch, model.device), args.top_k)

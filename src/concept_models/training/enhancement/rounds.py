@@ -4,9 +4,9 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
+import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -17,22 +17,27 @@ from ...explaining.quizzes import score_names
 from ...explaining.reading import Reading
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
 from ...metrics.task import HEADLINE, task_metrics
+from ...storage.fingerprints import fingerprint, model_fingerprint
+from ...storage.writing import whole_file
 from ..arguments import ConceptTrainingArguments
 from ..checkpoints import data_fingerprint
-from ..examples import Examples
 from ..labelling import describe_task
 from ..naming import record_descriptions
+from ..optimizing import in_standard_units
 from ..runner import Runner
+from ..tokenized import TokenizedTexts
 from .choosing import choose_names
 from .comprehension import train_to_targets, trained_parameters
 from .targets import ask_for_targets
 
 logger = logging.getLogger(__name__)
 
-JUDGED_CLAUSES = 128  # for each concept and round
+MOST_CONCEPTS = 60  # the judge's work grows with each; the less important ones are named by key phrases
+JUDGED_CLAUSES = 256  # for each concept and round
 PAID_CLAUSES = 64  # the same, from a judge that costs something
 HELD_OUT_EVERY = 4  # one training text in this many is kept for scoring the names, since validation data can be scarce
 CHANCE_TEXTS = 2.5
+RETREATS = 2
 STATE_NAME = "_enhancement.safetensors"
 STATE_FORMAT_VERSION = 1
 
@@ -58,7 +63,7 @@ class Enhancement:
     """One call of `ConceptTrainer.enhance`. The encoder stays as it is, so its states are computed once."""
 
     def __init__(
-        self, runner: Runner, train: Examples, validation: Examples | None, task_description: str | None,
+        self, runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, task_description: str | None,
         args: ConceptTrainingArguments, log: Callable[[dict[str, float]], None],
     ) -> None:  # fmt: skip
         self._runner, self._model, self._train = runner, runner.model, train
@@ -80,8 +85,11 @@ class Enhancement:
         """The rounds train only the head, so one process is enough for them."""
         self._judge = judge
         self._identity = self._fingerprint()
+        self._inputs = fingerprint(model_fingerprint(self._model), data_fingerprint(self._validation))
         self._judged_clauses = PAID_CLAUSES if isinstance(judge, Announcing) else JUDGED_CLAUSES
-        concepts = self._model.config.live_concepts
+        config = self._model.config
+        by_importance = sorted(config.live_concepts, key=lambda concept: -config.concept_importances[concept])
+        self._concepts = concepts = sorted(by_importance[:MOST_CONCEPTS])
         progress = self._resume()
         self._read()
         if isinstance(judge, Announcing):
@@ -108,7 +116,7 @@ class Enhancement:
 
     def _round(self, progress: _Progress, frozen: list[int]) -> Round:
         model, number = self._model, len(progress.rounds) + 1
-        free = [concept for concept in model.config.live_concepts if concept not in frozen]
+        free = [concept for concept in self._concepts if concept not in frozen]
         names = {concept: progress.names[concept] for concept in free if concept in progress.names}
         by_word = not model.has_topics  # slots take a text word by word, and topics clause by clause
         targets = ask_for_targets(
@@ -117,8 +125,9 @@ class Enhancement:
         before = {name: parameter.detach().clone() for name, parameter in trained_parameters(model).items()}
         kept = False
         try:
-            losses = train_to_targets(model, self._train, self._states, targets, free, self._args, number)
-            score = self._score()
+            with in_standard_units(model, self._train):
+                losses = train_to_targets(model, self._train, self._states, targets, free, self._args, number)
+            score = self._retreat(before, progress.first_score - self._tolerance)
             self._log({**losses, "enhancement_round": number, "validation_score": score})
             kept = score >= progress.first_score - self._tolerance
         finally:
@@ -129,6 +138,16 @@ class Enhancement:
         else:
             logger.warning(f"Round {number} is undone: validation fell from {progress.first_score:.3f} to {score:.3f}.")
         return Round(score, kept, frozen)
+
+    def _retreat(self, before: dict[str, torch.Tensor], least_score: float) -> float:
+        """While a round costs too much, go halfway back to the weights `before` it. Returns the score that is left."""
+        score = self._score()
+        for _ in range(RETREATS):
+            if score < least_score:
+                for name, parameter in trained_parameters(self._model).items():
+                    parameter.data.lerp_(before[name], 0.5)
+                score = self._score()
+        return score
 
     @property
     def _tolerance(self) -> float:
@@ -149,8 +168,9 @@ class Enhancement:
 
     def _name(self, settled: dict[int, str]) -> dict[int, str | None]:
         config = self._model.config
-        fixed = {c: config.concept_names[c] for c in config.fixed_names or () if c in config.live_concepts}
-        return choose_names(self._model, self.evidence, self._clauses, settled | fixed, self._judge, self._task)
+        fixed = {c: config.concept_names[c] for c in config.fixed_names or () if c in self._concepts}
+        evidence = {concept: self.evidence[concept] for concept in self._concepts}
+        return choose_names(self._model, evidence, self._clauses, settled | fixed, self._judge, self._task)
 
     def _rename(self, progress: _Progress) -> list[int]:
         """Name the trained concepts again, and return those whose meaning has held. They keep their names."""
@@ -161,7 +181,7 @@ class Enhancement:
         answers = self._judge.same_meaning([pairs[concept] for concept in asked], self._task) if asked else []
         held = pairs.keys() - {concept for concept, same in zip(asked, answers, strict=True) if not same}
         progress.names |= {concept: name for concept, name in new.items() if concept not in held}
-        logger.info(f"After round {len(progress.rounds)}, {len(held)} of {len(self.evidence)} concepts are stable.")
+        logger.info(f"After round {len(progress.rounds)}, {len(held)} of {len(self._concepts)} concepts are stable.")
         return sorted(held)
 
     def _score_names(self) -> None:
@@ -170,7 +190,7 @@ class Enhancement:
         if self._validation is not self._train:
             readings += self._runner.read(self._validation, self._validation_states.items()).values()
         unseen = find_clauses(self._model, self._train.tokenizer, dict(enumerate(readings))).without(self._clauses)
-        score_names(self._model, unseen, self._model.config.live_concepts, self._judge, self._task)
+        score_names(self._model, unseen, self._concepts, self._judge, self._task)
 
     def _fingerprint(self) -> str:
         """What must be the same for an interrupted call to resume: the model it began with, the data and the judge."""
@@ -181,27 +201,25 @@ class Enhancement:
             self._task,
             [getattr(self._args, n) for n in names],
         ]
-        digest = sha256(json.dumps([*settings, self._model.config.live_concepts]).encode())
-        for tensor in (*trained_parameters(self._model).values(), *list(self._model.base_model.parameters())[-4:]):
-            digest.update(tensor.detach().float().cpu().numpy().tobytes())
-        return digest.hexdigest()
+        weights = (*trained_parameters(self._model).values(), *list(self._model.base_model.parameters())[-4:])
+        described = json.dumps([*settings, self._model.config.live_concepts]).encode()
+        return fingerprint(described, *(tensor.detach().float().cpu().numpy().tobytes() for tensor in weights))
 
     def _finish_round(self, progress: _Progress) -> None:
         """Give the model its names, and write down what a resumed call needs."""
         preferred = {concept: name for concept, name in progress.names.items() if name}
         record_descriptions(self._model, list(self._readings.values()), self._clauses, self.evidence, preferred)
+        self._model.config.training_summary.pop("overview", None)  # it described the earlier concepts
         self._model.config.training_summary["settings"]["judge"] = self._judge.description
         metadata = {
             "format_version": str(STATE_FORMAT_VERSION),
             "identity": self._identity,
+            "inputs": self._inputs,
             "progress": json.dumps(asdict(progress)),
         }
-        partial = self._state_file.with_suffix(".partial")
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        save_file(
-            {name: tensor.detach().cpu() for name, tensor in trained_parameters(self._model).items()}, partial, metadata
-        )
-        partial.replace(self._state_file)
+        tensors = {name: tensor.detach().cpu() for name, tensor in trained_parameters(self._model).items()}
+        with whole_file(self._state_file) as draft:
+            save_file(tensors, draft, metadata)
 
     def _resume(self) -> _Progress | None:
         if not self._state_file.is_file():
@@ -209,6 +227,8 @@ class Enhancement:
         with safe_open(self._state_file, "pt") as file:
             metadata = file.metadata()
             if (metadata["format_version"], metadata["identity"]) != (str(STATE_FORMAT_VERSION), self._identity):
+                return None
+            if metadata.get("inputs", self._inputs) != self._inputs:  # the first release did not record them
                 return None
             self._model.load_state_dict(
                 {name: file.get_tensor(name) for name in trained_parameters(self._model)}, strict=False

@@ -1,78 +1,32 @@
-"""A user's data set, raw or tokenized, as compact tokenized examples."""
+"""An encoded data set as compact arrays of tokens, and the order in which training draws from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-import datasets
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from ..data.tokenizing import Words, tokenize, words_of_ids, words_of_texts
-from ..errors import InputError
+from ..data.encoded import EncodedDataset
 from ..explaining.reading import pad_inputs
+from ..explaining.tokenizing import Words, tokenize, words_of_ids, words_of_texts
 
-TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
-PARTNERS = {"sentence1": "sentence2", "text1": "text2", "premise": "hypothesis"}
-LABEL_COLUMNS = ("labels", "label")
 ROWS_PER_CHUNK = 1000
 
 
-class Table:
-    """The columns of a `datasets.Dataset`, or of any sequence of dictionaries."""
-
-    def __init__(self, dataset: Any) -> None:
-        if not hasattr(dataset, "__len__") or isinstance(dataset, dict):
-            raise InputError(f"Give one split with a length, such as dataset['train'], not {type(dataset).__name__}.")
-        if not len(dataset):
-            raise InputError("The data set has no rows.")
-        self._dataset = dataset.with_format(None) if isinstance(dataset, datasets.Dataset) else dataset
-        self.names = list(self._dataset[0])
-
-    def column(self, name: str) -> list[Any]:
-        if isinstance(self._dataset, datasets.Dataset):
-            return self._dataset[name][:]
-        values = (self._dataset[row][name] for row in range(len(self._dataset)))
-        return [
-            value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value for value in values
-        ]
-
-    def find(self, chosen: str | None, usual: Sequence[str]) -> str | None:
-        """The column that the user chose, or else the first with a usual name."""
-        if chosen is not None and chosen not in self.names:
-            raise InputError(f"There is no column {chosen!r}. The columns are: {', '.join(self.names)}.")
-        return chosen or next((name for wanted in usual for name in self.names if name.lower() == wanted), None)
-
-    def class_names(self, name: str) -> list[str] | None:
-        feature = self._dataset.features[name] if isinstance(self._dataset, datasets.Dataset) else None
-        return feature.names if isinstance(feature, datasets.ClassLabel) else None
-
-
-class Examples(torch.utils.data.Dataset):
+class TokenizedTexts(torch.utils.data.Dataset):
     """Tokenized texts in flat arrays, with their encoded labels if they have any."""
 
-    def __init__(
-        self,
-        table: Table,
-        tokenizer: PreTrainedTokenizerBase,
-        labels: list[Any] | None,
-        text_column: str | None = None,
-        text_pair_column: str | None = None,
-    ) -> None:
+    def __init__(self, dataset: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
-        self.labels = None if labels is None else torch.tensor(labels)
-        self.texts: list[str] | None = None
-        self.pairs: list[str] | None = None
-        if "input_ids" in table.names:
-            chunks: Any = [_without_padding(table)]
+        self.labels = None if dataset.labels is None else torch.tensor(dataset.labels)
+        self._probabilities = dataset.probabilities
+        self.texts: list[str] | None = dataset.inputs.get("text")
+        self.pairs: list[str] | None = dataset.inputs.get("text_pair")
+        if self.texts is None:
+            chunks: Any = [_without_padding(dataset.inputs)]
         else:
-            text_column = table.find(text_column, TEXT_COLUMNS)
-            if text_column is None:
-                raise InputError(f"Which column holds the texts? Set text_column to one of: {', '.join(table.names)}.")
-            self.texts = table.column(text_column)
-            if pair_column := table.find(text_pair_column, [PARTNERS.get(text_column.lower(), "text_pair")]):
-                self.pairs = table.column(pair_column)
             chunks = (tokenize(tokenizer, *self._rows(rows)) for rows in _ranges(range(len(self.texts))))
         lengths: list[int] = []
         parts: dict[str, list[np.ndarray]] = {}
@@ -99,7 +53,7 @@ class Examples(torch.utils.data.Dataset):
         item = {name: values[self.place(index)].tolist() for name, values in self.tokens.items()}
         item["attention_mask"] = [1] * len(item["input_ids"])
         if self.labels is not None:
-            item["labels"] = self.labels[index].tolist()
+            item["labels"] = self._probabilities[index] if self._probabilities else self.labels[index].tolist()
         return item
 
     def inputs(self, indices: Sequence[int], device: torch.device) -> dict[str, torch.Tensor]:
@@ -122,11 +76,11 @@ def _ranges(rows: Sequence[int]) -> Iterator[Sequence[int]]:
     return (rows[start : start + ROWS_PER_CHUNK] for start in range(0, len(rows), ROWS_PER_CHUNK))
 
 
-def _without_padding(table: Table) -> dict[str, list[list[int]]]:
-    columns = {name: table.column(name) for name in ("input_ids", "token_type_ids") if name in table.names}
-    if "attention_mask" not in table.names:
+def _without_padding(inputs: dict[str, list[Any]]) -> dict[str, list[list[int]]]:
+    columns: dict[str, Any] = {name: inputs[name] for name in ("input_ids", "token_type_ids") if name in inputs}
+    if "attention_mask" not in inputs:
         return columns
-    masks = table.column("attention_mask")
+    masks = inputs["attention_mask"]
     return {
         name: [[token for token, real in zip(*pair, strict=True) if real] for pair in zip(rows, masks, strict=True)]
         for name, rows in columns.items()
@@ -138,17 +92,15 @@ class LengthGroupedSampler(torch.utils.data.Sampler[int]):
 
     BATCHES_PER_GROUP = 50
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int) -> None:
-        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
+    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int, epoch: Callable[[], int]) -> None:
+        # It asks for the epoch, since a resumed run in several processes wraps it too deeply to be told.
+        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, epoch
 
     def __len__(self) -> int:
         return len(self._lengths)
 
     def __iter__(self) -> Iterator[int]:
-        random = np.random.default_rng([self._seed, self._epoch])
+        random = np.random.default_rng([self._seed, self._epoch()])
         order = random.permutation(len(self))
         whole = len(self) - len(self) % self._batch_size
         groups = np.arange(whole) // (self._batch_size * self.BATCHES_PER_GROUP)

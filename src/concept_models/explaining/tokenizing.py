@@ -8,8 +8,8 @@ import numpy as np
 from tokenizers.decoders import DecodeStream
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
+from ..data.encoded import MAX_TEXT_CHARACTERS
 from ..errors import InputError
-from .examples import MAX_TEXT_CHARACTERS
 from .words import word_spans
 
 

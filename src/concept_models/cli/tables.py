@@ -1,0 +1,62 @@
+"""What `themes` and `compare` share: reading in chunks, and showing a result."""
+
+import argparse
+import json
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..data.loading import stream_inputs
+from ..deploying.writers import write_csv
+from ..errors import InputError
+from ..explaining.themes import Chunks
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..reporting.report import write_page
+from ..storage.writing import whole_file
+from .models import reads_pairs
+from .options import add_data_options, data_options
+
+logger = logging.getLogger(__name__)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--output", metavar="FILE", help="also write a .csv file, or an .html page with plots")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    add_data_options(parser, split=True)
+
+
+def check_output(options: argparse.Namespace, *sources: str) -> None:
+    if options.output is None:
+        return
+    target = Path(options.output)
+    if target.suffix.lower() not in (".csv", ".html", ".htm") or target.is_dir():
+        raise InputError(f"--output must name a .csv or .html file, not {target}.")
+    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in sources):
+        raise InputError(f"{target} is a file being read, which stays as it is. Choose another --output.")
+    if target.exists() and not options.overwrite:
+        raise InputError(f"{target} exists already. Choose another --output, or pass --overwrite.")
+
+
+def chunks_from(source: str, model: ConceptPreTrainedModel, options: argparse.Namespace) -> Chunks:
+    return partial(stream_inputs, source, data_options(options), options.split, reads_pairs(model))
+
+
+def show(
+    result: dict[str, Any], options: argparse.Namespace, print_table: Callable[[], None],
+    rows: Callable[[], Iterable[list[Any]]], page: Callable[[], str],
+) -> None:  # fmt: skip
+    if options.json:
+        print(json.dumps(result))
+    else:
+        print_table()
+    if options.output is None:
+        return
+    if options.output.lower().endswith(".csv"):
+        with whole_file(Path(options.output)) as draft:
+            write_csv(rows(), draft)
+    else:
+        write_page(page(), options.output)
+    logger.info(f"Wrote {options.output}.")

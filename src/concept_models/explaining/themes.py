@@ -1,0 +1,122 @@
+"""Counting the texts that hold each concept."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.stats import norm
+from transformers import PreTrainedTokenizerBase
+
+from ..data.columns import find_pair_column, find_text_column, require_column
+from ..data.encoded import EncodedDataset, read_texts
+from ..data.groups import Grouping, group_order
+from ..data.labels import resolve_ids
+from ..data.sources import table_from_dataset
+from ..errors import InputError
+from ..models.configuration_concept import is_doubtful
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..progress import progress_bar
+from . import reading
+from .clauses import cut_clauses
+from .ignoring import ignoring
+from .presence import find_present
+
+Z = float(norm.ppf(0.975))  # intervals are of 95%
+ROWS_PER_CHUNK = 512
+TYPICAL_WORDS = range(4, 16)
+
+Chunks = Callable[[], Iterable[EncodedDataset]]  # starts a pass over the rows
+
+
+def rows_of(data: Any) -> EncodedDataset:
+    """From a list of texts, a list of dictionaries, or a `Dataset`."""
+    if isinstance(data, str):
+        raise InputError("Give a list of texts or a data set, not one string.")
+    is_plain = not isinstance(data, dict) and isinstance(next(iter(data), None), str)
+    table = table_from_dataset([{"text": text} for text in data] if is_plain else data)
+    text = "text" if "text" in table.columns else find_text_column(table, None)
+    return read_texts(table, [text, *filter(None, [find_pair_column(table, None, text)])])
+
+
+def chunks_of(data: Any) -> Chunks:
+    rows = rows_of(data)
+    every = range(len(rows))
+    return lambda: (rows.select(every[start : start + ROWS_PER_CHUNK]) for start in every[::ROWS_PER_CHUNK])
+
+
+def read_chunks(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks, with_topic_fit: bool = False
+) -> Iterator[tuple[EncodedDataset, dict[int, reading.Reading]]]:
+    """Each chunk's rows that have a text, and their readings."""
+    tokenizer = ignoring(tokenizer, model.config.ignored_patterns or [])
+    with progress_bar("Reading", unit="text") as bar:
+        for chunk in chunks():
+            if rows := chunk.select(row for row, text in enumerate(chunk.inputs["text"]) if text.strip()):
+                texts, pairs = rows.inputs["text"], rows.inputs.get("text_pair")
+                yield rows, dict(enumerate(reading.read_texts(model, tokenizer, texts, pairs, with_topic_fit)))
+                bar.update(len(rows))
+        if not bar.n:
+            raise InputError("Every text is empty.")
+
+
+def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
+    name, score = model.config.concept_names[concept], model.config.concept_name_scores[concept]
+    return {"id": concept, "name": name, "name_score": score, "doubtful": is_doubtful(score)}
+
+
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    centre, reach = count + Z**2 / 2, Z * (count * (total - count) / total + Z**2 / 4) ** 0.5
+    low, high = ((centre + sign * reach) / (total + Z**2) for sign in (-1, 1))
+    return (low if count else 0.0), (high if count < total else 1.0)
+
+
+def themes(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, data: Any, by: str | None = None
+) -> dict[str, Any]:
+    """How many texts hold each concept, with 95% intervals and a typical clause. This is `themes --json`.
+
+    Args:
+        data: A list of texts, a list of dictionaries, or a `Dataset`.
+        by: A column to group the texts by. Dates are grouped by month.
+    """
+    return count_themes(model, tokenizer, chunks_of(data), by)
+
+
+def count_themes(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks, by: str | None
+) -> dict[str, Any]:
+    def cells(rows: EncodedDataset) -> list[Any]:
+        column = rows.table.columns[name := require_column(rows.table, by or "")]
+        return resolve_ids([column[at] for at in rows.positions], rows.table.class_names.get(name))
+
+    group_of = Grouping(by, (cell for chunk in chunks() for cell in cells(chunk))) if by else None
+    config = model.config
+    sizes: Counter[str] = Counter()
+    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(config.num_concepts, dtype=int))
+    typical: dict[tuple[str, int], tuple[tuple[bool, float], str]] = {}
+    for rows, readings in read_chunks(model, tokenizer, chunks):
+        groups = list(map(group_of, cells(rows))) if group_of else ["all"] * len(rows)
+        present = find_present(np.array([each.activations for each in readings.values()]), config.concept_thresholds)
+        sizes.update(groups)
+        for group, held in zip(groups, present, strict=True):
+            counts[group] += held
+        for clause, activations in cut_clauses(model, tokenizer, readings):
+            concept = int(activations.argmax())
+            if present[clause.row, concept] and activations[concept] > 0:
+                # Short enough to read at a glance, and about this concept alone.
+                merit = len(clause.words) in TYPICAL_WORDS, float(activations[concept] ** 1.2 / activations.sum())
+                place = groups[clause.row], concept
+                typical[place] = max(typical.get(place, (merit, "")), (merit, clause.text))
+
+    def theme(group: str, concept: int) -> dict[str, Any]:
+        count = int(counts[group][concept])
+        low, high = wilson_interval(count, sizes[group])
+        figures = {"texts": count, "share": count / sizes[group], "low": low, "high": high}
+        return describe(model, concept) | figures | {"example": typical.get((group, concept), (None, None))[1]}
+
+    def listed(group: str) -> list[dict[str, Any]]:
+        return sorted((theme(group, concept) for concept in config.live_concepts), key=lambda each: -each["texts"])
+
+    ordered = sorted(sizes, key=group_order)
+    return {"groups": [{"name": group, "texts": sizes[group], "concepts": listed(group)} for group in ordered]}

@@ -1,0 +1,52 @@
+"""A model's overview in plain sentences, for its card and its report."""
+
+from typing import Any
+
+from .configuration_concept import is_doubtful
+
+SHOWN_NAMES = 8
+
+
+def quality_sentence(model: Any, overview: dict[str, Any]) -> str:
+    is_stand_in = (model.config.training_summary or {}).get("is_stand_in")
+    opening = "This model is a stand-in, trained to imitate another classifier. It explains itself, and not that one. "
+    texts = f"{overview.get('texts', 0):,} texts"
+    if "score" not in overview:
+        sentence = "How often it is right was not measured here."
+    elif model.problem_type == "regression":
+        sentence = (
+            f"On {texts}, it is off by {overview['score']:,.3g} on average. "
+            f"Always guessing the middle value would be off by {overview['baseline']:,.3g}."
+        )
+    else:
+        verb = "agrees with that classifier on" if is_stand_in else "is right on"
+        sentence = (
+            f"It {verb} {overview['score']:.0%} of {texts}. "
+            f"Always guessing the commonest answer would reach {overview['baseline']:.0%}."
+        )
+    if unmeasured := overview.get("unmeasured_labels"):
+        sentence += f" These labels had no text to be measured on: {_some(unmeasured)}."
+    return opening + sentence if is_stand_in else sentence
+
+
+def trust_sentence(config: Any) -> str:
+    scores, importances = config.concept_name_scores, config.concept_importances or [0] * config.num_concepts
+    live = sorted(config.live_concepts, key=lambda concept: -importances[concept])
+    doubtful = [concept for concept in live if is_doubtful(scores[concept])]
+    unchecked = [concept for concept in live if scores[concept] is None]
+    if len(unchecked) == len(live):
+        return "No name has been checked, so go by each concept's words and examples."
+
+    def listed(concepts: list[int]) -> str:
+        return _some([f"“{config.concept_names[concept]}”" for concept in concepts])
+
+    sentence = "No checked name is doubtful."
+    if doubtful:
+        share = sum(importances[concept] for concept in doubtful)
+        sentence = f"Do not trust these names, whose concepts have {share:.0%} of all influence: {listed(doubtful)}."
+    return f"{sentence} Not checked: {listed(unchecked)}." if unchecked else sentence
+
+
+def _some(names: list[str]) -> str:
+    rest = f" and {len(names) - SHOWN_NAMES} more" if len(names) > SHOWN_NAMES else ""
+    return ", ".join(names[:SHOWN_NAMES]) + rest

@@ -1,0 +1,40 @@
+"""Uploading a saved model to a Hub repository that may have a life of its own."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, HfApi, ModelCard
+from huggingface_hub.errors import EntryNotFoundError
+
+from .model_card import is_own_card
+
+
+def upload_files(
+    files: Iterable[Path], repo_id: str, token: bool | str | None = None, revision: str | None = None,
+    commit_message: str | None = None, **commit_options: Any,
+) -> Any:  # fmt: skip
+    """Commit these files, to a new branch if need be. A README that people wrote stays, and so does a licence."""
+    api = HfApi(token=token)
+    if revision is not None and not revision.startswith("refs/pr/") and not api.revision_exists(repo_id, revision):
+        api.create_branch(repo_id, branch=revision, exist_ok=True)
+    contents: dict[str, Path | bytes] = {file.name: file for file in files}
+    if isinstance(ours := contents.get("README.md"), Path):
+        try:
+            theirs = Path(api.hf_hub_download(repo_id, "README.md", revision=revision)).read_text("utf-8", "replace")
+            contents["README.md"] = _merge_cards(theirs, ours.read_text("utf-8")).encode()
+        except EntryNotFoundError:
+            pass
+    operations = [CommitOperationAdd(name, content) for name, content in contents.items()]
+    message = commit_message or "Upload model"
+    return api.create_commit(repo_id, operations, commit_message=message, revision=revision, **commit_options)
+
+
+def _merge_cards(theirs: str, ours: str) -> str:
+    old, new = ModelCard(theirs, ignore_metadata_errors=True), ModelCard(ours)
+    if old.text.strip() and not is_own_card(theirs):
+        return theirs
+    tags = sorted({*old.data.get("tags", []), *new.data.get("tags", [])})
+    for name, value in (old.data.to_dict() | new.data.to_dict() | {"tags": tags}).items():
+        new.data[name] = value
+    return new.content

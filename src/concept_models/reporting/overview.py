@@ -1,0 +1,55 @@
+"""The figures that head a report and a model card. They hold no text of the data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, unmeasured_labels
+from ..explaining.presence import find_present
+from ..metrics.evaluation import Survey
+from ..metrics.task import task_metrics
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..training.labelling import task_of
+
+SHOWN_LABELS = 6
+DRIVERS = 3
+
+
+def make_overview(model: ConceptPreTrainedModel, found: Survey, labels: Sequence[Any] | None) -> dict[str, Any]:
+    """How good the model is beside a plain guess, and the concepts that drive its commonest predictions."""
+    overview: dict[str, Any] = {"texts": len(found.logits), "outcomes": _outcomes(model, found)}
+    if labels is None:
+        return overview
+    truth = np.array(labels)
+    metrics = task_metrics(found.logits, truth, model.problem_type)
+    if model.problem_type == REGRESSION:
+        score, baseline = metrics["mean_absolute_error"], np.abs(truth - np.median(truth, axis=0)).mean()
+    else:
+        score, baseline = metrics["accuracy"], np.unique(truth, axis=0, return_counts=True)[1].max() / len(truth)
+    unmeasured = unmeasured_labels(labels, task_of(model))
+    return overview | {"score": score, "baseline": float(baseline), "unmeasured_labels": unmeasured}
+
+
+def _outcomes(model: ConceptPreTrainedModel, found: Survey) -> list[dict[str, Any]]:
+    """Each label's share of the texts, and the concepts that add most to it there, with their shares of those."""
+    config, logits = model.config, found.logits
+    weight = model.contribution_weights()[0].detach().cpu().numpy()
+    present = find_present(found.activations, config.concept_thresholds)
+    outcomes = []  # each: its name, its texts, and the concepts' weights for it
+    for label, name in sorted(config.id2label.items()):
+        if model.problem_type in (SINGLE_LABEL, MULTI_LABEL):
+            chosen = logits.argmax(1) == label if model.problem_type == SINGLE_LABEL else logits[:, label] > 0
+            outcomes.append((name, chosen, weight[label]))
+        else:
+            is_high = logits[:, label] > logits[:, label].mean()
+            outcomes += [(f"high {name}", is_high, weight[label]), (f"low {name}", ~is_high, -weight[label])]
+
+    def describe(name: str, chosen: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        pushes = found.activations[chosen].mean(0) * weights
+        drivers = [concept for concept in np.argsort(-pushes)[:DRIVERS].tolist() if pushes[concept] > 0]
+        shares = [[concept, round(float(present[chosen, concept].mean()), 3)] for concept in drivers]
+        return {"name": name, "share": round(float(chosen.mean()), 3), "drivers": shares}
+
+    commonest = sorted(range(len(outcomes)), key=lambda at: -outcomes[at][1].sum())[:SHOWN_LABELS]
+    return [describe(*outcomes[at]) for at in sorted(commonest) if outcomes[at][1].any()]

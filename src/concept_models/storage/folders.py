@@ -1,0 +1,115 @@
+"""A folder that holds a model, an export or an explainer, perhaps beside files of the user's own.
+
+What is ours is told from the files themselves, so it holds for a copy, a download and an earlier release's folder.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers.dynamic_module_utils import get_relative_imports
+
+from ..errors import InputError
+from ..models import model_card
+from .fingerprints import fingerprint
+from .writing import draft_in, switch
+
+logger = logging.getLogger(__name__)
+
+CONFIG_NAME = "config.json"
+CARD_NAME = "README.md"
+REPORT_NAME = "report.html"
+EXEMPLARS_NAME = "exemplars.json"
+EXPLAINER_NAME = "explainer.json"
+GRAPH_NAME = "model.onnx"
+GRAPH_WEIGHTS_NAME = "model.onnx.data"  # of a graph that is too large for one file
+MODEL_CODE = [file for file in Path(model_card.__file__).parent.glob("*.py") if file.name != "__init__.py"]
+
+_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
+_PROCESSOR = {
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("chat_template.jinja", "preprocessor_config.json"),
+}
+_VOCABULARY = re.compile(r"vocab\.(txt|json)|merges\.txt|.*\.model")
+_OPENINGS = {
+    REPORT_NAME: b"require-trusted-types-for",
+    EXEMPLARS_NAME: b'"exemplars"',
+    EXPLAINER_NAME: b'"text_pairs"',
+}
+_WHAT_IS_DESCRIBED = ("concept_names", "disabled_concepts", "merged_concepts", "id2label")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """Empty unless the folder has a model's configuration."""
+    try:
+        config = json.loads((folder / CONFIG_NAME).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return config if isinstance(config, dict) and "model_type" in config else {}
+
+
+def result_files(folder: Path) -> set[str]:
+    """The files that make up the model, export or explainer in `folder`. Any others are the user's."""
+    present = {path.name for path in folder.glob("*") if path.is_file()}
+    config, weights = read_config(folder), set(filter(_WEIGHTS.fullmatch, present))
+    own = weights | ({CONFIG_NAME, *_PROCESSOR} if config else set())
+    if "concept_format_version" in config and not weights:  # a graph beside the weights was put there by the user
+        own |= {GRAPH_NAME, GRAPH_WEIGHTS_NAME}
+    code = ["modeling_concept.py"] if "concept_format_version" in config and config.get("auto_map") else []
+    while code:
+        if (name := code.pop()) in present - own:
+            own.add(name)
+            code += [f"{module}.py" for module in get_relative_imports(folder / name)]
+    for name in present & _OPENINGS.keys():
+        with (folder / name).open("rb") as file:
+            own |= {name} if _OPENINGS[name] in file.read(1000) else set()
+    if CARD_NAME in present and model_card.is_own_card((folder / CARD_NAME).read_text("utf-8", "replace")):
+        own.add(CARD_NAME)
+    return own & present
+
+
+def refuse_users_files(folder: Path, new: Iterable[Path | str]) -> None:
+    """`new` are the files, or only their names, that are about to be written in `folder`."""
+    own = result_files(folder)
+    for file in new:
+        old = folder / Path(file).name
+        # A tokenizer is often saved first, by the user's own call.
+        if old.name in own | _PROCESSOR or _VOCABULARY.fullmatch(old.name) or not old.exists():
+            continue
+        if not (isinstance(file, Path) and old.is_file() and fingerprint(file) == fingerprint(old)):
+            raise InputError(f"{old} is not a file that concept-models wrote. Move it, or choose another folder.")
+
+
+def model_in(folder: Path) -> str:
+    """A fingerprint of the model that a folder holds, which is also one if it holds none."""
+    config = read_config(folder)
+    weights = sorted(path for path in folder.glob("*") if _WEIGHTS.fullmatch(path.name) and path.exists())
+    return fingerprint(*weights, [config.get(name) or None for name in _WHAT_IS_DESCRIBED])
+
+
+@contextmanager
+def whole_folder(target: Path) -> Iterator[Path]:
+    """A folder to write files to. When the block ends without an error, they replace the result that `target` held.
+
+    The user's own files stay, their README included.
+    """
+    with draft_in(target) as draft:
+        (new := draft / "new").mkdir()
+        yield new
+        own = result_files(target)
+        if (target / CARD_NAME).exists() and CARD_NAME not in own:
+            logger.info(f"{target / CARD_NAME} is your own, so it stays in place of the model card.")
+            (new / CARD_NAME).unlink(missing_ok=True)
+        refuse_users_files(target, (file for file in new.iterdir() if not file.name.startswith("_")))
+        written = {file.name for file in new.iterdir()}
+        if "tokenizer.json" not in written:
+            own -= _PROCESSOR
+        if GRAPH_NAME not in written and not any(map(_WEIGHTS.fullmatch, written)):  # only a variant of the weights
+            own = set()
+        if (companions := own & {REPORT_NAME, EXEMPLARS_NAME} - written) and model_in(new) == model_in(target):
+            own -= companions
+        switch(draft, own)

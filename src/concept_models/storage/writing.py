@@ -1,0 +1,132 @@
+"""Writing a file, or a set of files in a folder, so that a reader finds the old result or the new one and never a mix.
+
+Work in progress lies in a draft folder beside its target. A process that is killed leaves its draft behind, and the
+next one that writes there clears it.
+"""
+
+import errno
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+_DRAFT = re.compile(r"_concept-models-(?P<process>\d+)-[0-9a-f]{32}")
+_open_drafts: set[str] = set()  # of this process, whose id may also have been that of a killed one
+
+
+def is_draft(path: Path) -> bool:
+    return _DRAFT.fullmatch(path.name) is not None
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """safetensors, tokenizers and torch each report it as an error of their own."""
+    signs = ("No space left on device", "os error 28", "PytorchStreamWriter failed", "unexpected pos")
+    return any(sign in str(error) for sign in signs)
+
+
+def clear_drafts(folder: Path) -> None:
+    """Finish or undo what killed processes left in `folder`."""
+    for path in folder.glob("_concept-models-*"):
+        if (draft := _DRAFT.fullmatch(path.name)) and path.name not in _open_drafts:
+            process = int(draft["process"])
+            if process == os.getpid() or not psutil.pid_exists(process):
+                with suppress(FileNotFoundError):  # another process is clearing it too
+                    _settle(path)
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """An empty folder inside `folder`, which is gone afterwards."""
+    folder.mkdir(parents=True, exist_ok=True)
+    clear_drafts(folder)
+    draft = folder / f"_concept-models-{os.getpid()}-{uuid.uuid4().hex}"
+    _open_drafts.add(draft.name)
+    try:
+        draft.mkdir()
+        yield draft
+    except Exception as error:
+        if is_full_disk(error):
+            raise OSError(errno.ENOSPC, f"The disk is full, so nothing in {folder} was replaced") from error
+        raise
+    finally:
+        _open_drafts.discard(draft.name)
+        with suppress(OSError):  # the next writer tries again
+            _settle(draft)
+
+
+@contextmanager
+def whole_file(target: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `target` when the block ends without an error."""
+    with draft_in(target.parent) as draft:
+        yield (written := draft / f"new{target.suffix}")
+        _flush(written)
+        written.replace(target)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder so that no half of it is ever seen."""
+    with draft_in(folder.parent) as draft, suppress(FileNotFoundError):
+        folder.rename(draft / "discarded")
+
+
+def switch(draft: Path, stale: Collection[str]) -> None:
+    """Put the files of `draft/new` in the draft's folder, and take the `stale` ones out, in one step.
+
+    A file system renames only one thing at a time. So each name first becomes a link, through `current`, to what it
+    holds now. One rename then points `current` at the new files, and `_settle` turns the links into files again.
+    """
+    folder, old, new = draft.parent, draft / "old", draft / "new"
+    for file in new.iterdir():
+        _flush(file)
+    names = sorted({*stale, *(file.name for file in new.iterdir())})
+    old.mkdir()
+    try:
+        (draft / "current").symlink_to("old", target_is_directory=True)
+        for name in names:
+            if (folder / name).exists():
+                (old / name).hardlink_to((folder / name).resolve())
+    except OSError as error:
+        if is_full_disk(error):
+            raise
+        return _switch_without_links(new, folder, names)
+    for name in names:
+        _point(folder / name, f"{draft.name}/current/{name}", draft)
+    _point(draft / "current", "new", draft)
+
+
+def _point(link: Path, destination: str, draft: Path) -> None:
+    (draft / "link").symlink_to(destination, target_is_directory=link.parent == draft)
+    (draft / "link").replace(link)
+
+
+def _switch_without_links(new: Path, folder: Path, names: list[str]) -> None:
+    """Some file systems have none. Without its config.json a folder does not load, so a mix is never taken as whole."""
+    ordered = sorted(names, key=lambda name: name != "config.json")
+    for name in ordered:
+        (folder / name).unlink(missing_ok=True)
+    for name in reversed(ordered):
+        if (new / name).exists():
+            (new / name).replace(folder / name)
+
+
+def _settle(draft: Path) -> None:
+    """Replace every link into a draft by the file that it leads to, and remove the draft."""
+    if (draft / "current").is_symlink():
+        for link in list(draft.parent.iterdir()):
+            if link.is_symlink() and link.readlink().parts[:1] == (draft.name,):
+                if link.exists():
+                    link.resolve().replace(link)
+                else:
+                    link.unlink()
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _flush(file: Path) -> None:
+    """A full disk may show itself only now, and a power cut must not leave a name with nothing behind it."""
+    with file.open("rb+") as opened:
+        os.fsync(opened.fileno())

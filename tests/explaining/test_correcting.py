@@ -1,0 +1,91 @@
+"""Ignoring text, and giving a model more concepts."""
+
+import json
+
+import pytest
+import torch
+from tiny import make_trainer, reviews
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoModel, AutoTokenizer, RobertaTokenizer, pipeline
+
+from concept_models import InputError, grow_concepts
+from concept_models.explaining.ignoring import ignoring
+
+PATTERNS = [r"\(zebra\)", r"(?i)ref-\d+"]
+CLEAN = "loud room, tasty food."
+TAGGED = [
+    "(zebra) loud room, tasty food.",
+    "loud REF-12 room, tasty food. (zebra)",
+    "ref-1 ref-2 loud room (zebra), tasty food.",
+]
+
+
+def test_ignored_text_changes_nothing_in_training_pytorch_or_onnx(cli, encoder, tokenizer, tmp_path):
+    for name, tag in (("clean", ""), ("tagged", " (zebra)")):
+        rows = reviews(100).map(lambda row, tag=tag: {"text": row["text"] + tag * (row["label"] == "bad")})
+        (folder := tmp_path / name).mkdir()
+        for split in ("train", "validation"):
+            rows.select_columns(["text", "label"]).to_csv(folder / f"{split}.csv")
+        flags = [f"--ignore={pattern}" for pattern in PATTERNS]
+        cli("train", folder, "--model", encoder, "--output", folder / "out", "--judge", "none", *flags)
+    assert len({(tmp_path / name / "out/model.safetensors").read_bytes() for name in ("clean", "tagged")}) == 1
+    cli("export", folder / "out", "--output", tmp_path / "onnx")
+    for source in (folder / "out", tmp_path / "onnx"):
+        clean, *tagged = map(json.loads, cli("explain", source, CLEAN, *TAGGED, "--json").splitlines())
+        for line in tagged:
+            assert line["scores"] == pytest.approx(clean["scores"], abs=1e-6)
+            words = {line["text"][span["start"] : span["end"]] for c in line["concepts"] for span in c["spans"]}
+            assert words and words <= {"loud", "room", "tasty", "food"}
+    saved = AutoTokenizer.from_pretrained(folder / "out")
+    assert saved(TAGGED[1]) == tokenizer(CLEAN) and ignoring(saved, PATTERNS) is saved
+    given = pipeline("concept-classification", model=AutoModel.from_pretrained(folder / "out"), tokenizer=tokenizer)
+    assert given(TAGGED[0])["scores"] == given(CLEAN)["scores"]
+
+
+def test_a_tokenizer_that_sees_spaces_sees_none_left_behind():
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
+    plain = RobertaTokenizer(vocab={token: at for at, token in enumerate(tokens)}, merges=[])
+    assert ignoring(plain, PATTERNS)(TAGGED)["input_ids"] == plain([CLEAN] * 3)["input_ids"]
+
+
+def test_a_bad_pattern_is_refused(encoder, tmp_path):
+    with pytest.raises(InputError, match="not a regular expression"):
+        make_trainer(encoder, tmp_path, ignore=["(open"])
+
+
+def test_new_concepts_follow_the_old_ones_and_take_their_clauses(cli, trained, model, data, tmp_path):
+    def top(folder, text):
+        return json.loads(cli("explain", folder, text, "--json"))["concepts"][0]["id"]
+
+    largest = max(model.config.live_concepts, key=model.config.concept_importances.__getitem__)
+    options = ["--data", data, "--judge", "none", "--refit"]
+    printed = cli(
+        "edit", trained, "--output", tmp_path / "out", "--split", largest, "--add", "gloom=dark room", *options
+    )
+    config = AutoModel.from_pretrained(tmp_path / "out").config
+    assert (config.num_concepts, config.concept_names[7], config.fixed_names) == (8, "gloom", [7])
+    assert all(config.concept_names[c] == model.config.concept_names[c] for c in range(6) if c != largest)
+    assert config.concept_importances[6] > 0 and config.concept_names[6] != "concept 6"
+    assert top(tmp_path / "out", "dark room") == 7 != top(tmp_path / "out", "tasty food")
+    assert config.training_summary["metrics"]["edited_accuracy"] > 0.8 and "flipped direction" in printed
+    assert "gloom" in (tmp_path / "out" / "report.html").read_text()
+    assert "needs --data" in cli("edit", trained, "--output", tmp_path / "no", "--split", 0, status=1)
+
+
+def test_a_split_alone_hardly_changes_predictions(model, tokenizer):
+    data = reviews(100)
+    largest = max(model.config.live_concepts, key=model.config.concept_importances.__getitem__)
+    grown, inputs = (
+        grow_concepts(model, tokenizer, data, split=[largest]),
+        tokenizer(data["text"][:], padding=True, return_tensors="pt"),
+    )
+    assert model.config.num_concepts == 6
+    assert torch.eq(grown(**inputs).logits.argmax(1), model(**inputs).logits.argmax(1)).float().mean() > 0.9
+
+
+def test_a_concept_that_turns_round_is_named(cli, trained, tmp_path):
+    swapped = reviews(200).map(lambda row: {"label": {"good": "bad", "bad": "good"}.get(row["label"], "mixed")})
+    swapped.select_columns(["text", "label"]).to_csv(tmp_path / "data.csv")
+    printed = cli("edit", trained, "--output", tmp_path / "out", "--refit", "--data", tmp_path / "data.csv")
+    assert "no concept" not in printed.splitlines()[-1]
+    assert "no concept" in cli("edit", trained, "--output", tmp_path / "same", "--disable", 0)

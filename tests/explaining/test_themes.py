@@ -1,0 +1,100 @@
+import csv
+import datetime
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+from tiny import reviews
+from transformers import pipeline
+
+from concept_models import InputError, compare, themes
+from concept_models.data.groups import Grouping
+from concept_models.explaining.reading import read_texts
+
+
+def texts(loud, count=100):
+    return [f"{'loud' if row < loud else 'calm'} room, tasty food." for row in range(count)]
+
+
+def test_counts_are_those_of_the_explanations(model, tokenizer):
+    given = reviews(60, 3)["text"][:]
+    [group] = themes(model, tokenizer, [*given, " "])["groups"]
+    explained = pipeline("concept-classification", model=model, tokenizer=tokenizer)(given)
+    present = [concept["id"] for each in explained for concept in each["concepts"] if concept["present"]]
+    assert (group["name"], group["texts"]) == ("all", 60) and 60 <= len(present) <= 200
+    for concept in group["concepts"]:
+        interval = binomtest(concept["texts"], 60).proportion_ci(method="wilson")
+        assert concept["texts"] == present.count(concept["id"])
+        assert [concept["low"], concept["high"]] == pytest.approx(list(interval))
+    assert any(group["concepts"][0]["example"] in text for text in given)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2026-03-04", "2026-03-25T10:00:00Z", "2026/4/1"],
+        ["04/03/2026", "25/03/2026 10:00", "1/4/2026"],
+        ["3/4/26", "3/25/26", "4/1/26"],
+        ["04.03.2026", "05.03.2026", "01.04.2026"],
+        ["4 March 2026", "Mar 25, 2026", "01-Apr-26"],
+        [datetime.date(2026, 3, 4), datetime.datetime(2026, 3, 25, 9), pd.Timestamp("2026-04-01")],
+    ],
+)
+def test_dates_are_grouped_by_month(cells):
+    assert list(map(Grouping("when", cells), cells)) == ["2026-03", "2026-03", "2026-04"]
+
+
+def test_other_cells_are_grouped_by_value_and_unclear_dates_are_refused():
+    cells = ["Web", "web ", "Web", None, 2.0, "May", "1.2.3"]
+    assert list(map(Grouping("by", cells), cells)) == ["Web", "Web", "Web", "(blank)", "2", "May", "1.2.3"]
+    with pytest.raises(InputError, match="day or with its month"):
+        Grouping("when", ["03/04/2026", "05/04/2026"])
+    with pytest.raises(InputError, match="more than 1,000"):
+        Grouping("id", range(5000))
+
+
+def test_changes_add_up_and_point_at_what_changed(model, tokenizer):
+    before, after = texts(10), texts(40)
+    result = compare(model, tokenizer, before, after)
+    logits = [model(**tokenizer(each, return_tensors="pt")).logits.detach() for each in (before, after)]
+    change = logits[1].mean(0) - logits[0].mean(0)
+    explain = pipeline("concept-classification", model=model, tokenizer=tokenizer)
+    rooms = {explain(text)["concepts"][0]["id"] for text in ("loud room", "calm room")}
+    for label, account in enumerate(result["labels"]):
+        assert account["change"] == pytest.approx(float(change[label] - change.mean()), abs=1e-4)
+        assert account["change"] == pytest.approx(sum(concept["change"] for concept in account["concepts"]))
+        assert account["after"] == pytest.approx(float((logits[1].argmax(1) == label).float().mean()))
+    first = result["labels"][model.config.label2id["good"]]["concepts"][0]
+    assert first["id"] in rooms and first["low"] < first["change"] < first["high"] < 0
+
+
+def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
+    draws = [reviews(80, seed)["text"][:] for seed in range(40)]
+    results = [compare(model, tokenizer, *draws[at : at + 2])["labels"][0]["concepts"] for at in range(0, 40, 2)]
+    assert 0 < np.mean([each["low"] > 0 or each["high"] < 0 for found in results for each in found]) < 0.12
+
+
+def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch):
+    known, new = (each.topic_fit.min() for each in read_texts(model, tokenizer, ["loud room", "zebra"], None, True))
+    monkeypatch.setattr("concept_models.explaining.comparing.LEAST_TOPIC_FIT", (known + new) / 2)
+    found = compare(model, tokenizer, ["loud room"] * 9, ["loud room"] * 9 + ["zebra"] * 2)["uncovered"]
+    assert found == {"before": 0, "after": 0.1, "phrases": [{"phrase": "zebra", "before": 0, "after": 2}]}
+
+
+def test_the_commands_print_and_write_the_same_figures(cli, trained, tmp_path):
+    rows = pd.DataFrame({"text": texts(30), "team": ["=1+1", "b"] * 50})
+    rows.to_csv(before := tmp_path / "before.csv", index=False)
+    rows[:40].to_json(after := tmp_path / "after.jsonl", orient="records", lines=True)
+    groups = json.loads(cli("themes", trained, before, "--by", "Team", "--json", "--output", tmp_path / "t.csv"))[
+        "groups"
+    ]
+    assert [(group["name"], group["texts"]) for group in groups] == [("=1+1", 50), ("b", 50)]
+    first = next(csv.DictReader((tmp_path / "t.csv").open(encoding="utf-8-sig")))
+    assert (first["group"], int(first["texts"])) == ("'=1+1", groups[0]["concepts"][0]["texts"])
+    assert "typical clause" in cli("themes", trained, before)
+    assert "No concept covers" in cli("compare", trained, before, after, "--output", tmp_path / "c.csv")
+    assert "--overwrite" in cli("compare", trained, before, after, "--output", tmp_path / "c.csv", status=1)
+    assert "being read" in cli("themes", trained, before, "--output", before, "--overwrite", status=1)
+    assert "no column 'when'" in cli("themes", trained, before, "--by", "when", status=1)

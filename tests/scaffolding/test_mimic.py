@@ -1,0 +1,39 @@
+import json
+
+import pytest
+from tiny import make_trainer, reviews
+from transformers import AutoModel, pipeline
+
+from concept_models import ConceptTrainingArguments, mimic
+
+
+def test_a_stand_in_agrees_and_says_what_it_is(cli, trained, encoder, tmp_path):
+    reviews(400, 7).select_columns(["text"]).to_csv(data := tmp_path / "texts.csv")
+    options = ["--model", encoder, "--output", tmp_path / "out", "--judge", "none", "--overwrite"]
+    result = json.loads(cli("mimic", trained, data, *options, "--num-train-epochs", 6, "--json"))
+    assert result["agreement"] > 0.85 > 0.7 > result["baseline"]
+    assert (
+        AutoModel.from_pretrained(tmp_path / "out").config.id2label
+        == AutoModel.from_pretrained(trained).config.id2label
+    )
+    assert all("stand-in" in (tmp_path / "out" / name).read_text() for name in ("README.md", "report.html"))
+    assert "where they disagree most" in cli("mimic", trained, data, *options, "--max-steps", 1)
+
+
+def test_disagreements_are_real(trained, encoder, tmp_path):
+    args = ConceptTrainingArguments(str(tmp_path), max_steps=1, disable_tqdm=True)
+    found = mimic(trained, reviews(200, 7)["text"], args, encoder)
+    teacher = pipeline("text-classification", model=trained)
+    assert len(found.disagreements) == round((1 - found.agreement) * 20) > 0
+    assert all(
+        teacher(each["text"])[0]["label"] == each["classifier"] != each["stand_in"] for each in found.disagreements
+    )
+
+
+@pytest.mark.parametrize("column", ["stars", "faults"])
+def test_other_tasks(encoder, tmp_path, column):
+    teacher = make_trainer(encoder, tmp_path, label_column=column, num_train_epochs=6, save_strategy="no")
+    teacher.train()
+    teacher.save_model()
+    args = ConceptTrainingArguments(str(tmp_path / "out"), num_train_epochs=8, disable_tqdm=True, save_strategy="no")
+    assert mimic(tmp_path, reviews(300, 7), args, encoder).agreement > 0.75

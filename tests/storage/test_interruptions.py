@@ -1,0 +1,183 @@
+"""Every command that writes, stopped at each of its file operations in turn.
+
+A kill leaves what is on the disk at that moment, so the folder is copied before each operation of one run. Copies that
+look alike are tried once.
+"""
+
+import errno
+import os
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from safetensors import SafetensorError
+from tiny import reviews
+
+from concept_models.storage import writing
+from concept_models.storage.folders import result_files
+
+USERS = {"notes.txt": b"mine", "helper.py": b"mine too", "out.csv.parts/1": b"and this"}
+OPERATIONS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate"}
+_watchers = []
+
+
+def _audit(event, arguments):
+    writes = event in OPERATIONS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
+    if writes and _watchers:
+        watch = _watchers.pop()  # or it would watch its own copying
+        try:
+            watch(event, [str(argument) for argument in arguments])
+        finally:
+            _watchers.append(watch)
+
+
+sys.addaudithook(_audit)
+
+
+@contextmanager
+def watching(watch):
+    _watchers.append(watch)
+    try:
+        yield
+    finally:
+        _watchers.clear()
+
+
+def result(folder):
+    names = result_files(folder) | {path.name for path in folder.glob("*.jsonl")}
+    # The tracer names some of a graph's parts by how many it has made before.
+    return {name: name == "model.onnx" or (folder / name).read_bytes() for name in names}
+
+
+def leftovers(folder):
+    return {path.name for path in folder.iterdir()} - result(folder).keys() - {name.split("/")[0] for name in USERS}
+
+
+def phase(folder):
+    """What a rerun meets: the names in the folder and in its drafts, but not how far a run of like steps has come."""
+    paths = [*folder.glob("*"), *folder.glob("_concept-models-*/*")]
+    links = sum(path.is_symlink() for path in folder.iterdir())
+    names = {re.sub(r"\d+-[0-9a-f]+", "", str(path.relative_to(folder))) for path in paths if not path.is_symlink()}
+    return frozenset(name for name in names if name.startswith(("_", "checkpoint")) and "/" not in name), links > 0
+
+
+@pytest.fixture(params=["train", "enhance", "edit", "export", "scaffold", "explain"])
+def command(request, trained, encoder, tmp_path, monkeypatch):
+    """Its arguments for a folder, which holds an older result and some files of the user's."""
+    reviews(120).select_columns(["text", "label"]).to_csv(data := tmp_path / "data.csv")
+    judge = ["--judge", f"local:{encoder}", "--enhancement-steps", 1]
+    students = ["--num-students", 1, "--num-train-epochs", 1, "--cache-dir", tmp_path / "teachers"]
+    arguments = {
+        "train": [data, "--model", encoder, "--max-steps", 2, "--num-concepts", 4, *judge],
+        "enhance": [trained, data, *judge],
+        "edit": [trained, "--disable", 0],
+        "export": [trained],
+        "scaffold": [trained, data, *students],
+        "explain": [trained, "--input", data],
+    }[request.param]
+    if request.param == "export":  # tracing is slow and writes nothing, so it is done once
+        from concept_models.deploying import export
+
+        trace, traced = export._trace, []
+        monkeypatch.setattr(
+            export, "_trace", lambda *given: traced[0] if traced else traced.append(trace(*given)) or traced[0]
+        )
+    folder = shutil.copytree(Path(__file__).parents[1] / "formats" / "model-1", tmp_path / "out")
+    (folder / "expected.json").rename(folder / "out.jsonl")
+    for name, content in USERS.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    output = folder / "out.jsonl" if request.param == "explain" else folder
+    return [request.param, *arguments, "--output", output, "--overwrite"], folder
+
+
+def restore(copy, folder):
+    shutil.rmtree(folder)
+    shutil.copytree(copy, folder, symlinks=True)
+
+
+def test_a_kill_at_any_operation_leaves_one_whole_result_and_a_rerun_finishes(cli, command, tmp_path):
+    arguments, folder = command
+    old, seen, copies = result(folder), [], {}
+
+    def look(event, given):
+        seen.append(result(folder))
+        assert all((folder / name).read_bytes() == content for name, content in USERS.items())
+        if (key := (phase(folder), seen[-1] == old)) not in copies:
+            copies[key] = shutil.copytree(folder, tmp_path / f"killed-{len(copies)}", symlinks=True)
+
+    with watching(look):
+        cli(*arguments)
+    new = result(folder)
+    assert new != old and len(seen) > 8 and all(state in (old, new) for state in seen)
+    for copy in copies.values():
+        restore(copy, folder)
+        cli(*arguments)
+        assert result(folder) == new and not leftovers(folder), copy
+        assert not any(path.is_symlink() for path in folder.iterdir())
+
+
+def test_a_disk_that_fills_at_any_stage_leaves_one_whole_result(cli, command, tmp_path):
+    arguments, folder = command
+    old, tried, failures = result(folder), set(), []
+    start = shutil.copytree(folder, tmp_path / "start")
+
+    def fill(event, given):
+        needs_room = event in ("open", "os.mkdir", "os.symlink") and any(str(folder) in each for each in given)
+        if (
+            needs_room
+            and not os.path.isdir(given[0])
+            and (is_full or (stage := (phase(folder), event == "os.symlink")) not in tried)
+        ):
+            if not is_full:
+                tried.add(stage)
+                is_full.append(True)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    from concept_models.cli import main
+
+    while True:
+        is_full = []
+        restore(start, folder)
+        with watching(fill):
+            status = main(list(map(str, arguments)))
+        if not is_full:
+            break
+        assert all((folder / name).read_bytes() == content for name, content in USERS.items())
+        failures.append((status, result(folder)))
+        last = shutil.copytree(folder, tmp_path / f"full-{len(failures)}", symlinks=True)
+    new = result(folder)
+    assert failures and all(failure in ((1, old), (1, new), (0, new)) for failure in failures)
+    restore(last, folder)
+    cli(*arguments)
+    assert result(folder) == new and not leftovers(folder)
+
+
+def test_a_full_disk_in_a_library_gets_a_plain_message(cli, trained, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise SafetensorError("Error while serializing: I/O error: No space left on device (os error 28)")
+
+    monkeypatch.setattr("transformers.modeling_utils.safe_save_file", full)
+    assert "disk is full" in cli("edit", trained, "--disable", 0, "--output", tmp_path, status=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_system_without_links_still_gets_the_result(model, tmp_path, monkeypatch):
+    model.save_pretrained(tmp_path / "plain")
+
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    for _ in range(2):
+        model.save_pretrained(tmp_path / "out")
+    assert result(tmp_path / "out") == result(tmp_path / "plain") and not leftovers(tmp_path / "out")
+
+
+def test_the_draft_of_a_living_process_is_left_alone(tmp_path):
+    (theirs := tmp_path / f"_concept-models-{os.getppid()}-{'0' * 32}").mkdir()
+    writing.clear_drafts(tmp_path)
+    assert theirs.exists()
