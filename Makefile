@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/concept-models demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -50,6 +50,7 @@ setup(
             "optuna",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "fastapi",
             "uvicorn",

@@ -100,8 +100,11 @@ def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
             inputs = train.inputs(batch.tolist(), model.device)
             with runner.autocast(), runner.caching():
                 tokens, real = model.read(model.encoder_inputs(**inputs)), inputs["attention_mask"][..., None]
+            targets = torch.tensor(
+                [train[row]["labels"] for row in batch.tolist()]
+            )  # a classifier's probabilities, if any
             logits = head((tokens * real).sum(1) / real.sum(1))
-            (scale * task_loss(logits, train.labels[batch], model.problem_type)).backward()
+            (scale * task_loss(logits, targets, model.problem_type)).backward()
             nn.utils.clip_grad_norm_([*encoder, *head.parameters()], args.max_grad_norm)
             optimizer.step()
             schedule.step()

@@ -1,4 +1,4 @@
-"""Plant a shortcut in real training data, find it among the concepts, and disable it.
+"""Plant a shortcut in real training data, find it among the concepts, and train again without it.
 
 python examples/remove_a_shortcut.py FOLDER
 
@@ -7,19 +7,14 @@ commonest label ends with its source's tag. A model leans on that, and misses th
 """
 
 import argparse
+import re
 import tempfile
 
 import numpy as np
 from datasets import load_dataset
 from transformers import AutoTokenizer, pipeline, set_seed
 
-from concept_models import (
-    ConceptTrainer,
-    ConceptTrainingArguments,
-    ModelForConceptClassification,
-    edit_concepts,
-    refit_classifier,
-)
+from concept_models import ConceptTrainer, ConceptTrainingArguments, ModelForConceptClassification
 
 TAG = "Syndicated"
 
@@ -40,11 +35,11 @@ tagged = train.map(lambda row: {"text": f"{row['text']} ({TAG})" if row["label"]
 tokenizer = AutoTokenizer.from_pretrained(options.model)
 
 
-def fit(dataset):
+def fit(dataset, ignore=None):
     set_seed(0)
     with tempfile.TemporaryDirectory() as folder:
         model = ModelForConceptClassification.from_backbone(options.model)
-        args = ConceptTrainingArguments(folder, save_strategy="no", logging_strategy="no")
+        args = ConceptTrainingArguments(folder, save_strategy="no", logging_strategy="no", ignore=ignore)
         ConceptTrainer(model, args, train_dataset=dataset, processing_class=tokenizer).train()
     return model
 
@@ -60,16 +55,11 @@ shortcuts = [concept for concept in config.live_concepts if TAG.lower() in confi
 for concept in shortcuts:
     print(f"Concept {concept}, {config.concept_names[concept]!r}: {config.concept_importances[concept]:.0%} importance")
 
-mended = edit_concepts(misled, disable=shortcuts)
 accuracy = {"trained without the tag": clean_accuracy(honest), "trained with it": clean_accuracy(misled)}
-# The other concepts had no need to speak for that label while the tag did, so the classifier is fitted again.
-refit_classifier(mended, tokenizer, tagged)
-accuracy["disabled, and refitted on the tagged texts"] = clean_accuracy(mended)
-# The tag can also colour the other words of its clause. Now that it is known, it can be taken out.
-refit_classifier(mended, tokenizer, tagged.map(lambda row: {"text": row["text"].removesuffix(f" ({TAG})")}))
-accuracy["disabled, and refitted with the tag taken out"] = clean_accuracy(mended)
+# Disabling its concept would only hand the tag to the others, so the tokenizer leaves it out.
+accuracy["trained with it, but ignoring it"] = clean_accuracy(fit(tagged, ignore=[re.escape(f"({TAG})")]))
 
-best, worst, _, after = accuracy.values()
+best, worst, after = accuracy.values()
 print("Accuracy on clean texts:", *(f"{value:.3f} {stage}" for stage, value in accuracy.items()), sep="\n  ")
 if best > worst:  # where the texts tell the labels plainly, a model has no need of the tag
     print(f"That wins back {(after - worst) / (best - worst):.0%} of the loss.")

@@ -28,4 +28,4 @@ def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
         rows.to_parquet(tmp_path / "data" / f"{split}.parquet")
     found = run_example("remove_a_shortcut.py", [tmp_path / "data", "--model", encoder], monkeypatch)
     assert found["shortcuts"]
-    assert found["after"] - found["worst"] > (found["best"] - found["worst"]) / 2 > 0
+    assert found["after"] == found["best"] > found["worst"]

@@ -36,6 +36,7 @@ def test_counts_are_those_of_the_explanations(model, tokenizer):
     [
         ["2026-03-04", "2026-03-25T10:00:00Z", "2026/4/1"],
         ["04/03/2026", "25/03/2026 10:00", "1/4/2026"],
+        ["46085", 46106.5, 46113],
         ["3/4/26", "3/25/26", "4/1/26"],
         ["04.03.2026", "05.03.2026", "01.04.2026"],
         ["4 March 2026", "Mar 25, 2026", "01-Apr-26"],
@@ -43,7 +44,7 @@ def test_counts_are_those_of_the_explanations(model, tokenizer):
     ],
 )
 def test_dates_are_grouped_by_month(cells):
-    assert list(map(Grouping("when", cells), cells)) == ["2026-03", "2026-03", "2026-04"]
+    assert list(map(Grouping("Date", cells), cells)) == ["2026-03", "2026-03", "2026-04"]
 
 
 def test_other_cells_are_grouped_by_value_and_unclear_dates_are_refused():

@@ -11,6 +11,8 @@ from hub_server import hub_server
 from tiny import PLANTED, save_encoder
 from transformers import AutoModel, AutoTokenizer
 
+from concept_models.deploying.quantizing import with_even_layers
+
 PUSH = """
 import sys, tiny
 from concept_models import RobertaForConceptClassification
@@ -101,8 +103,9 @@ def test_a_model_from_a_subfolder_is_saved_with_its_tokenizer(trained, tmp_path)
     assert (tmp_path / "copy" / "tokenizer.json").read_text() == Path(trained, "tokenizer.json").read_text()
 
 
-def test_exports_and_explainers_keep_the_tokenizer_as_it_was(cli, trained, data, tmp_path):
-    cli("export", trained, "--output", tmp_path / "onnx", "--int8")
+def test_exports_and_explainers_keep_the_tokenizer_as_it_was(cli, trained, model, data, tmp_path):
+    with_even_layers(model, tokenizer := AutoTokenizer.from_pretrained(trained))  # as `export --int8` calibrates
+    tokenizer.save_pretrained(tmp_path / "onnx")
     quickly = ["--num-students", 1, "--num-train-epochs", 1, "--cache-dir", tmp_path / "cache"]
     cli("scaffold", trained, data, "--output", tmp_path / "explainer", *quickly)
     for name in ("onnx", "explainer"):

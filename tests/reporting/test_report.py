@@ -1,13 +1,10 @@
 """The report, as headless Chromium shows it."""
 
 import math
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from concept_models.errors import InputError
 from concept_models.judging.protocol import Exemplar, Span
@@ -74,15 +71,6 @@ REVIEWS = [
     ("we waited, but lovely", "good"),
     ("lovely pasta, but we waited an hour", "bad"),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("The report's tests need chromium on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,10 @@ from pathlib import Path
 import pytest
 from safetensors import SafetensorError
 from tiny import reviews
+from transformers import AutoModel
 
+from concept_models.cli import main
+from concept_models.deploying import export
 from concept_models.storage import writing
 from concept_models.storage.folders import result_files
 
@@ -64,10 +67,17 @@ def phase(folder):
     return frozenset(name for name in names if name.startswith(("_", "checkpoint")) and "/" not in name), links > 0
 
 
+@pytest.fixture(scope="module")
+def traced(trained, tokenizer):
+    return export._trace(AutoModel.from_pretrained(trained), tokenizer)
+
+
 @pytest.fixture(params=["train", "enhance", "edit", "export", "scaffold", "explain"])
 def command(request, trained, encoder, tmp_path, monkeypatch):
     """Its arguments for a folder, which holds an older result and some files of the user's."""
-    reviews(120).select_columns(["text", "label"]).to_csv(data := tmp_path / "data.csv")
+    reviews(120 if request.param == "scaffold" else 30).select_columns(["text", "label"]).to_csv(
+        data := tmp_path / "data.csv"
+    )
     judge = ["--judge", f"local:{encoder}", "--enhancement-steps", 1]
     students = ["--num-students", 1, "--num-train-epochs", 1, "--cache-dir", tmp_path / "teachers"]
     arguments = {
@@ -79,12 +89,8 @@ def command(request, trained, encoder, tmp_path, monkeypatch):
         "explain": [trained, "--input", data],
     }[request.param]
     if request.param == "export":  # tracing is slow and writes nothing, so it is done once
-        from concept_models.deploying import export
-
-        trace, traced = export._trace, []
-        monkeypatch.setattr(
-            export, "_trace", lambda *given: traced[0] if traced else traced.append(trace(*given)) or traced[0]
-        )
+        program = request.getfixturevalue("traced")
+        monkeypatch.setattr(export, "_trace", lambda *_: program)
     folder = shutil.copytree(Path(__file__).parents[1] / "formats" / "model-1", tmp_path / "out")
     (folder / "expected.json").rename(folder / "out.jsonl")
     for name, content in USERS.items():
@@ -136,8 +142,6 @@ def test_a_disk_that_fills_at_any_stage_leaves_one_whole_result(cli, command, tm
                 tried.add(stage)
                 is_full.append(True)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    from concept_models.cli import main
 
     while True:
         is_full = []

@@ -14,6 +14,8 @@ from .tables import cell_text, is_blank
 
 MAX_GROUPS = 1000
 BLANK = "(blank)"
+SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
+FIRST_DAY, LAST_DAY = 32_874, 54_789  # from 1990 to 2049
 
 _YEAR_FIRST = re.compile(r"(?P<year>(19|20)\d\d)[-/.](?P<month>0?[1-9]|1[0-2])([-/.]\d\d?([T ].*)?)?")
 _YEAR_LAST = re.compile(r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<year>(19|20)?\d\d)(,? .*)?")
@@ -24,10 +26,11 @@ class Grouping:
     """Gives a cell's group. It first sees the whole column, since 03/04/2026 alone could be in either month."""
 
     def __init__(self, column: str, cells: Iterable[Any]) -> None:
+        self._may_hold_day_numbers = re.search("date|time|created", column, re.IGNORECASE) is not None
         self._spellings: dict[str, Counter[str]] = {}
         day_first: set[bool] = set()
         unclear = None
-        for cell in cells:
+        for cell in map(self._from_day_number, cells):
             if date := _year_last(cell):
                 first, second = int(date["first"]), int(date["second"])
                 if max(first, second) > 12 or date["mark"] == ".":
@@ -46,7 +49,13 @@ class Grouping:
             )
         self._day_first = day_first == {True}
 
+    def _from_day_number(self, cell: Any) -> Any:
+        """A spreadsheet that has lost a date's format shows its number of days, such as 46026."""
+        days = as_number(cell) if self._may_hold_day_numbers else None
+        return SPREADSHEET_EPOCH + datetime.timedelta(days) if days and FIRST_DAY <= days < LAST_DAY else cell
+
     def __call__(self, cell: Any) -> str:
+        cell = self._from_day_number(cell)
         if date := _year_last(cell):
             first, second, year = int(date["first"]), int(date["second"]), int(date["year"])
             month = second if first > 12 or (self._day_first and second <= 12) else first

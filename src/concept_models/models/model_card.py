@@ -114,11 +114,11 @@ def render_model_card(model: Any) -> str:
     if summary:
         sections.append("## In short\n\n" + _overview(model, summary))
     if summary.get("metrics"):
-        rows = [[name, f"{value:.4f}"] for name, value in summary["metrics"].items()]
+        rows = [[name, f"{value:.4f}"] for name, value in sorted(summary["metrics"].items())]
         sections.append("## Metrics\n\n" + markdown_table(["Metric", "Value"], rows))
     if model.config.concept_words:
         sections.append("## Concepts\n\n" + _concept_table(model))
     if summary.get("settings"):
-        rows = [[name, str(value)] for name, value in summary["settings"].items()]
+        rows = [[name, str(value)] for name, value in sorted(summary["settings"].items())]
         sections.append("## Training\n\n" + markdown_table(["Setting", "Value"], rows))
     return sealed("\n".join([*sections, USAGE]))

@@ -33,7 +33,9 @@ class ScaffoldArguments:
         None, "Where the teacher's outputs are kept. By default, concept-models/teachers in the Hugging Face cache."
     )
     disable_tqdm: bool = option(False, "Hide the progress bars.")
-    hub_private_repo: bool | None = option(None, "Whether a repository that push_to_hub creates is private.")
+    hub_private_repo: bool | None = option(
+        None, "Whether a repository that push_to_hub creates is private.", nargs="?", const=True
+    )
 
     def __post_init__(self) -> None:
         if self.normalizer not in NORMALIZERS:
