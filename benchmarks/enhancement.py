@@ -26,7 +26,7 @@ from concept_models.metrics.evaluation import Survey, concept_metrics, concept_s
 from concept_models.metrics.names import name_scores, names_alone
 
 VARIANTS = {"with the loss": 1.0, "without the loss": 0.0}
-HELD_OUT_CHARACTERS = 300_000
+HELD_OUT_CHARACTERS = 240_000
 judge = cache(LocalJudge)  # it remembers its verdicts, which both variants share
 
 

@@ -33,15 +33,16 @@ def explain_to_file(
     with progress_bar("Explaining", unit="row", disable=not processes.is_main_process) as bar:
         for number, chunk in enumerate(chunks):
             names.append(f"{number}-{fingerprint(identity, chunk.inputs, chunk.other_cells(), chunk.numbers)[:24]}")
-            if number % processes.num_processes == processes.process_index and not (folder / names[-1]).exists():
-                with whole_file(folder / names[-1]) as draft:
+            if number % processes.num_processes == processes.process_index and not any(folder.glob(f"*/{names[-1]}")):
+                # A folder each, since a process cannot tell whether another machine's draft is still in use.
+                with whole_file(folder / str(processes.process_index) / names[-1]) as draft:
                     draft.write_text("".join(f"{as_json(each)}\n" for each in explain(chunk)), encoding="utf-8")
             bar.update(len(chunk))
     processes.wait_for_everyone()
     if processes.is_main_process:
 
         def lines() -> Iterator[list[str]]:
-            return ((folder / name).read_text(encoding="utf-8").splitlines() for name in names)
+            return (next(folder.glob(f"*/{name}")).read_text(encoding="utf-8").splitlines() for name in names)
 
         with whole_file(target) as draft:
             WRITERS[target.suffix.lower()](lines, draft, concepts)

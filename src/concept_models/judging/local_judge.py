@@ -16,8 +16,8 @@ DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EXAMINING_ENCODER = "sentence-transformers/all-mpnet-base-v2"  # for `evaluate`: a judge should not mark its own names
 # The entailment model that reads beside each of them, and how it is asked. benchmarks/readers.py compares them.
 ENTAILMENT = {
-    DEFAULT_ENCODER: ("cross-encoder/nli-MiniLM2-L6-H768", "{}"),
-    EXAMINING_ENCODER: ("cross-encoder/nli-deberta-v3-xsmall", "This is about {}."),
+    DEFAULT_ENCODER: ("cross-encoder/nli-deberta-v3-xsmall", "This is about {}."),
+    EXAMINING_ENCODER: ("cross-encoder/nli-MiniLM2-L6-H768", "{}"),
 }
 LIKENESS_WEIGHT = 10.0  # the log-odds that a cosine of 1 is worth
 UNRELATED = 0.1  # a name and a text with a lower cosine are not worth the entailment model's time
