@@ -80,8 +80,8 @@ def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
 def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch):
     known, new = (each.topic_fit.min() for each in read_texts(model, tokenizer, ["loud room", "zebra"], None, True))
     monkeypatch.setattr("concept_models.explaining.comparing.LEAST_TOPIC_FIT", (known + new) / 2)
-    found = compare(model, tokenizer, ["loud room"] * 9, ["loud room"] * 9 + ["zebra"] * 2)["uncovered"]
-    assert found == {"before": 0, "after": 0.1, "phrases": [{"phrase": "zebra", "before": 0, "after": 2}]}
+    found = compare(model, tokenizer, ["loud room"] * 9, ["loud room"] * 9 + ["zebra"] * 6)["uncovered"]
+    assert found == {"before": 0, "after": 0.25, "phrases": [{"phrase": "zebra", "before": 0, "after": 6}]}
 
 
 def test_the_commands_print_and_write_the_same_figures(cli, trained, tmp_path):

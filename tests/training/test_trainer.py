@@ -189,7 +189,7 @@ def test_early_stopping_keeps_and_names_the_best_model(encoder, tmp_path):
     "settings",
     [
         {"bf16": True, "use_cpu": True},
-        {"per_device_train_batch_size": 1, "max_steps": 160},
+        {"per_device_train_batch_size": 1, "max_steps": 480},
         {"activation_checkpointing": True},
         {"label_smoothing_factor": 0.1, "train_sampling_strategy": "random"},
         {"trainable_layers": 9},

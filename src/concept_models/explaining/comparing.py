@@ -16,7 +16,7 @@ from .reading import Reading
 from .themes import Chunks, Z, chunks_of, describe, read_chunks
 
 # Every clause goes to its nearest concept, however far that is. Below this cosine, it is about something else.
-LEAST_TOPIC_FIT = 0.35
+LEAST_TOPIC_FIT = 0.25
 KEPT_PHRASES = 20_000
 SHOWN_PHRASES = 10
 
@@ -108,9 +108,11 @@ def compare_chunks(
 
 
 def _rising_phrases(old: _Tally, new: _Tally) -> list[dict[str, Any]]:
-    """The commonest phrases that no concept covers, less what was usual before. None is a part of another."""
-    excess = {phrase: count - old.phrases[phrase] * new.texts / old.texts for phrase, count in new.phrases.items()}
-    rising = [phrase for phrase in excess if excess[phrase] > 0 and new.phrases[phrase] > 1]
+    """The commonest phrases that no concept covers, where they rose by more than chance. None is a part of another."""
+    ratio = new.texts / old.texts
+    excess = {phrase: count - ratio * old.phrases[phrase] for phrase, count in new.phrases.items()}
+    errors = {phrase: (count + ratio**2 * old.phrases[phrase]) ** 0.5 for phrase, count in new.phrases.items()}
+    rising = [phrase for phrase in excess if excess[phrase] > Z * errors[phrase]]
     chosen: list[str] = []
     # A longer phrase wins where it is nearly as common as its words.
     for phrase in sorted(rising, key=lambda phrase: -excess[phrase] * 1.2 ** phrase.count(" ")):

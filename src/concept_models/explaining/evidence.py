@@ -11,7 +11,7 @@ import numpy as np
 
 from ..judging.protocol import ConceptEvidence, Exemplar, Span
 from .clauses import ClauseTable
-from .phrases import MAX_WORD_CHARACTERS, find_phrases
+from .phrases import MAX_WORD_CHARACTERS, find_phrases, is_debris
 from .reading import Reading
 from .words import is_punctuation
 
@@ -143,10 +143,10 @@ def gather_evidence(
 
 
 def key_phrase_names(evidence: ConceptEvidence) -> list[str]:
-    """Names that need no judge, best first: the key phrases, led by those that hold one of the concept's top words."""
+    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words."""
     top = [word for word, _ in evidence.words[:3]]
     typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top)]
-    return [*typical, *evidence.phrases]
+    return [*typical, *evidence.phrases, *(word for word, _ in evidence.words if not is_debris(word))]
 
 
 def distinct_names(candidates: dict[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:

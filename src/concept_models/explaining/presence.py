@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-PASSING_MENTION = 0.15  # of the activation in a typical clause of the concept
+PASSING_MENTION = 0.3  # of the activation in a typical clause of the concept
 UNCALIBRATED_SHARE = 0.5  # of the text's strongest activation
 
 

@@ -105,7 +105,7 @@ def changes_page(result: Result, is_regression: bool, title: str) -> str:
             "leading": [{**each, "is_clear": _is_clear(each)} for each in account["concepts"][:SHOWN_CHANGES]],
             "rest": [each["change"] for each in account["concepts"][SHOWN_CHANGES:]],
         }
-        for account in sorted(result["labels"], key=lambda account: account["before"] - account["after"])
+        for account in sorted(result["labels"], key=lambda account: -abs(account["change"]))
     ]
     ends = [abs(each[end]) for account in accounts for each in account["leading"] for end in ("low", "high")]
     return _page(
