@@ -49,10 +49,12 @@ def passage(reading: Reading, index: int, concept: int) -> Passage:
 
 def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[Passage]:
     """The passages of the texts that activate a concept most, strongest first, without near copies."""
-    active = (index for index, reading in enumerate(readings) if reading.attention[:, concept].any())
+    active = (index for index, reading in enumerate(readings) if reading.activations[concept] > 0)
     passages: list[Passage] = []
     seen: list[set[str]] = []
     for index in heapq.nlargest(4 * count, active, key=lambda index: readings[index].activations[concept]):
+        if not readings[index].attention[:, concept].any():  # its activation lies on no word
+            continue
         candidate = passage(readings[index], index, concept)
         text = candidate.exemplar.text.casefold()
         words = set(text.split())

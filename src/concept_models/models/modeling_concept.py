@@ -144,9 +144,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         """Apply merges and disabling to (..., concepts). They follow the competition, so other concepts stay put."""
         if not (self.config.merged_concepts or self.config.disabled_concepts):
             return attention
-        targets = torch.arange(self.config.num_concepts, device=attention.device)
-        for source, target in self.config.merged_concepts or ():
-            targets[source] = target
+        merged = dict(self.config.merged_concepts or ())
+        targets = torch.tensor([merged.get(c, c) for c in range(self.config.num_concepts)], device=attention.device)
         disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long, device=attention.device)
         return torch.zeros_like(attention).index_add(-1, targets, attention).index_fill(-1, disabled, 0)
 

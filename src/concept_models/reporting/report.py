@@ -18,6 +18,7 @@ from .packing import Truth, encode, pack_predictions, to_json
 
 MAX_PREDICTIONS = 10_000
 MAX_BYTES = 8_000_000
+MAX_CELLS = 40_000  # of one table
 LABELS_PER_DIRECTION = 3
 MIX_UPS = 5
 
@@ -97,6 +98,7 @@ def _render_page(report: Report) -> str:
         "report": report,
         "regression": regression,
         "css": css,
+        "most_cells": MAX_CELLS,
         "script": script,
         "policy": (
             f"default-src 'none'; style-src {_hash_source(css)}; script-src {_hash_source(script)}; "
