@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from tiny import reviews
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, edit_concepts
 from concept_models.models.configuration_concept import FORMAT_VERSION as MODEL_VERSION
@@ -33,6 +33,15 @@ def assert_holds(actual, expected):
 def test_every_version_explains_as_it_did(cli, name):
     expected = json.loads((HERE / name / "expected.json").read_text())
     assert_holds(json.loads(cli("explain", HERE / name, expected["text"], "--json")), expected)
+
+
+@pytest.mark.parametrize(
+    "name", [f"model-{n}-{kind}" for n in range(2, MODEL_VERSION + 1) for kind in ("edited", "pairs")]
+)
+def test_long_clauses_pairs_ignored_text_and_chained_edits_explain_as_they_did(name):
+    expected = json.loads((HERE / name / "expected.json").read_text())
+    inputs = [{field: each[field] for field in ("text", "text_pair") if field in each} for each in expected]
+    assert_holds(pipeline("concept-classification", model=str(HERE / name))(inputs), expected)
 
 
 @pytest.mark.parametrize("kind", KINDS)
