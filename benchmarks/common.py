@@ -23,6 +23,7 @@ from concept_models.cli.models import load_untrained
 from concept_models.data.labels import Task
 from concept_models.data.loading import load_training_data
 from concept_models.explaining.themes import rows_of
+from concept_models.judging.readers import Embedder
 from concept_models.metrics.task import task_metrics
 from concept_models.models.modeling_concept import task_loss
 from concept_models.training.labelling import label_settings
@@ -62,7 +63,7 @@ def make_trainer(
     task: Task,
     encoder: str,
     seed: int = 0,
-    num_concepts: int | None = 20,
+    num_concepts: int | None = None,
     context: str | None = None,
     **arguments,
 ) -> ConceptTrainer:
@@ -143,15 +144,21 @@ def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path 
 
 
 def tf_idf(train: datasets.Dataset, validation: datasets.Dataset, held_out: datasets.Dataset) -> dict[str, float]:
-    """Logistic regression on words and pairs of words, with the penalty that does best on `validation`."""
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
-    seen = vectorizer.fit_transform(train["text"][:])
+    """Logistic regression on words and pairs of words."""
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(train["text"][:])
+    return _logistic_regression(vectorizer.transform, train, validation, held_out)
 
-    def accuracy(classifier: LogisticRegression, rows: datasets.Dataset) -> float:
-        return float(classifier.score(vectorizer.transform(rows["text"][:]), rows["label"][:]))
 
-    fits = [LogisticRegression(C=inverse, max_iter=300).fit(seen, train["label"][:]) for inverse in (1, 10, 100)]
-    return {"accuracy": accuracy(max(fits, key=lambda fit: accuracy(fit, validation)), held_out)}
+def linear_probe(encoder: str, *splits: datasets.Dataset) -> dict[str, float]:
+    """Logistic regression on the frozen encoder's mean state of each whole text. The splits are as for `tf_idf`."""
+    return _logistic_regression(Embedder(encoder), *splits)
+
+
+def _logistic_regression(features: Callable, *splits: datasets.Dataset) -> dict[str, float]:
+    """With the penalty that does best on the second of three splits, scored on the third."""
+    train, validation, held_out = ((features(rows["text"][:]), rows["label"][:]) for rows in splits)
+    fits = [LogisticRegression(C=inverse, max_iter=300).fit(*train) for inverse in (1, 10, 100)]
+    return {"accuracy": float(max(fits, key=lambda fit: fit.score(*validation)).score(*held_out))}
 
 
 def run_command(*command) -> dict:

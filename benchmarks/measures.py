@@ -17,6 +17,8 @@ from concept_models.metrics.leakage import leakage
 
 ASPECTS = ("food", "service", "ambiance", "noise")
 LEAST_AUC = 0.55  # for a concept to count as tracking a human one
+LEAST_THEME_SHARE = 0.03
+CONCEPTS_PER_THEME = 3
 
 
 def _edits(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -73,6 +75,34 @@ def aspect_accuracy(rows: pd.DataFrame, weighted_activations: np.ndarray) -> flo
         np.add.at(counts, (moved[half == side], aspect[half == side]), 1)
         guess[half != side] = (counts / counts.sum(0)).argmax(1)[moved[half != side]]
     return float(np.mean([(guess[aspect == each] == each).mean() for each in range(4)]))
+
+
+def airline_themes(negative: pd.DataFrame) -> dict[str, np.ndarray]:
+    """People's reasons for the negative tweets. Damaged luggage counts as lost, and "Can't Tell" is no theme."""
+    reasons = negative.reason.replace({"Damaged Luggage": "Lost Luggage"})
+    themes = {name: (reasons == name).to_numpy() for name in sorted(set(reasons) - {"Can't Tell"})}
+    return {name: holds for name, holds in themes.items() if holds.mean() >= LEAST_THEME_SHARE}
+
+
+def _f1(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each column of found (rows, any)."""
+    return 2 * (found & truth[:, None]).sum(0) / (found.sum(0) + truth.sum()).clip(min=1)
+
+
+def theme_f1(present: np.ndarray, themes: dict[str, np.ndarray]) -> dict[str, float]:
+    """For each theme, up to three concepts are chosen on the even rows, and their union is scored on the odd ones.
+
+    More concepts flatter it, so give their number too. present: (rows, concepts)
+    """
+    scores = {}
+    for name, truth in themes.items():
+        union, best = np.zeros((len(present), 1), dtype=bool), 0.0
+        for _ in range(CONCEPTS_PER_THEME):
+            tried = _f1((union | present)[::2], truth[::2])
+            if tried.max() > best:
+                union, best = union | present[:, [tried.argmax()]], tried.max()
+        scores[name] = float(_f1(union[1::2], truth[1::2])[0])
+    return scores
 
 
 def stability(first: np.ndarray, second: np.ndarray) -> float:

@@ -88,7 +88,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _edit(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Each edit may be repeated. A concept's name may stand for its ID."
+    parser.epilog = "Each edit may be repeated. A name may stand for an ID, and topic:ID means a whole topic."
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--output", required=True, metavar="DIR", help="the edited model's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
@@ -96,7 +96,7 @@ def _edit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rename", metavar="ID=NAME", **repeated)
     parser.add_argument("--disable", metavar="ID", **repeated)
     parser.add_argument("--merge", metavar="ID,ID", help="the first takes over the others", **repeated)
-    parser.add_argument("--split", metavar="ID", help="cut a concept in two; needs --data", **repeated)
+    parser.add_argument("--split", metavar="ID", help="cut a concept or a topic in two; needs --data", **repeated)
     parser.add_argument("--add", metavar="NAME[=PHRASE;...]", help="look for a new concept; needs --data", **repeated)
     parser.add_argument("--data", metavar="DATA", help=f"to measure the change and score new names: {DATA_HELP}")
     parser.add_argument("--refit", action="store_true", help="refit the classifier on the training split of --data")

@@ -16,9 +16,12 @@ COMMON = {
     "sheet": ("--sheet NAME", "the sheet of a workbook that has several"),
     "encoding": ("--encoding NAME", "of a file that is not UTF-8, UTF-16 or Windows-1252"),
     "problem_type": ("--problem-type TYPE", "by default, found from the labels"),
-    "num_concepts": ("--num-concepts N", "by default 20, or as the data needs"),
+    "num_topics": ("--num-topics N", "by default about 20"),
+    "topic_column": ("--topic-column NAME", "your own categories, for some of the rows"),
+    "num_concepts": ("--num-concepts N", "in all; by default one for each side of a topic"),
     "context": ("--context UNIT", "read each clause, sentence or text alone"),
     "ignore": ("--ignore REGEX", "what matches has no effect; may be repeated"),
+    "keep": ("--keep KIND", "read handles, links, ids, markup, templates or all"),
     "seed_concepts": ("--seed-concept NAME", "a concept to look for; may be repeated"),
     "judge": ("--judge JUDGE", "who names concepts: local, openai:NAME or none"),
     "base_url": ("--base-url URL", "of an OpenAI-compatible server"),
@@ -68,6 +71,7 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
         help="a concept to look for, by its description or with example phrases; may be repeated",
     )  # fmt: skip
     parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
+    parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
     parser.set_defaults(disable_tqdm=False)
     add_data_options(parser, columns=False)
     add_judge_options(parser, "local")
@@ -75,6 +79,7 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default=DEFAULT_ENCODER, help=COMMON["model"][1])
+    parser.add_argument("--num-topics", type=int, help=COMMON["num_topics"][1])
     parser.add_argument("--num-concepts", type=int, help=COMMON["num_concepts"][1])
     parser.add_argument(
         "--context", choices=CONTEXTS,

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from tiny import assert_same_weights, reviews
@@ -62,7 +64,8 @@ def test_refitting_restores_a_ruined_classifier(model, tokenizer, inputs):
     assert sum(guess == label for guess, label in zip(guesses, reviews(60, 2)["label"], strict=True)) >= 52
 
 
-def test_dead_and_duplicate_concepts_are_dropped(model, tokenizer):
+def test_dead_and_duplicate_concepts_are_dropped_where_each_has_its_own_prototype(tokenizer):
+    model = AutoModel.from_pretrained(Path(__file__).parents[1] / "formats" / "model-2")
     with torch.no_grad():
         twin = model.config.concept_sides.index(model.config.concept_sides[1], 2)
         model.topics.prototype_gates.bias[0] = -100

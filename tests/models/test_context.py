@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tiny import ARCHITECTURES, WORDS, make_trainer, reviews, save_encoder
 from transformers import AutoModel, AutoTokenizer
 
-from concept_models import ModelForConceptClassification, RobertaForConceptClassification
-from concept_models.models.clauses import MOST_WORDS, word_votes
+from concept_models import ConceptConfig, ModelForConceptClassification, RobertaForConceptClassification
+from concept_models.models.clauses import word_votes
 from concept_models.models.framing import framed
 from concept_models.models.token_kinds import describe_vocabulary, kinds_table, look_up
 from concept_models.models.windows import plan_unit_windows
@@ -25,12 +25,13 @@ def real(request):
     return tokenizer, kinds_table(describe_vocabulary(tokenizer))
 
 
-def units(real, *texts, unit="clause", window_length=256):
+def units(real, *texts, unit="clause", window_length=256, **rules):
     """What each window owns, without spaces and in lower case, since tokenizers differ in those."""
     tokenizer, table = real
     inputs = tokenizer(*texts, return_tensors="pt")
     kinds = look_up(table, inputs.input_ids, inputs.attention_mask)
-    windows = plan_unit_windows(kinds, inputs.attention_mask, unit, window_length)
+    config = ConceptConfig(context=unit, window_length=window_length, **rules)
+    windows = plan_unit_windows(kinds, inputs.attention_mask, config)
     assert windows.real.sum(1).max() <= window_length
     owned = [ids[kept] for ids, kept in zip(windows.take(inputs.input_ids), windows.owned, strict=True)]
     assert torch.equal(torch.cat(owned), inputs.input_ids[~kinds.separator])
@@ -64,9 +65,8 @@ def test_sentences_and_pairs(real):
 
 
 def test_a_text_without_punctuation_is_cut_evenly_and_fits_the_window(real):
-    assert (
-        units(real, " ".join(["food"] * (MOST_WORDS["clause"] + 2))) == ["food" * (MOST_WORDS["clause"] // 2 + 1)] * 2
-    )
+    assert units(real, " ".join(["food"] * 34)) == ["food" * 17] * 2
+    assert units(real, " ".join(["food"] * 34), most_clause_words=34) == ["food" * 34]
     assert len(units(real, "9f8c1b7e" * 10, window_length=16)) > 2
 
 

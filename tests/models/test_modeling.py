@@ -82,8 +82,8 @@ def test_pickled_weights_are_refused(tmp_path):
 def test_later_format_is_refused(model, tmp_path):
     model.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["concept_format_version"] == 2
-    (tmp_path / "config.json").write_text(json.dumps(config | {"concept_format_version": 3}))
+    assert config["concept_format_version"] == 3
+    (tmp_path / "config.json").write_text(json.dumps(config | {"concept_format_version": 4}))
     with pytest.raises(ValueError, match="Upgrade"):
         AutoModel.from_pretrained(tmp_path)
 

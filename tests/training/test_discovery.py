@@ -9,7 +9,8 @@ from concept_models.training.discovery import context
 from concept_models.training.discovery.clauses import Clauses
 from concept_models.training.discovery.seeding import choose_num_concepts
 from concept_models.training.discovery.sides import find_sides
-from concept_models.training.discovery.topics import find_topics
+from concept_models.training.discovery.space import find_space
+from concept_models.training.discovery.topics import discover_topics, nearest_topics
 from concept_models.training.recipe import DEFAULT
 
 SINGLE = "single_label_classification"
@@ -23,28 +24,42 @@ def planted(side_points, topics=4, count=800):
     means[:, : side_points.shape[1]] += side_points[labels]
     means[torch.arange(count), 8 + topic] += 1
     ones = torch.ones(count)
-    return Clauses(means, means, means, ones, torch.arange(count), ones, count), labels, topic
+    return Clauses(means, means, means, ones, ones, torch.arange(count), ones, count), labels, topic
 
 
 def test_unordered_labels_get_a_side_each_and_a_scale_gets_three():
     clauses, labels, _ = planted(torch.eye(4))
     sides = find_sides(clauses, labels, 4, SINGLE, 20, DEFAULT, 0)
-    assert not sides.on_one_scale and torch.equal(sides.of(clauses).argmax(1), labels)
+    assert torch.equal(sides.of(clauses).argmax(1), labels)
     clauses, labels, _ = planted(torch.linspace(-0.2, 0.2, 5)[:, None])
     sides = find_sides(clauses, labels, 5, SINGLE, 20, DEFAULT, 0)
-    assert sides.on_one_scale and len(sides) == 3
+    assert len(sides) == 3
+    clauses, labels, _ = planted(torch.cat([torch.eye(8), -torch.eye(8)]))
+    assert len(find_sides(clauses, labels, 16, SINGLE, 100, DEFAULT, 0)) == 16
 
 
 def test_topics_are_the_planted_ones_though_the_sides_lie_further_apart():
     clauses, labels, topic = planted(torch.tensor([[3.0], [-3.0]]))
-    found = find_topics(clauses, find_sides(clauses, labels, 2, SINGLE, 8, DEFAULT, 0), 8, [], DEFAULT, 0)
-    first_side = found.prototypes[torch.tensor(found.concept_sides) == 0]
-    nearest = ((clauses.means - found.centre) @ found.projection.T @ first_side.T).argmax(1)
-    assert len(first_side) == len(set(zip(nearest.tolist(), topic.tolist(), strict=True))) == 4
+    points = find_space(clauses, labels, DEFAULT).embed(clauses)
+    found = discover_topics(clauses, points, [], 4, True, verdicts(torch.zeros(0, 16)), DEFAULT, 0)
+    assert len(set(zip(nearest_topics(points, found, DEFAULT).tolist(), topic.tolist(), strict=True))) == 4
+
+
+def verdicts(embeddings):
+    ones = torch.ones(len(embeddings))
+    return Clauses(embeddings, embeddings, embeddings, ones, ones, ones.long(), ones, 2)
+
+
+def test_clusters_of_bare_praise_and_blame_become_one_topic():
+    clauses, labels, topic = planted(torch.tensor([[1.0], [-1.0]]), topics=8)
+    points = find_space(clauses, labels, DEFAULT).embed(clauses)
+    found = discover_topics(clauses, points, [], 7, False, verdicts(torch.eye(16)[8:10]), DEFAULT, 0)
+    assert [each.name for each in found] == ["overall opinion", *[None] * 6]
+    assert torch.equal(nearest_topics(points, found, DEFAULT) == 0, topic < 2)
 
 
 def test_number_of_concepts_follows_the_data():
-    assert [choose_num_concepts(*sizes) for sizes in [(10_000, 5, 0), (300, 2, 0), (10_000, 77, 0)]] == [20, 15, 154]
+    assert [choose_num_concepts(*sizes) for sizes in [(10_000, 5), (300, 2), (10_000, 77)]] == [20, 15, 154]
 
 
 def test_the_labels_cannot_move_a_topic(encoder, tmp_path):
@@ -65,7 +80,7 @@ def test_every_concept_may_be_a_named_one_on_the_same_side(encoder, tmp_path, co
     trainer = make_trainer(encoder, tmp_path, config={"num_concepts": 2}, seed_concepts=named, label_column=column)
     trainer.train()
     config = trainer.model.config
-    assert config.concept_names == list(named) and config.concept_sides == [0, 0]
+    assert config.concept_names == list(named) and len(set(config.concept_sides)) == 1
     assert "service" in config.concept_words[0] and "food" in config.concept_words[1]
 
 

@@ -99,13 +99,15 @@ def test_the_loss_brings_attention_to_the_highlights(fresh):
 def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
     one, three = fresh(enhancement_rounds=1, weight_decay=0.5), fresh(weight_decay=0.5)
     one.enhance(RestlessJudge())
-    stable, *others = three.model.config.live_concepts
-    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[], [stable], [stable]]
+    stable, *others = three.model.config.live_topics.values()
+    heard = three.model.config.concept_prototypes
+    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[], stable[:1], stable[:1]]
     for name, after in three.model.topics.named_parameters():
         if name.startswith("prototype"):
             before = one.model.topics.get_parameter(name)
-            assert torch.equal(before[stable], after[stable])
-            assert not torch.equal(before[others], after[others])
+            held, free = (heard[each[0]] if name == "prototypes" else each for each in (stable, others[0]))
+            assert torch.equal(before[held], after[held])
+            assert not torch.equal(before[free], after[free])
 
 
 def test_killed_mid_round_it_resumes(fresh):
@@ -150,14 +152,15 @@ def test_a_fault_costs_one_concept_its_targets_and_does_not_zero_them(fresh, jud
     server.script(fail_first, kind="name")
     trainer = fresh(enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
-    assert {target.concept for target in targets[0]} == set(trainer.model.config.live_concepts[1:])
+    _, *leads = (concepts[0] for concepts in trainer.model.config.live_topics.values())
+    assert leads and {target.concept for target in targets[0]} == set(leads)
 
 
 def test_one_name_for_all_still_ends_distinct(fresh, judge, server):
     server.script(completion({"meaningful": True, "name": "Dining"}), kind="name")
     trainer = fresh()
     trainer.enhance(judge())
-    names = [trainer.model.config.concept_names[concept] for concept in trainer.model.config.live_concepts]
+    names = [trainer.model.config.topic_names[topic] for topic in trainer.model.config.live_topics]
     assert "Dining" in names and len(set(names)) == len(names)
 
 

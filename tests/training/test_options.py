@@ -114,7 +114,7 @@ def test_hundreds_of_labels(encoder, tmp_path):
     pairs = [f"{first} {second}" for first in WORDS[:15] for second in WORDS[:15]]
     data = Dataset.from_dict({"text": pairs * 2, "label": pairs * 2})
     config = train(encoder, tmp_path, data, {"num_concepts": None}, {"eval_dataset": None}, max_steps=2).model.config
-    assert (config.num_labels, config.num_concepts) == (225, 450)
+    assert config.num_labels == len(config.side_names) == len(config.other_concepts) == 225
 
 
 def test_only_a_bounded_part_of_a_very_long_text_is_kept_for_the_gradient(model, tokenizer, monkeypatch):

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..reporting.overview import make_overview
 from ..reporting.report import write_report
-from ..reporting.summary import build_report, report_without_data, summarize_concepts
-from ..reporting.terminal import print_concepts, print_metrics
+from ..reporting.summary import build_report, report_without_data
+from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..training.growing import grow_concepts
@@ -81,7 +82,7 @@ def run(options: argparse.Namespace) -> None:
         if exemplars:
             write_exemplars(exemplars, draft / EXEMPLARS_NAME)
     folder.finish()
-    print_concepts(summarize_concepts(edited), task.label_names)
+    print_model(edited)
     print()
     print_metrics((changes or {"accuracy": "not measured; give --data"}) | {"flipped direction": _flips(model, edited)})
     logger.info(f"Saved the edited model in {options.output}, with a new report.")
@@ -92,7 +93,7 @@ def _simple_edits(model: ConceptPreTrainedModel, options: argparse.Namespace) ->
     disable = [
         part
         for item in options.disable
-        for part in (item.split(",") if item[:1].isdecimal() and item[-1:].isdecimal() else [item])
+        for part in (item.split(",") if re.fullmatch(r"(?i)(topic:)?\d.*(?<=\d)", item) else [item])
     ]
     rename = dict(item.split("=", 1) for item in options.rename)
     return edit_concepts(model, rename=rename, disable=disable, merge=[item.split(",") for item in options.merge])

@@ -33,7 +33,8 @@ def loading_model(name: str) -> Iterator[None]:
     except InputError:
         raise
     except SettingError as error:
-        flag = "--num-concepts" if "num_concepts" in str(error) else "--max-length"
+        setting = str(error).split()[0]
+        flag = f"--{setting.replace('_', '-')}" if setting.startswith("num_") else "--max-length"
         raise InputError(f"{flag} is out of range: {error}") from error
     except (OSError, ValueError, SafetensorError) as error:
         where = "" if path.exists() else " It is not a folder here, so it was taken for a Hub id."

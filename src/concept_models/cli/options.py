@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Collection, Iterable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,8 @@ from ..errors import InputError
 
 
 def data_options(options: argparse.Namespace) -> DataOptions:
-    return DataOptions(
-        options.text_column, options.text_pair_column, options.label_column, options.encoding, options.sheet
-    )
+    """Only the commands that train have a topic column."""
+    return DataOptions(**{field.name: getattr(options, field.name, None) for field in fields(DataOptions)})
 
 
 def make_judge(options: argparse.Namespace, local_encoder: str | None = None) -> Any:

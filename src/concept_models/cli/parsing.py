@@ -19,7 +19,8 @@ def exact_parser(dataclass: Dataclass, **settings: Any) -> argparse.ArgumentPars
 
 
 def model_settings(options: argparse.Namespace) -> dict[str, Any]:
-    return {"num_concepts": options.num_concepts, "window_length": options.max_length, "context": options.context}
+    named_alike = {name: getattr(options, name) for name in ("num_concepts", "num_topics", "context")}
+    return named_alike | {"window_length": options.max_length}
 
 
 def training_arguments(options: argparse.Namespace) -> ConceptTrainingArguments:

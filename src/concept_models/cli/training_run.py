@@ -11,6 +11,7 @@ from typing import Any
 
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
+from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
 from ..errors import DivergenceError, JudgeError
 from ..explaining.evidence import write_exemplars
@@ -18,13 +19,12 @@ from ..metrics.evaluation import Survey, measure
 from ..progress import progress_bar
 from ..reporting.overview import make_overview
 from ..reporting.report import write_report
-from ..reporting.summary import build_report, summarize_concepts
-from ..reporting.terminal import print_concepts, print_metrics
+from ..reporting.summary import build_report
+from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
-from ..training.labelling import task_of
 from ..training.processes import on_first_process
 from ..training.trainer import ConceptTrainer
 from .models import Loaded, load_trained
@@ -36,7 +36,8 @@ logger = logging.getLogger(__name__)
 # These do not change the result, so a run may resume with other values for them.
 NOT_IDENTITY = ("output", "overwrite", "judge", "base_url", "task_description", "highlight_model", "max_requests",
                 "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm", "json")  # fmt: skip
-LATER_OPTIONS = ("context", "sheet", "ignore")  # than the first release, whose unfinished runs must resume
+# Later than the first release, whose unfinished runs must resume.
+LATER_OPTIONS = ("context", "sheet", "ignore", "num_topics", "topic_column", "keep")
 BATCH_ROWS = 1000
 
 
@@ -62,7 +63,10 @@ def _settings(options: argparse.Namespace, train: EncodedDataset) -> list[Any]:
         settings["enhancement_rounds"] = 3
     starts = range(0, len(train), BATCH_ROWS)
     batches = ({name: cells[at : at + BATCH_ROWS] for name, cells in train.columns.items()} for at in starts)
-    return [settings, fingerprint(*(json.dumps(batch).encode() for batch in batches))]
+    categories = (
+        [train.table.columns[require_column(train.table, options.topic_column)]] if options.topic_column else []
+    )
+    return [settings, fingerprint(*(json.dumps(batch).encode() for batch in batches), *categories)]
 
 
 class TrainingRun:
@@ -164,6 +168,6 @@ class TrainingRun:
 
     def print_results(self) -> None:
         model = self.trainer.model
-        print_concepts(summarize_concepts(model), task_of(model).label_names)
+        print_model(model)
         print()
         print_metrics(model.config.training_summary["metrics"])

@@ -3,12 +3,12 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError
 from .columns import FLAGS
-from .labels import MULTI_LABEL, Task, encode_labels, find_unlabelled, infer_task, resolve_ids
+from .labels import MULTI_LABEL, Task, encode_labels, find_unlabelled, infer_task, read_categories, resolve_ids
 from .tables import Table, cell_text, is_blank, listing, warn_skipped
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class EncodedDataset:
     positions: Sequence[int]  # of these rows in the table
     input_columns: Sequence[str] = ()  # the table's names for the inputs
     probabilities: list[list[float]] | None = None  # of every label, to train on in place of the ids
+    categories: list[list[str]] | None = None  # people's own topics for each row; none where the cell is empty
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -58,7 +59,12 @@ class EncodedDataset:
         labels = None if self.labels is None else [self.labels[row] for row in rows]
         probabilities = self.probabilities and [self.probabilities[row] for row in rows]
         positions = [self.positions[row] for row in rows]
-        return EncodedDataset(inputs, labels, self.table, positions, self.input_columns, probabilities)
+        categories = self.categories and [self.categories[row] for row in rows]
+        return EncodedDataset(inputs, labels, self.table, positions, self.input_columns, probabilities, categories)
+
+    def with_categories(self, column: str) -> "EncodedDataset":
+        cells = [self.table.columns[column][at] for at in self.positions]
+        return replace(self, categories=read_categories(cells, self.table.class_names.get(column)))
 
 
 def read_texts(table: Table, columns: Sequence[str]) -> EncodedDataset:

@@ -111,6 +111,23 @@ def resolve_ids(values: Iterable[Any], class_names: Sequence[str] | None) -> lis
     return [resolve(value) for value in values]
 
 
+def read_categories(values: Sequence[Any], class_names: Sequence[str] | None) -> list[list[str]]:
+    """Each cell's categories, of which it may hold several. "n/a" and the like are an empty cell."""
+    gaps = _PLACEHOLDERS | {error.casefold() for error in _EXCEL_ERRORS}
+    cells = _as_lists(resolve_ids(values, class_names))
+    return [[_name(item) for item in items if _key(item) not in gaps] for items in cells]
+
+
+def category_names(cells: Iterable[Sequence[str]]) -> list[str]:
+    """The distinct categories, each in its commonest spelling."""
+    return _in_natural_order(_merge_spellings(Counter(name for cell in cells for name in cell)))
+
+
+def category_key(name: str) -> str:
+    """What the spellings of one category share."""
+    return _key(name)
+
+
 def _name(value: Any) -> str:
     if isinstance(value, list | tuple | dict | bytes):
         raise InputError(f"A label must be a name or a number, not {listing([value])}. Lists are for {MULTI_LABEL}.")

@@ -30,6 +30,7 @@ class DataOptions:
     label_column: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    topic_column: str | None = None
 
 
 AUTOMATIC = DataOptions()
@@ -141,7 +142,9 @@ def _candidate_splits(source: str | os.PathLike, splits: Splits, split: str | No
 
 def _text_columns(table: Table, options: DataOptions, pairs: bool | None) -> list[str]:
     """The text column, and the second one of a pair. With `pairs=None`, the data decides."""
-    text = find_text_column(table, options.text_column, [options.text_pair_column, options.label_column])
+    text = find_text_column(
+        table, options.text_column, [options.text_pair_column, options.label_column, options.topic_column]
+    )
     pair = find_pair_column(table, options.text_pair_column, text)
     if pairs and pair is None:
         raise InputError(
@@ -162,7 +165,8 @@ def _label_columns(
         columns = [column for name in task.label_names if (column := find_column(table, name))]
         if len(columns) == len(task.label_names) and not set(columns) & set(texts):
             return columns
-    return find_label_columns(table, options.label_column, texts, required)
+    topics = options.topic_column and not options.label_column and find_column(table, options.topic_column)
+    return find_label_columns(table, options.label_column, [*texts, topics] if topics else texts, required)
 
 
 def _announce(table: Table, texts: Sequence[str], labels: Sequence[str]) -> None:

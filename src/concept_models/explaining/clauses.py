@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
@@ -11,6 +12,7 @@ from ..models.clauses import part_numbers, unit_starts
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.token_kinds import describe_vocabulary, kinds_table, look_up
 from .reading import Reading, batches_by_length, pad_inputs
+from .topics import summing_matrix
 
 MAX_CLAUSE_CHARACTERS = 250  # 32 ordinary words fit; a clause of longer ones is cut for a reader
 
@@ -32,6 +34,7 @@ class ClauseTable:
 
     clauses: list[Clause]
     activations: np.ndarray  # (clauses, concepts)
+    sides: np.ndarray | None = None  # (clauses,) the side that each takes, where the activations are those of topics
 
     @cached_property
     def holders(self) -> np.ndarray:
@@ -40,6 +43,13 @@ class ClauseTable:
 
     def texts(self, indices: Collection[int] | np.ndarray) -> tuple[str, ...]:
         return tuple(self.clauses[index].text for index in indices)
+
+    def by_topic(self, config: Any) -> "ClauseTable":
+        """The same clauses, where a topic's leading concept has the activation of all of its concepts."""
+        if not config.shares_topics:
+            return self
+        sides = np.array(config.concept_sides)[self.holders]
+        return ClauseTable(self.clauses, self.activations @ summing_matrix(config), sides)
 
     def without(self, other: "ClauseTable") -> "ClauseTable":
         seen = {_wording(clause.text) for clause in other.clauses}
@@ -81,20 +91,20 @@ def cut_clauses(
 ) -> Iterator[tuple[Clause, np.ndarray]]:
     """Every clause in order, with its activations (concepts,)."""
     kinds = model.config.token_kinds or _describe_once(tokenizer)
-    for row, words in sorted(_cut(readings, kinds), key=lambda each: each[0]):
+    for row, words in sorted(_cut(readings, kinds, model.config), key=lambda each: each[0]):
         reading = readings[row]
         (side, start, _), (_, _, end) = reading.words.spans[[words[0], words[-1]]].tolist()
         text = reading.words.texts[side][start : min(end, start + MAX_CLAUSE_CHARACTERS)].rstrip(",; ")
         yield Clause(row, words, start, text), reading.attention[words.start : words.stop].sum(0)
 
 
-def _cut(readings: Mapping[int, Reading], kinds: str) -> Iterator[tuple[int, range]]:
+def _cut(readings: Mapping[int, Reading], kinds: str, config: Any) -> Iterator[tuple[int, range]]:
     """Each clause's row and words, cut where the model cuts."""
     rows = [row for row, reading in readings.items() if len(reading.words)]
     token_ids = [readings[row].words.token_ids for row in rows]
     for batch in batches_by_length([len(ids) for ids in token_ids]):
         inputs = pad_inputs({"input_ids": [token_ids[at] for at in batch]}, None)
-        numbers = part_numbers(unit_starts(look_up(kinds_table(kinds), **inputs), "clause")).numpy()
+        numbers = part_numbers(unit_starts(look_up(kinds_table(kinds), **inputs), "clause", config)).numpy()
         for at, clause_of_token in zip(batch, numbers, strict=True):
             words = readings[rows[at]].words
             inside = np.flatnonzero(words.of_token >= 0)

@@ -12,10 +12,11 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from .clauses import cut_clauses
 from .phrases import clause_phrases, debris_mask
 from .presence import find_present
+from .present_code import use_present_code
 from .reading import Reading
 from .themes import Chunks, Z, chunks_of, describe, read_chunks
 
-# Every clause goes to its nearest concept, however far that is. Below this cosine, it is about something else.
+# Without "other", a clause goes to its nearest concept, however far. Below this cosine, it is about something else.
 LEAST_TOPIC_FIT = 0.25
 KEPT_PHRASES = 20_000
 SHOWN_PHRASES = 10
@@ -30,7 +31,8 @@ class _Tally:
         self.phrases: Counter[str] = Counter()  # in uncovered clauses, by the number of texts
         totals, squares = np.zeros((2, model.config.num_concepts))
         predictions = np.zeros(model.config.num_labels)
-        for _, readings in read_chunks(model, tokenizer, chunks, with_topic_fit=hasattr(model, "topics")):
+        with_topic_fit = hasattr(model, "topics") and model.config.other_topic is None
+        for _, readings in read_chunks(model, tokenizer, chunks, with_topic_fit):
             activations = np.array([reading.activations for reading in readings.values()])
             totals += activations.sum(0)
             squares += np.square(activations).sum(0)
@@ -55,7 +57,7 @@ class _Tally:
             reading = readings[clause.row]
             self.words += len(clause.words)
             is_off_topic = reading.topic_fit is not None and reading.topic_fit[clause.words].mean() < LEAST_TOPIC_FIT
-            if is_off_topic or not find_present(activations, self._model.config.concept_thresholds).any():
+            if is_off_topic or not find_present(activations, self._model.config).any():
                 self.uncovered_words += len(clause.words)
                 if clause.row not in debris:
                     debris[clause.row] = list(map(debris_mask, reading.words.texts))
@@ -72,7 +74,7 @@ def compare(
 
     `before` and `after` are each a list of texts, a list of dictionaries, or a `Dataset`.
     """
-    return compare_chunks(model, tokenizer, chunks_of(before), chunks_of(after))
+    return compare_chunks(use_present_code(model), tokenizer, chunks_of(before), chunks_of(after))
 
 
 def compare_chunks(

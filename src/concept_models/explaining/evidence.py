@@ -2,10 +2,12 @@
 
 import heapq
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ..judging.protocol import ConceptEvidence, Exemplar, Span
 from .clauses import ClauseTable
 from .phrases import MAX_WORD_CHARACTERS, find_phrases, is_debris
 from .reading import Reading
+from .topics import leads_of
 from .words import is_punctuation
 
 EXEMPLARS_FORMAT_VERSION = 1
@@ -144,18 +147,48 @@ def gather_evidence(
     }
 
 
-def key_phrase_names(evidence: ConceptEvidence) -> list[str]:
-    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words."""
-    top = [word for word, _ in evidence.words[:3]]
+def topic_evidence(evidence: Mapping[int, ConceptEvidence], config: Any) -> dict[int, ConceptEvidence]:
+    """By leading concept: what all of a topic's concepts show, if `evidence` came from `ClauseTable.by_topic`."""
+    importances, found = config.concept_importances, {}
+    for lead, concepts in leads_of(config).items():
+        ranked = sorted(concepts, key=lambda concept: -importances[concept])
+        in_turn = chain.from_iterable(zip_longest(*(evidence[concept].exemplars for concept in ranked)))
+        words = evidence[lead].words if len(concepts) == 1 else tuple(_shared_words(evidence, concepts, importances))
+        exemplars = tuple(filter(None, in_turn))[:NAMING_EXEMPLARS]
+        found[lead] = ConceptEvidence(exemplars=exemplars, phrases=evidence[lead].phrases, words=words)
+    return found
+
+
+def _shared_words(
+    evidence: Mapping[int, ConceptEvidence], concepts: list[int], importances: Sequence[float]
+) -> list[tuple[str, float]]:
+    """A word of several sides comes first: it is the subject, where a word of one side is what is said of it."""
+    total = sum(importances[concept] for concept in concepts) or 1
+    shares: dict[str, float] = defaultdict(float)
+    merits: dict[str, float] = defaultdict(float)
+    for concept in concepts:
+        for rank, (word, share) in enumerate(evidence[concept].words):
+            shares[word] += share * importances[concept] / total
+            merits[word] += importances[concept] ** 0.5 / (rank + 3)
+    return [(word, shares[word]) for word in heapq.nlargest(TOP_WORDS, merits, key=merits.__getitem__)]
+
+
+def key_phrase_names(evidence: ConceptEvidence, are_headings: bool = False) -> list[str]:
+    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words.
+
+    The headings of a topic are in their best order already.
+    """
+    top = [] if are_headings else [word for word, _ in evidence.words[:3]]
     typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top)]
     return [*typical, *evidence.phrases, *(word for word, _ in evidence.words if not is_debris(word))]
 
 
-def distinct_names(candidates: dict[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:
-    """Give each concept, in the dictionary's order, its first candidate that is still free."""
+def distinct_names(candidates: Mapping[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:
+    """Give each concept, in the dictionary's order, its first candidate that is still free, if there is one."""
     used = {name.casefold() for name in taken}
     names = {}
     for concept, options in candidates.items():
-        names[concept] = next((name for name in options if name.casefold() not in used), f"concept {concept}")
-        used.add(names[concept].casefold())
+        if free := next((name for name in options if name.casefold() not in used), None):
+            names[concept] = free
+            used.add(free.casefold())
     return names

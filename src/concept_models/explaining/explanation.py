@@ -12,6 +12,7 @@ from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .presence import find_present
 from .reading import Reading
+from .topics import find_topic
 
 SMALLEST_SPAN = 0.01
 SIDES = ("text", "text_pair")
@@ -42,23 +43,29 @@ def find_concept(model: ConceptPreTrainedModel, concept: int | str) -> int:
     return int(concept)
 
 
+def find_concepts(model: ConceptPreTrainedModel, reference: int | str) -> list[int]:
+    """The concept with this id or name, or all of a topic's."""
+    topic = find_topic(model.config, reference)
+    return [find_concept(model, reference)] if topic is None else model.config.live_topics[topic]
+
+
 class Explainer:
     """Explains one model's readings, as if the concepts in `without` were absent."""
 
     def __init__(self, model: ConceptPreTrainedModel, without: Collection[int | str] = ()) -> None:
         self._names: list[str] = model.config.concept_names
         self._name_scores = model.config.concept_name_scores or [None] * len(self._names)
-        self._thresholds = model.config.concept_thresholds
+        self._config = model.config
         self._labels = [model.config.id2label[label] for label in range(model.config.num_labels)]
         self._problem_type = model.problem_type
         self._weight, self._bias = (part.detach().double().cpu().numpy() for part in model.contribution_weights())
-        self._absent = [find_concept(model, concept) for concept in without]
+        self._absent = [concept for each in without for concept in find_concepts(model, each)]
 
     def __call__(self, reading: Reading) -> Explanation:
         activations = reading.activations.copy()
         activations[self._absent] = 0
         logits = self._weight @ activations + self._bias  # the explanation is the computation
-        present = find_present(activations, self._thresholds)
+        present = find_present(activations, self._config)
         active, spans = np.flatnonzero(activations > 0).tolist(), _spans(reading)
 
         def account(label: int) -> dict[str, Any]:
@@ -67,6 +74,7 @@ class Explainer:
                 {
                     "id": concept,
                     "name": self._names[concept],
+                    "topic": self._config.concept_topics[concept],
                     "activation": float(activations[concept]),
                     "contribution": float(contributions[concept]),
                     "spans": spans[concept],

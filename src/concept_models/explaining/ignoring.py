@@ -13,6 +13,8 @@ from transformers import PreTrainedTokenizerBase
 from ..errors import InputError
 from ..models.framing import framed, with_backend
 
+GAP = "\ufdd0"  # a code point that Unicode keeps for a program's own use
+
 
 def _removals(pattern: str) -> list[normalizers.Replace]:
     """A match takes one space with it, since to many tokenizers two spaces are not the same as one."""
@@ -24,28 +26,47 @@ def _removals(pattern: str) -> list[normalizers.Replace]:
         raise InputError(f"The pattern to ignore {pattern!r} is not a regular expression: {error}") from error
 
 
+def _gaps(pattern: str) -> list[normalizers.Replace]:
+    """As `_removals`, but the pattern is applied once, and two words that it stood between stay apart."""
+    steps = [(pattern, GAP), (rf"\A[ {GAP}]*{GAP}\s*| ?{GAP}++(?![^\s\p{{P}}])", ""), (f" ?{GAP}+", " ")]
+    return [normalizers.Replace(Regex(form), content) for form, content in steps]
+
+
+def _has_step(tokenizer: PreTrainedTokenizerBase, ending: str) -> bool:
+    """Whether one of the tokenizer's normalisers has a pattern that ends so."""
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and json.dumps(ending, ensure_ascii=False)[1:].encode() in normalizer.__getstate__()
+
+
+def _with_first_steps(tokenizer: PreTrainedTokenizerBase, steps: list[normalizers.Replace]) -> PreTrainedTokenizerBase:
+    if not steps:
+        return tokenizer
+    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    backend.normalizer = normalizers.Sequence([*steps, *([] if backend.normalizer is None else [backend.normalizer])])
+    return with_backend(tokenizer, backend)
+
+
 def ignoring(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:
     """A copy of `tokenizer` that gives no token for what the `patterns` match, or itself if it does that already."""
-    if not patterns:
-        return tokenizer
-    backend = tokenizer.backend_tokenizer
-    present = b"" if backend.normalizer is None else backend.normalizer.__getstate__()
-    missing = [
-        pattern for pattern in patterns if json.dumps(f"|(?:{pattern})", ensure_ascii=False)[1:].encode() not in present
-    ]
-    if not missing:
-        return tokenizer
-    backend = Tokenizer.from_str(backend.to_str())
-    removals = [removal for pattern in missing for removal in _removals(pattern)]
-    backend.normalizer = normalizers.Sequence(
-        [*removals, *([] if backend.normalizer is None else [backend.normalizer])]
-    )
-    return with_backend(tokenizer, backend)
+    missing = [pattern for pattern in patterns if not _has_step(tokenizer, f"|(?:{pattern})")]
+    return _with_first_steps(tokenizer, [step for pattern in missing for step in _removals(pattern)])
+
+
+def without_ignored(texts: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """What `ignoring` leaves of the texts."""
+    steps = normalizers.Sequence([step for pattern in patterns for step in _removals(pattern)])
+    return [steps.normalize_str(text) for text in texts]
+
+
+def setting_aside(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:
+    """The same for the patterns that training found by itself."""
+    missing = [pattern for pattern in patterns if not _has_step(tokenizer, pattern)]
+    return _with_first_steps(tokenizer, [step for pattern in missing for step in _gaps(pattern)])
 
 
 def as_trained(tokenizer: PreTrainedTokenizerBase, config: Any) -> PreTrainedTokenizerBase:
     """`tokenizer` as the model with this `config` needs it, since a user may pass the encoder's plain one."""
-    # A model that was loaded with the code of an earlier release lacks these fields.
-    if getattr(config, "frames_texts", False):
+    if config.frames_texts:
         tokenizer = framed(tokenizer)
-    return ignoring(tokenizer, getattr(config, "ignored_patterns", None) or [])
+    # The later steps come first, so the user's own patterns see the text as it was given.
+    return ignoring(setting_aside(tokenizer, config.aside_patterns or []), config.ignored_patterns or [])

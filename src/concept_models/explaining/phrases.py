@@ -21,7 +21,13 @@ LEAST_SUPPORT = 0.01  # of a concept's clauses hold a phrase that may name it
 LEAST_CLOSED = 0.25
 LEAST_ENDINGS = 0.25  # of the clause endings that an average word would have
 LEAST_PROPER_SUPPORT = 0.25  # "iraq" may name a concept that is about Iraq, but one player may not name a sport
+TOP_HEADINGS = 12
+LEAST_HEADING_MERIT = 0.4  # of the best one's
+EVENNESS_POWER = 4
+NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "the" or "my"
+PAIR_BONUS = 1.6  # "wine list" says more than "list"
 
+_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CHUNK = regex.compile(rf"[^\s{_UNSPACED}，。、；！？]+")
 _WHOLE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*(?:['’-][\p{L}\p{M}]+)*")
@@ -94,6 +100,34 @@ class _Usage:
         return self._capitals_tell and not self._lower_case.issuperset(_WHOLE_WORD.findall(phrase))
 
 
+class _Headings:
+    """How well a phrase would head a whole topic: as "service" does, and "excellent service" does not."""
+
+    def __init__(self, table: ClauseTable) -> None:
+        self._table, self._is_english = table, is_english(clause.text for clause in table.clauses)
+        self._sides: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)  # by phrase and topic; "" for all
+        self._uses: Counter[str] = Counter()
+        self._noun_uses: Counter[str] = Counter()
+        for at in range(len(table.clauses)):
+            self.count("", at)
+
+    def count(self, phrase: str, clause: int) -> None:
+        if self._table.sides is None:
+            return
+        self._sides[phrase, int(self._table.holders[clause])][int(self._table.sides[clause])] += 1
+        before = self._table.clauses[clause].text.lower().partition(phrase)[0].split() if phrase else []
+        self._uses[phrase] += 1
+        self._noun_uses[phrase] += bool(before) and before[-1] in _DETERMINERS
+
+    def merit(self, phrase: str, topic: int) -> float:
+        """Highest for a short noun phrase that is said on each side as often as the topic is."""
+        own, every = self._sides[phrase, topic], self._sides["", topic]
+        evenness = sum(min(own[side] / own.total(), every[side] / every.total()) for side in own)
+        noun_share = self._noun_uses[phrase] / self._uses[phrase] if self._is_english else 0
+        words = len(phrase.split())
+        return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * (PAIR_BONUS if words == 2 else 1) * (words <= 3)
+
+
 def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:
     """By concept: phrases, whole short clauses and single words that are common in its clauses and rare in others.
 
@@ -107,10 +141,13 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
     closed_uses: Counter[str] = Counter()
     sizes, usage = Counter(table.holders.tolist()), _Usage(table.clauses)
     debris = {row: list(map(debris_mask, reading.words.texts)) for row, reading in readings.items()}
-    for clause, holder, activations in zip(table.clauses, table.holders.tolist(), table.activations, strict=True):
+    headings = _Headings(table)
+    for at, (clause, holder) in enumerate(zip(table.clauses, table.holders.tolist(), strict=True)):
+        activations = table.activations[at]
         for phrase, is_closed in dict(clause_phrases(readings[clause.row], clause, debris[clause.row])).items():
             masses[holder][phrase] += float(activations[holder])
             totals[phrase] += float(activations[holder])
+            headings.count(phrase, at)
             uses[phrase] += 1
             closed_uses[phrase] += is_closed
             if first_rows.setdefault(phrase, clause.row) != clause.row or clause.is_repeated:
@@ -126,6 +163,10 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
     def best(concept: int) -> list[str]:
         own = masses[concept]
         usable = [phrase for phrase in own if can_name(phrase, concept)]
+        if table.sides is not None:
+            merits = {phrase: own[phrase] ** 2 / totals[phrase] * headings.merit(phrase, concept) for phrase in usable}
+            ranked = sorted(usable, key=lambda phrase: -merits[phrase])[:TOP_HEADINGS]
+            return [phrase for phrase in ranked if merits[phrase] >= LEAST_HEADING_MERIT * merits[ranked[0]]]
         ranked = sorted(usable, key=lambda phrase: -(own[phrase] ** 2) / totals[phrase])
         words = {phrase: len(word_spans(phrase)) for phrase in ranked}
         phrases = [phrase for phrase in ranked if 1 < words[phrase] <= PHRASE_WORDS]

@@ -8,6 +8,7 @@ from transformers import Pipeline
 from ..errors import InputError
 from .explanation import Explainer, Explanation
 from .ignoring import as_trained
+from .present_code import use_present_code
 from .reading import Reading, pad_inputs, read_texts
 from .tokenizing import words_of_texts
 
@@ -33,6 +34,7 @@ class ConceptClassificationPipeline(Pipeline):
             raise InputError(
                 f"{self.model.name_or_path} is not a concept model. Train one with `concept-models train`."
             )
+        use_present_code(self.model)
         self.tokenizer: Any = as_trained(self.tokenizer, self.model.config)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:

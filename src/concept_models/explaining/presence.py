@@ -1,10 +1,10 @@
-"""Whether a text really holds a concept. Nearly every concept has a trace of activation in nearly every text."""
+"""Whether a text really holds a concept. Many a concept has a trace of activation in a text that does not."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-PASSING_MENTION = 0.3  # of the activation in a typical clause of the concept
+PASSING_MENTION = 0.25  # of the activation in a typical clause of the concept
 UNCALIBRATED_SHARE = 0.5  # of the text's strongest activation
 
 
@@ -18,7 +18,15 @@ def calibrate_thresholds(clause_activations: np.ndarray) -> list[float]:
     return thresholds
 
 
-def find_present(activations: np.ndarray, thresholds: Sequence[float] | None) -> np.ndarray:
-    """(..., concepts) -> (..., concepts). In a model without thresholds, a text's leading concepts are present."""
+def reach_thresholds(activations: np.ndarray, config: Any) -> np.ndarray:
+    """(..., concepts) -> (..., concepts). In a model without thresholds, a text's leading concepts reach them."""
+    thresholds = config.concept_thresholds
     least = UNCALIBRATED_SHARE * activations.max(-1, keepdims=True) if thresholds is None else np.array(thresholds)
     return (activations >= least) & (activations > 0)
+
+
+def find_present(activations: np.ndarray, config: Any) -> np.ndarray:
+    """As `reach_thresholds`, but "other" is never present: it stands for holding no topic."""
+    present = reach_thresholds(activations, config)
+    present[..., config.other_concepts] = False
+    return present

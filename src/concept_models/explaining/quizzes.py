@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch.nn import functional as F
@@ -9,11 +10,13 @@ from torch.nn import functional as F
 from ..judging.protocol import Judge, verdicts_of
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .clauses import ClauseTable
+from .topics import leads_of
 
 QUIZ_CLAUSES = 24  # that hold the concept
 LEAST_CLAUSES = 5  # with fewer, a score would be mostly luck
 ABSENT_SHARE = 0.1  # of a clause's attention; between this and holding the concept, a clause is not asked about
 SAME_SIDE = 0.5  # the cosine between two concepts' classifier weights
+NEAR_TOPICS = 4
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,45 @@ def make_quizzes(
 ) -> dict[int, Quiz]:
     """A near miss is a clause of the nearest topic on an opposing side, or of another topic on the same side."""
     pushes = F.normalize(model.contribution_weights()[0].detach().T, dim=-1).cpu().numpy()  # (concepts, labels)
-    topics = F.normalize(model.head.prototypes.detach().float(), dim=-1).cpu().numpy()
-    strengths, live = table.activations.max(1, initial=0), np.array(model.config.live_concepts)
+    topics, live = _concept_vectors(model), np.array(model.config.live_concepts)
     quizzes = {}
     for concept in concepts:
-        holding = table.holding(concept, size)
         agreement = pushes[live] @ pushes[concept]
         opponents = sorted(live[agreement < 0], key=lambda other: -topics[other] @ topics[concept])
-        eligible = strengths * (table.activations[:, concept] <= ABSENT_SHARE * table.activations.sum(1))
-        lacking: list[int] = []
-        for holders, share in ((opponents[:1], 0.25), (live[agreement > SAME_SIDE], 0.5), (live, 1.0)):
-            wanted = round(share * len(holding)) - len(lacking)
-            lacking += table.draw(eligible * np.isin(table.holders, holders), wanted).tolist()
-            eligible[lacking] = 0
-        quizzes[concept] = Quiz(table.texts(holding[: len(lacking)]), table.texts(lacking))
+        sources = [(opponents[:1], 0.25), (live[agreement > SAME_SIDE], 0.5), (live, 1.0)]
+        quizzes[concept] = _make_quiz(table, concept, size, sources)
     return quizzes
+
+
+def make_topic_quizzes(
+    model: ConceptPreTrainedModel, by_topic: ClauseTable, leads: Iterable[int], size: int = QUIZ_CLAUSES
+) -> dict[int, Quiz]:
+    """The same for whole topics, by their leading concepts. A near miss is a clause of one of the nearest topics."""
+    config = model.config
+    if not config.shares_topics:
+        return make_quizzes(model, by_topic, leads, size)
+    topics, every = _concept_vectors(model), sorted(set(leads_of(config)) - set(config.other_concepts))
+    quizzes = {}
+    for lead in leads:
+        rivals = sorted(set(every) - {lead}, key=lambda other: -topics[other] @ topics[lead])
+        quizzes[lead] = _make_quiz(by_topic, lead, size, [(rivals[:NEAR_TOPICS], 0.5), (rivals, 1.0)])
+    return quizzes
+
+
+def _concept_vectors(model: ConceptPreTrainedModel) -> np.ndarray:
+    return model.head.concept_vectors().detach().float().cpu().numpy()
+
+
+def _make_quiz(table: ClauseTable, concept: int, size: int, sources: Sequence[tuple[Any, float]]) -> Quiz:
+    """Each source is some concepts, and the share of the lacking clauses that is drawn once theirs are."""
+    holding, activations = table.holding(concept, size), table.activations
+    eligible = activations.max(1, initial=0) * (activations[:, concept] <= ABSENT_SHARE * activations.sum(1))
+    lacking: list[int] = []
+    for holders, share in sources:
+        wanted = round(share * len(holding)) - len(lacking)
+        lacking += table.draw(eligible * np.isin(table.holders, holders), wanted).tolist()
+        eligible[lacking] = 0
+    return Quiz(table.texts(holding[: len(lacking)]), table.texts(lacking))
 
 
 def take_quizzes(
@@ -51,7 +78,8 @@ def take_quizzes(
 
     With `graded`, a verdict counts by its confidence and not as yes or no, which tells close rivals apart better.
     """
-    items = [(name, clause) for name, quiz in attempts for clause in (*quiz.holding, *quiz.lacking)]
+    distinct = dict.fromkeys(attempts)  # the concepts of one topic have the same
+    items = [(name, clause) for name, quiz in distinct for clause in (*quiz.holding, *quiz.lacking)]
     answers = dict(zip(items, verdicts_of(judge, items, task), strict=True))
 
     def given(name: str, clauses: Sequence[str]) -> np.ndarray:
@@ -68,11 +96,23 @@ def take_quizzes(
     return [f1(name, quiz) for name, quiz in attempts]
 
 
+def name_attempts(
+    model: ConceptPreTrainedModel, table: ClauseTable, concepts: Iterable[int]
+) -> dict[int, tuple[str, Quiz]]:
+    """By concept: the name to test, and its quiz. One that is named for its topic and side is tested as its topic."""
+    config, concepts = model.config, sorted(set(concepts) - set(model.config.other_concepts))
+    own = [concept for concept in concepts if concept in (config.fixed_names or ())]
+    attempts = {c: (config.concept_names[c], quiz) for c, quiz in make_quizzes(model, table, own).items()}
+    topics, derived = config.live_topics, {c: config.concept_topics[c] for c in concepts if c not in own}
+    quizzes = make_topic_quizzes(model, table.by_topic(config), {topics[topic][0] for topic in derived.values()})
+    attempts |= {c: (config.topic_names[topic], quizzes[topics[topic][0]]) for c, topic in derived.items()}
+    return dict(sorted(attempts.items()))
+
+
 def score_names(
     model: ConceptPreTrainedModel, table: ClauseTable, concepts: Iterable[int], judge: Judge, task: str
 ) -> None:
     """Write these concepts' scores into the configuration. `table` must have played no part in choosing the names."""
-    config, quizzes = model.config, make_quizzes(model, table, concepts)
-    attempts = [(config.concept_names[concept], quiz) for concept, quiz in quizzes.items()]
-    for concept, score in zip(quizzes, take_quizzes(judge, attempts, task), strict=True):
-        config.concept_name_scores[concept] = None if score is None else round(score, 3)
+    attempts = name_attempts(model, table, concepts)
+    for concept, score in zip(attempts, take_quizzes(judge, list(attempts.values()), task), strict=True):
+        model.config.concept_name_scores[concept] = None if score is None else round(score, 3)

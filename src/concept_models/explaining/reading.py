@@ -79,9 +79,9 @@ def _chunks(texts: Sequence[str], pairs: Sequence[str] | None) -> Iterator[tuple
 def _with_topic_fit(model: ConceptPreTrainedModel, given: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     inputs = model.encoder_inputs(**given)
     states = model.read(inputs)
-    scores = model.topics.scores(states)  # (batch, tokens, concepts)
-    fit = scores[..., model.config.live_concepts].amax(-1) / model.topics.sharpness
-    return model.classify(model.attend(states, scores), model.token_weights(inputs)) | {"topic_fit": fit}
+    _, topics, *_ = model.topics.parts(states)
+    fit = (topics @ model.topics.concept_vectors()[model.config.live_concepts].T.to(topics.dtype)).amax(-1)
+    return model.classify(model.attend(states), model.token_weights(inputs)) | {"topic_fit": fit}
 
 
 def read_texts(

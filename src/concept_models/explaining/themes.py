@@ -21,6 +21,7 @@ from . import reading
 from .clauses import Clause, cut_clauses
 from .ignoring import as_trained
 from .presence import find_present
+from .present_code import use_present_code
 from .words import word_spans
 
 Z = float(norm.ppf(0.975))  # intervals are of 95%
@@ -63,7 +64,8 @@ def read_chunks(
 
 def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
     name, score = model.config.concept_names[concept], model.config.concept_name_scores[concept]
-    return {"id": concept, "name": name, "name_score": score, "doubtful": is_doubtful(score)}
+    topic = model.config.concept_topics[concept]
+    return {"id": concept, "name": name, "topic": topic, "name_score": score, "doubtful": is_doubtful(score)}
 
 
 def wilson_interval(count: int, total: int) -> tuple[float, float]:
@@ -89,7 +91,7 @@ def themes(
         data: A list of texts, a list of dictionaries, or a `Dataset`.
         by: A column to group the texts by. Dates are grouped by month.
     """
-    return count_themes(model, tokenizer, chunks_of(data), by)
+    return count_themes(use_present_code(model), tokenizer, chunks_of(data), by)
 
 
 def count_themes(
@@ -103,13 +105,16 @@ def count_themes(
     config = model.config
     sizes: Counter[str] = Counter()
     counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(config.num_concepts, dtype=int))
+    topics = {topic: concepts for topic, concepts in config.live_topics.items() if topic != config.other_topic}
+    topic_counts: dict[str, Counter[int]] = defaultdict(Counter)
     typical: dict[tuple[str, int], tuple[tuple[bool, bool, float], str]] = {}
     for rows, readings in read_chunks(model, tokenizer, chunks):
         groups = list(map(group_of, cells(rows))) if group_of else ["all"] * len(rows)
-        present = find_present(np.array([each.activations for each in readings.values()]), config.concept_thresholds)
+        present = find_present(np.array([each.activations for each in readings.values()]), config)
         sizes.update(groups)
         for group, held in zip(groups, present, strict=True):
             counts[group] += held
+            topic_counts[group].update({config.concept_topics[concept] for concept in np.flatnonzero(held)})
         for clause, activations in cut_clauses(model, tokenizer, readings):
             concept = int(activations.argmax())
             if present[clause.row, concept] and activations[concept] > 0:
@@ -117,14 +122,24 @@ def count_themes(
                 place = groups[clause.row], concept
                 typical[place] = max(typical.get(place, (merit, "")), (merit, clause.text))
 
-    def theme(group: str, concept: int) -> dict[str, Any]:
-        count = int(counts[group][concept])
+    def figures(count: int, group: str) -> dict[str, Any]:
         low, high = wilson_interval(count, sizes[group])
-        figures = {"texts": count, "share": count / sizes[group], "low": low, "high": high}
-        return describe(model, concept) | figures | {"example": typical.get((group, concept), (None, None))[1]}
+        return {"texts": count, "share": count / sizes[group], "low": low, "high": high}
 
-    def listed(group: str) -> list[dict[str, Any]]:
-        return sorted((theme(group, concept) for concept in config.live_concepts), key=lambda each: -each["texts"])
+    def of_concept(group: str, concept: int) -> dict[str, Any]:
+        example = typical.get((group, concept), (None, None))[1]
+        return describe(model, concept) | figures(int(counts[group][concept]), group) | {"example": example}
 
-    ordered = sorted(sizes, key=group_order)
-    return {"groups": [{"name": group, "texts": sizes[group], "concepts": listed(group)} for group in ordered]}
+    def of_topic(group: str, topic: int) -> dict[str, Any]:
+        commonest = of_concept(group, max(topics[topic], key=lambda concept: counts[group][concept]))
+        return commonest | {"id": topic, "name": config.topic_names[topic]} | figures(topic_counts[group][topic], group)
+
+    def listed(group: str) -> dict[str, Any]:
+        found = {
+            "concepts": [of_concept(group, concept) for concepts in topics.values() for concept in concepts],
+            "topics": [of_topic(group, topic) for topic in topics],
+        }
+        by_count = {kind: sorted(themes, key=lambda each: -each["texts"]) for kind, themes in found.items()}
+        return {"name": group, "texts": sizes[group], **by_count}
+
+    return {"groups": [listed(group) for group in sorted(sizes, key=group_order)]}

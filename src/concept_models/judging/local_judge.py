@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -24,7 +23,6 @@ UNRELATED = 0.1  # a name and a text with a lower cosine are not worth the entai
 UNRELATED_ODDS = -6.0
 ODDS_WITHOUT_ENTAILMENT = -3.0
 FINALISTS = 6
-JOINED_PHRASES = 5  # the best ones are also tried in pairs, for a concept that is wider than any one phrase
 CANDIDATE_WORDS = 8
 LEAST_FIT = 0.1  # below this, no candidate is near the concept's words: they share no meaning
 SAME_MEANING = 0.85
@@ -60,14 +58,7 @@ class LocalJudge:
 
     def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
         """The sentence encoder is quick, so it picks from many phrases the few that are worth a whole reading."""
-        english = is_english(clause for concept in concepts for clause in concept.clauses)
-        proposals: list[list[str] | None] = []
-        for concept in concepts:
-            ranked = self._by_contrast(concept.phrases, concept)
-            pairs = [pair for pair in combinations(ranked[:JOINED_PHRASES], 2) if _can_be_joined(*pair)]
-            joined = self._by_contrast([(" or " if english else " / ").join(pair) for pair in pairs], concept)[:2]
-            proposals.append([*ranked[: FINALISTS - len(joined)], *joined] or None)
-        return proposals
+        return [self._by_contrast(concept.phrases, concept)[:FINALISTS] or None for concept in concepts]
 
     def _by_contrast(self, names: Sequence[str], concept: ConceptEvidence) -> list[str]:
         """First come the names that lie nearer to the concept's clauses than to the others, most consistently."""
@@ -139,12 +130,6 @@ class LocalJudge:
             [np.mean([meaning(case) for case, given in taught if given == label], 0) for label in labels]
         )
         return [labels[int(np.linalg.norm(typical - meaning(case), axis=1).argmin())] for case in cases]
-
-
-def _can_be_joined(first: str, second: str) -> bool:
-    words = [*first.split(), *second.split()]
-    are_short = max(first.count(" "), second.count(" ")) < 2
-    return are_short and len({word[:4] for word in words}) == len(words)  # not "airline or airlines"
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

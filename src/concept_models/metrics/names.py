@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 from ..data.labels import SINGLE_LABEL
 from ..explaining.clauses import ClauseTable
-from ..explaining.quizzes import make_quizzes, take_quizzes
+from ..explaining.quizzes import name_attempts, take_quizzes
 from ..explaining.reading import Reading
 from ..judging.protocol import Judge, verdicts_of
 from ..models.configuration_concept import is_doubtful
@@ -22,19 +22,20 @@ FOLDS = 10
 
 def shuffled(names: Mapping[int, str]) -> dict[int, str]:
     """Every concept gets another's name."""
-    order = np.random.default_rng(0).permutation(list(names)).tolist()
-    return {concept: names[order[at - 1]] for at, concept in enumerate(order)}
+    distinct = list(dict.fromkeys(names.values()))
+    order = [distinct[at] for at in np.random.default_rng(0).permutation(len(distinct))]
+    return {concept: order[order.index(name) - 1] for concept, name in names.items()}
 
 
 def name_scores(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: Judge, task: str) -> dict[str, Any]:
     """Each name's score, their mean by importance, and the importance that trusted names hold; each with a control."""
     config = model.config
-    names = {concept: config.concept_names[concept] for concept in config.live_concepts}
-    quizzes = make_quizzes(model, clauses, names)
+    attempts = name_attempts(model, clauses, config.live_concepts)
+    names = {concept: name for concept, (name, _) in attempts.items()}
     importances = config.concept_importances or [1 / len(names)] * config.num_concepts
     result: dict[str, Any] = {}
     for suffix, given in (("", names), ("_control", shuffled(names))):
-        taken = take_quizzes(judge, [(given[concept], quizzes[concept]) for concept in names], task)
+        taken = take_quizzes(judge, [(given[concept], attempts[concept][1]) for concept in names], task)
         scores = {concept: score for concept, score in zip(names, taken, strict=True) if score is not None}
         weights = [importances[concept] for concept in scores]
         trusted = sum(importances[concept] for concept, score in scores.items() if not is_doubtful(score))

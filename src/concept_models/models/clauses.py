@@ -4,14 +4,13 @@ Every tensor is (batch, tokens), padded on the right. A part of a text is marked
 There is no loop and no branch on the data, so the same code is exported to ONNX.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch.nn import functional as F
 
+from .configuration_concept import ConceptHeadConfig
 from .token_kinds import TokenKinds
-
-LEAST_CLAUSE_WORDS = 2
-# A longer stretch, as in a text without punctuation, is cut into equal parts.
-MOST_WORDS = {"clause": 32, "sentence": 64}
 
 
 def _previous(flags: torch.Tensor) -> torch.Tensor:
@@ -61,7 +60,7 @@ def word_votes(kinds: TokenKinds, audible: torch.Tensor) -> torch.Tensor:
     return voters / part_totals(voters, word_starts(kinds)).clamp(min=1)
 
 
-def unit_starts(kinds: TokenKinds, unit: str) -> torch.Tensor:
+def unit_starts(kinds: TokenKinds, unit: str, config: ConceptHeadConfig) -> torch.Tensor:
     """Where each `"clause"` or `"sentence"` starts. How a sentence is cut never depends on another sentence."""
     new_word = word_starts(kinds)
     words = new_word & kinds.wordlike
@@ -73,10 +72,11 @@ def unit_starts(kinds: TokenKinds, unit: str) -> torch.Tensor:
         turns = kinds.conjunction & new_word & _next(new_word)
         candidates = starts | after_mark | turns
         # A stub, such as "however," or an item of a list, stays with what follows it, or else with what precedes it.
-        after_enough = _previous(part_totals(words.long(), candidates) >= LEAST_CLAUSE_WORDS)
+        after_enough = _previous(part_totals(words.long(), candidates) >= config.least_clause_words)
         left_in_sentence = part_totals(words.long(), starts) - count_before(words, starts)
-        starts = starts | (candidates & after_enough & (left_in_sentence >= LEAST_CLAUSE_WORDS))
-    return starts | even_cuts(words, starts, MOST_WORDS[unit])
+        starts = starts | (candidates & after_enough & (left_in_sentence >= config.least_clause_words))
+    most_words = config.most_clause_words if unit == "clause" else config.most_sentence_words
+    return starts | even_cuts(words, starts, most_words)
 
 
 def even_cuts(words: torch.Tensor, starts: torch.Tensor, most: int) -> torch.Tensor:
@@ -86,3 +86,26 @@ def even_cuts(words: torch.Tensor, starts: torch.Tensor, most: int) -> torch.Ten
     words_in_piece = (total + pieces - 1) // pieces
     before = count_before(words, starts)
     return words & (before > 0) & (before % words_in_piece == 0)
+
+
+class Phrases(NamedTuple):
+    """Clauses, cut once more between the items of a list. A phrase takes one topic and one side."""
+
+    starts: torch.Tensor
+    clause_starts: torch.Tensor
+    in_text: torch.Tensor  # false on padding and on special tokens
+    sharing: float
+
+    def totals(self, values: torch.Tensor) -> torch.Tensor:
+        """For each token, the sum of `values` over its phrase, with a little of its whole clause's.
+
+        That little keeps "bland" with its subject in "the soup was cold and bland".
+        """
+        return part_totals(values, self.starts) + self.sharing * part_totals(values, self.clause_starts)
+
+
+def find_phrases(kinds: TokenKinds, attention_mask: torch.Tensor, config: ConceptHeadConfig) -> Phrases:
+    new_word, clause_starts = word_starts(kinds), unit_starts(kinds, "clause", config)
+    next_items = _previous(kinds.clause_mark & new_word) | (kinds.lister & new_word & _next(new_word))
+    in_text = attention_mask.bool() & ~kinds.separator
+    return Phrases(clause_starts | next_items, clause_starts, in_text, config.phrase_sharing)

@@ -5,10 +5,12 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
 from transformers.configuration_utils import SubConfigSpec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONTEXTS = ("clause", "sentence", "text")
 DEFAULT_NUM_CONCEPTS = 20
 MAX_CONCEPTS = 2000
+MAX_TOPICS = 200
+OTHER = "other"  # the name of the topic for phrases that are about nothing that the model knows
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
 TRUSTED_NAME_SCORE = 0.7  # just above what a name scores that is true of every clause
@@ -38,14 +40,28 @@ class ConceptHeadConfig(PreTrainedConfig):
     """The fields that every concept classifier has, whatever its encoder.
 
     Args:
-        num_concepts: Number of concept prototypes (M in the paper). `None` lets `ConceptTrainer` choose from the data.
+        num_concepts: Number of concepts (M in the paper). `None` lets `ConceptTrainer` choose from the data.
+        num_topics: Number of topics to find, "other" aside. `None` lets `ConceptTrainer` choose from the data.
         context: How much of a text the encoder sees when it reads a word: `"clause"`, `"sentence"` or `"text"`.
             `None` lets `ConceptTrainer` choose, and until it does the encoder sees the whole text.
         frames_texts: Whether the model's tokenizer adds the start and end tokens that the backbone's own lacks, as
             a decoder's does.
         token_kinds: Which tokens end a clause, carry on a word and so on, as `describe_vocabulary` packs it.
+        least_clause_words: A cut between two clauses leaves at least this many words on either side.
+        most_clause_words: A longer clause is cut into equal parts.
+        most_sentence_words: The same for a sentence.
+        phrase_sharing: How much the whole clause counts in the topic and side of one item of a list.
+        side_floor: A phrase has no share in a side that gets less than this times the share of its main side.
         concept_sides: Each concept's side, once the default recipe has found them. With `None`, the concepts are the
             paper's slots.
+        side_names: For each side, the label that it speaks for.
+        num_prototypes: Number of prototypes, where the sides share them.
+        concept_prototypes: For each concept, the prototypes whose phrases it takes, or `None` for "other". It is
+            absent if each concept has its own, as in formats 1 and 2 and in the paper's recipe.
+        concept_topics: The id of each concept's topic. Without shared prototypes, each concept is its own topic.
+        topic_names: One name per topic. A topic's id is its index here, and never changes.
+        fixed_topics: Ids of the topics whose names neither training nor a judge changes.
+        other_topic: The id of "other", which stands for no topic. `None` if the model has no such concepts.
         topic_layer: How many of the encoder's layers a clause's topic is read from. They are never trained.
         sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between slots for a token (phi in Eq. 1).
         gated: Whether a token may abstain from every slot. `--recipe paper` turns it off.
@@ -55,6 +71,7 @@ class ConceptHeadConfig(PreTrainedConfig):
             turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
+        aside_patterns: The same for what training set aside by itself, such as handles and signatures.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         concept_name_scores: For each name, how well it picks out the concept's clauses in held-out text, from 0 to 1.
             `None` where that is unmeasured.
@@ -62,6 +79,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_words: The words that each concept attends to most.
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
         concept_thresholds: For each concept, the activation from which a text counts as holding it.
+        concept_shares: For each concept, the share of the training texts that reach its threshold.
         disabled_concepts: Ids of the concepts that get no attention.
         merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
         recipe: The constants that the model was trained with. Prediction uses none of them.
@@ -72,11 +90,25 @@ class ConceptHeadConfig(PreTrainedConfig):
     keys_to_ignore_at_inference = ["concept_activations", "concept_attention"]
 
     num_concepts: int | None = None
+    num_topics: int | None = None
     choose_num_concepts: bool = False
     context: str | None = None
     frames_texts: bool = False
     token_kinds: str | None = None
+    # A model in format 2 was saved without these three, and was trained with these values.
+    least_clause_words: int = 2
+    most_clause_words: int = 32
+    most_sentence_words: int = 64
+    phrase_sharing: float = 0.15
+    side_floor: float = 0.15
     concept_sides: list[int] | None = None
+    side_names: list[str] | None = None
+    num_prototypes: int | None = None
+    concept_prototypes: list[list[int] | None] | None = None
+    concept_topics: list[int] | None = None
+    topic_names: list[str] | None = None
+    fixed_topics: list[int] | None = None
+    other_topic: int | None = None
     topic_layer: int | None = None
     sparse_softmax: str = "sparsemax"
     gated: bool = True
@@ -84,12 +116,14 @@ class ConceptHeadConfig(PreTrainedConfig):
     reference_length: int | None = None
     silent_token_ids: list[int] | None = None
     ignored_patterns: list[str] | None = None
+    aside_patterns: list[str] | None = None
     concept_names: list[str] | None = None
     concept_name_scores: list[float | None] | None = None
     fixed_names: list[int] | None = None
     concept_words: list[list[str]] | None = None
     concept_importances: list[float] | None = None
     concept_thresholds: list[float] | None = None
+    concept_shares: list[float] | None = None
     disabled_concepts: list[int] | None = None
     merged_concepts: list[list[int]] | None = None
     recipe: dict[str, Any] | None = None
@@ -115,11 +149,42 @@ class ConceptHeadConfig(PreTrainedConfig):
         gone = {*(self.disabled_concepts or ()), *(source for source, _ in self.merged_concepts or ())}
         return [concept for concept in range(self.num_concepts or 0) if concept not in gone]
 
+    @property
+    def shares_topics(self) -> bool:
+        """Whether a topic can have a concept on several sides."""
+        return self.concept_prototypes is not None
+
+    @property
+    def live_topics(self) -> dict[int, list[int]]:
+        """The live concepts of each topic that has any, "other" included."""
+        assert self.concept_topics is not None
+        topics: dict[int, list[int]] = {}
+        for concept in self.live_concepts:
+            topics.setdefault(self.concept_topics[concept], []).append(concept)
+        return dict(sorted(topics.items()))
+
+    @property
+    def other_concepts(self) -> list[int]:
+        """Ids of the concepts for a phrase whose tone counts, but which holds no topic."""
+        return [concept for concept, topic in enumerate(self.concept_topics or ()) if topic == self.other_topic]
+
+    def match_names(self) -> None:
+        """After a name has changed. A concept is named for its topic and side, unless the user named it."""
+        assert self.concept_names and self.num_concepts
+        if not self.shares_topics:
+            self.topic_names, self.concept_topics = list(self.concept_names), list(range(self.num_concepts))
+            return
+        assert self.concept_topics and self.concept_sides and self.topic_names and self.side_names
+        for concept in set(range(self.num_concepts)) - set(self.fixed_names or ()):
+            topic, side = self.concept_topics[concept], self.concept_sides[concept]
+            self.concept_names[concept] = f"{self.topic_names[topic]}: {self.side_names[side]}"
+
     def forget_results(self) -> None:
         """After a change to the predictions, which the metrics and the overview no longer describe."""
         if self.training_summary:
             self.training_summary["metrics"] = {}
             self.training_summary.pop("overview", None)
+            self.training_summary.pop("categories", None)
 
     def complete(self) -> None:
         """Check the fields and fill the empty ones.
@@ -140,6 +205,8 @@ class ConceptHeadConfig(PreTrainedConfig):
             self.num_concepts, self.choose_num_concepts = DEFAULT_NUM_CONCEPTS, True
         if not 2 <= self.num_concepts <= MAX_CONCEPTS:
             raise SettingError(f"num_concepts must be between 2 and {MAX_CONCEPTS}, not {self.num_concepts}.")
+        if self.num_topics is not None and not 1 <= self.num_topics <= MAX_TOPICS:
+            raise SettingError(f"num_topics must be between 1 and {MAX_TOPICS}, not {self.num_topics}.")
         if self.sparse_softmax not in ("sparsemax", "normmax"):
             raise ValueError(f"sparse_softmax must be 'sparsemax' or 'normmax', not {self.sparse_softmax!r}.")
         if self.window_length is None:
@@ -159,6 +226,8 @@ class ConceptHeadConfig(PreTrainedConfig):
             raise ValueError(f"There are {len(self.concept_names)} concept_names for {self.num_concepts} concepts.")
         if self.concept_name_scores is None:
             self.concept_name_scores = [None] * self.num_concepts
+        if not self.shares_topics:
+            self.match_names()
 
 
 class RobertaConceptConfig(ConceptHeadConfig, RobertaConfig):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from .clauses import word_votes
+from .clauses import Phrases, find_phrases, word_votes
 from .framing import framed
 from .token_kinds import TokenKinds, audible_table, describe_vocabulary, kinds_table, look_up
 from .windows import Windows, plan_unit_windows, plan_windows
@@ -65,11 +65,14 @@ class EncodingMixin:
         """(batch, tokens): a word's tokens add up to 1, however many they are, or to 0 if it holds no concept."""
         return word_votes(self.token_kinds(inputs), self.audible(inputs))
 
+    def phrases(self, inputs: Inputs) -> Phrases:
+        return find_phrases(self.token_kinds(inputs), inputs["attention_mask"], self.config)
+
     def plan(self, inputs: Inputs) -> Windows:
         mask, config = inputs["attention_mask"], self.config
         if config.reads_whole_text:
             return plan_windows(mask, config.window_length)
-        return plan_unit_windows(self.token_kinds(inputs), mask, config.context, config.window_length)
+        return plan_unit_windows(self.token_kinds(inputs), mask, config)
 
     def window_inputs(self, inputs: Inputs, windows: Windows) -> Inputs:
         taken = {name: windows.take(values) for name, values in inputs.items()}

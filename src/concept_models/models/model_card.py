@@ -7,6 +7,7 @@ from typing import Any
 
 from .configuration_concept import shown_name
 from .sentences import quality_sentence, trust_sentence
+from .topic_list import ListedTopic, list_topics
 
 USAGE = """\
 ## Use
@@ -78,6 +79,11 @@ def _concept_table(model: Any) -> str:
     return markdown_table(["Id", "Name", "Name score", "Importance", "Pushes", "Words"], rows)
 
 
+def _topic_table(topics: list[ListedTopic]) -> str:
+    rows = [[str(topic.id), topic.shown_name, f"{topic.importance:.0%}", topic.describe_sides()] for topic in topics]
+    return markdown_table(["Id", "Name", "Importance", "Share of the training texts, by side"], rows)
+
+
 def _overview(model: Any, summary: dict[str, Any]) -> str:
     config, overview = model.config, summary.get("overview", {})
     parts = (
@@ -116,6 +122,8 @@ def render_model_card(model: Any) -> str:
     if summary.get("metrics"):
         rows = [[name, f"{value:.4f}"] for name, value in sorted(summary["metrics"].items())]
         sections.append("## Metrics\n\n" + markdown_table(["Metric", "Value"], rows))
+    if topics := list_topics(model.config):
+        sections.append("## Topics\n\n" + _topic_table(topics))
     if model.config.concept_words:
         sections.append("## Concepts\n\n" + _concept_table(model))
     if summary.get("settings"):

@@ -18,6 +18,7 @@ from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConc
 from .encoding import EncodingMixin, Inputs
 from .framing import is_framed
 from .saving import SavingMixin, find_tokenizer
+from .shared_topics import SharedTopics
 from .slot_attention import SlotAttention, normalize
 from .topic_attention import TopicAttention
 
@@ -33,7 +34,7 @@ class ConceptClassifierOutput(ModelOutput):
         logits: (batch, labels), a linear function of `concept_activations` and nothing else.
         concept_activations: (batch, concepts), `concept_attention` summed over the tokens.
         concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
-        concept_scores: (batch, tokens, concepts), before the sparse softmax. Only with `features_top_k`.
+        concept_scores: (batch, tokens, prototypes), before the sparse softmax. Only with `features_top_k`.
         concept_features: (concepts, k, width), of each concept's most active texts. Only with `features_top_k`.
         teacher_logits: (batch, labels), from a mean-pooling head that only slots have. Only with `features_top_k`.
     """
@@ -79,7 +80,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     def _add_head(self) -> None:
         self.config.complete()
         hidden_size = self.config.encoder.hidden_size
-        if self.has_topics:
+        if self.config.shares_topics:
+            self.topics: Any = SharedTopics(self.config)
+        elif self.has_topics:
             self.topics = TopicAttention(hidden_size, self.config.concept_sides)
         else:
             self.slots = SlotAttention(hidden_size, self.config.num_concepts)
@@ -107,8 +110,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
             init.zeros_(module.prototype_bias)
             for projection in (module.query, module.key, module.value):
                 init.eye_(projection.weight)
-        elif isinstance(module, TopicAttention):
-            for values in (module.prototypes, module.projection, module.centre, module.sharpness):
+        elif isinstance(module, TopicAttention | SharedTopics):
+            for values in (module.prototypes, *module.buffers()):
                 init.zeros_(values)  # discovery fills them in
         elif isinstance(module, nn.GRUCell):
             for parameter in module.parameters():
@@ -121,7 +124,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         return self.config.concept_sides is not None
 
     @property
-    def head(self) -> SlotAttention | TopicAttention:
+    def head(self) -> SlotAttention | TopicAttention | SharedTopics:
         return self.topics if self.has_topics else self.slots
 
     @property
@@ -155,8 +158,10 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if not self.has_topics:
             return normalize(self.run_encoder(window)[0])
         tuned, frozen = self.run_encoder_with_layer(window, self.config.topic_layer)
-        clause_starts = unit_starts(self.token_kinds(window), "clause")
-        return self.topics.read(normalize(tuned), normalize(frozen), self.votes(window), clause_starts)
+        tuned, frozen, votes = normalize(tuned), normalize(frozen), self.votes(window)
+        if isinstance(self.topics, SharedTopics):
+            return self.topics.read(tuned, frozen, window["input_ids"], votes, self.phrases(window))
+        return self.topics.read(tuned, frozen, votes, unit_starts(self.token_kinds(window), "clause", self.config))
 
     def read(self, inputs: Inputs) -> torch.Tensor:
         """What the concept head reads of whole texts: (batch, tokens, state width)."""

@@ -31,14 +31,17 @@ def quality_sentence(model: Any, overview: dict[str, Any]) -> str:
 
 def trust_sentence(config: Any) -> str:
     scores, importances = config.concept_name_scores, config.concept_importances or [0] * config.num_concepts
-    live = sorted(config.live_concepts, key=lambda concept: -importances[concept])
+    named = set(config.live_concepts) - set(config.other_concepts)
+    live = sorted(sorted(named), key=lambda concept: -importances[concept])
     doubtful = [concept for concept in live if is_doubtful(scores[concept])]
     unchecked = [concept for concept in live if scores[concept] is None]
     if len(unchecked) == len(live):
         return "No name has been checked, so go by each concept's words and examples."
 
     def listed(concepts: list[int]) -> str:
-        return _some([f"“{config.concept_names[concept]}”" for concept in concepts])
+        fixed, topics = config.fixed_names or (), config.concept_topics
+        names = (config.concept_names[c] if c in fixed else config.topic_names[topics[c]] for c in concepts)
+        return _some([f"“{name}”" for name in dict.fromkeys(names)])
 
     sentence = "No checked name is doubtful."
     if doubtful:

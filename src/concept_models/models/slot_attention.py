@@ -79,6 +79,10 @@ class SlotAttention(nn.Module):
         attention = sparsemax(scores) if sparse_softmax == "sparsemax" else normmax(scores)
         return attention * self.prototype_gates(tokens).float().sigmoid() if gated else attention
 
+    def concept_vectors(self) -> torch.Tensor:
+        """(concepts, hidden)"""
+        return F.normalize(self.prototypes, dim=-1)
+
     def top_features(self, tokens: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
         """Eq. 2 for the `k` texts that activate each concept most, strongest first.
 

@@ -21,6 +21,8 @@ CONJUNCTIONS = {
     *("aber", "jedoch", "obwohl", "pero", "aunque", "cependant", "pourtant", "porém", "però", "maar", "но", "однако"),
     *("但", "但是", "不过", "可是", "しかし", "하지만", "لكن", "लेकिन", "แต่"),
 }
+# Words that stand between the items of a list.
+LISTERS = {"and", "&", "und", "y", "et", "och", "og", "и", "和", "그리고", "और", "และ"}
 ABBREVIATIONS = re.compile(r"[a-z]|mr|mrs|ms|dr|st|vs|al|cf|fig|inc|corp")
 # Chinese and Japanese put no space between words, so each of their tokens starts one.
 UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
@@ -40,6 +42,7 @@ class TokenKinds(NamedTuple):
     sentence_mark: torch.Tensor
     full_stop: torch.Tensor
     separator: torch.Tensor  # a special token, such as the one between the texts of a pair
+    lister: torch.Tensor  # "and"; last, since a table in format 2 has no bit for it
 
 
 def _is_wordlike(character: str) -> bool:
@@ -60,6 +63,7 @@ def _describe(piece: str) -> dict[str, bool]:
         "number": bare.isdecimal(),
         "abbreviation": ABBREVIATIONS.fullmatch(bare) is not None,
         "conjunction": bare in CONJUNCTIONS,
+        "lister": bare in LISTERS,
         "clause_mark": not wordlike and any(mark in piece for mark in CLAUSE_MARKS),
         "sentence_mark": not wordlike and any(mark in piece for mark in SENTENCE_MARKS),
         "full_stop": bare in (".", ".,"),

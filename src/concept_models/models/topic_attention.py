@@ -1,4 +1,4 @@
-"""The default recipe's concepts. Each is one topic on one side, as "slow service" is the topic of service, against."""
+"""The concepts of models in format 2. Each has a side and a prototype of its own, and a clause always has a topic."""
 
 import torch
 from torch import nn
@@ -75,6 +75,10 @@ class TopicAttention(nn.Module):
             shares.append(sparsemax(scores[..., concepts].unflatten(-1, (-1, size))).flatten(-2))
         return torch.cat(shares, dim=-1)[..., sorted(range(len(order)), key=order.__getitem__)]
 
+    def concept_vectors(self) -> torch.Tensor:
+        """(concepts, topic width)"""
+        return F.normalize(self.prototypes, dim=-1)
+
     def top_features(self, states: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
         """Eq. 2 for the `k` texts that activate each concept most, strongest first: (concepts, k, topic width).
 
@@ -83,4 +87,4 @@ class TopicAttention(nn.Module):
         """
         _, topics, _ = self.parts(states)
         pooled = strongest_means(topics, attention, k).detach()
-        return F.normalize(pooled + F.normalize(self.prototypes, dim=-1)[:, None], dim=-1)
+        return F.normalize(pooled + self.concept_vectors()[:, None], dim=-1)

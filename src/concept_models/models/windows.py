@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from .clauses import count_before, even_cuts, part_totals, unit_starts
+from .configuration_concept import ConceptHeadConfig
 from .token_kinds import TokenKinds
 
 MOST_PADDING = 96  # tokens in one pass of the encoder; a new pass costs about as much as reading them
@@ -84,18 +85,19 @@ def real_first(attention_mask: torch.Tensor) -> torch.Tensor:
     return ((1 - attention_mask.long()) * tokens + torch.arange(tokens, device=attention_mask.device)).argsort(1)
 
 
-def plan_unit_windows(kinds: TokenKinds, attention_mask: torch.Tensor, unit: str, window_length: int) -> Windows:
-    """Plan a window for each `"clause"` or `"sentence"`, between its text's first and last token ([CLS] and [SEP]).
+def plan_unit_windows(kinds: TokenKinds, attention_mask: torch.Tensor, config: ConceptHeadConfig) -> Windows:
+    """Plan a window for each clause or sentence, between its text's first and last token ([CLS] and [SEP]).
 
     There is no loop and no branch on the data, so the same code is exported to ONNX.
     """
+    assert config.context and config.window_length
     columns = real_first(attention_mask)
     kinds = TokenKinds(*(kind.gather(1, columns) for kind in kinds))
     lengths = attention_mask.long().sum(1, keepdim=True)  # (batch, 1)
     ranks = torch.arange(columns.shape[1], device=columns.device)
     inner = (ranks < lengths) & ~kinds.separator
-    starts = unit_starts(kinds, unit)
-    starts = starts | even_cuts(inner, starts, window_length - 2)
+    starts = unit_starts(kinds, config.context, config)
+    starts = starts | even_cuts(inner, starts, config.window_length - 2)
     # A text with no word still gets a window, which owns nothing.
     is_empty = inner.long().sum(1, keepdim=True) == 0
     opens = (inner & (count_before(inner, starts) == 0)) | (is_empty & (ranks == 0))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, unmeasured_labels
-from ..explaining.presence import find_present
+from ..explaining.presence import reach_thresholds
 from ..metrics.evaluation import Survey
 from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -35,7 +35,7 @@ def _outcomes(model: ConceptPreTrainedModel, found: Survey) -> list[dict[str, An
     """Each label's share of the texts, and the concepts that add most to it there, with their shares of those."""
     config, logits = model.config, found.logits
     weight = model.contribution_weights()[0].detach().cpu().numpy()
-    present = find_present(found.activations, config.concept_thresholds)
+    present = reach_thresholds(found.activations, config)
     outcomes = []  # each: its name, its texts, and the concepts' weights for it
     for label, name in sorted(config.id2label.items()):
         if model.problem_type in (SINGLE_LABEL, MULTI_LABEL):

@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import InputError
 from ..judging.protocol import Exemplar
 from ..models.configuration_concept import is_doubtful, shown_name
+from ..models.topic_list import ListedTopic
 from ..storage.writing import whole_file
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
 from .packing import Truth, encode, pack_predictions, to_json
@@ -67,6 +68,7 @@ class Report:
     quality: str = ""  # a sentence on how good the model is
     trust: str = ""  # and one on its names
     outcomes: Sequence[Mapping[str, Any]] = ()  # as `make_overview` gives them
+    topics: Sequence[ListedTopic] = ()
 
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:

@@ -13,6 +13,7 @@ from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey, importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import quality_sentence, trust_sentence
+from ..models.topic_list import list_topics
 from .overview import make_overview
 from .report import ConceptSummary, Report
 
@@ -83,6 +84,7 @@ def build_report(
         quality_sentence(model, overview),
         trust_sentence(model.config),
         overview["outcomes"],
+        list_topics(model.config),
     )
 
 
@@ -97,4 +99,5 @@ def report_without_data(
     ]
     overview = (config.training_summary or {}).get("overview", {})
     sentences = quality_sentence(model, overview), trust_sentence(config)
-    return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *sentences, overview.get("outcomes", ()))
+    summary = (*sentences, overview.get("outcomes", ()), list_topics(config))
+    return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *summary)

@@ -8,14 +8,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.topic_list import list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
 from .markup import name_of
 from .report import ConceptSummary
+from .summary import summarize_concepts
 
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6
+SHOWN_TOPIC_WORDS = 4
 SHOWN_DISAGREEMENTS = 8
 MARKED_SHARE = 0.3  # of a concept's strongest word in the text
+TRACE_SHARE = 0.1  # of the largest contribution
 SHADES = ".:+#@"
 COLOURS = ("cyan", "magenta", "yellow", "green", "blue")
 # Control characters could rewrite the screen. One for one, so that offsets hold.
@@ -36,6 +41,33 @@ def make_table(*columns: str, right: Sequence[str] = ()) -> Table:
     for column in columns:
         table.add_column(column, justify="right" if column in right else "left", overflow="fold")
     return table
+
+
+def print_model(model: ConceptPreTrainedModel) -> None:
+    """Its topics or, where each concept is its own topic, its concepts."""
+    config = model.config
+    if not (topics := list_topics(config)):
+        return print_concepts(summarize_concepts(model), [config.id2label[at] for at in range(config.num_labels)])
+    figures = ("topic", "name score", "importance")
+    table = make_table("topic", "name", *figures[1:], "share of texts (concept)", "words", right=figures)
+    for topic in topics:
+        score = "unmeasured" if topic.name_score is None else f"{topic.name_score:.2f}"
+        sides, words = topic.describe_sides(with_ids=True), ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
+        table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", sides, words)))
+    make_console().print(table)
+    if categories := config.training_summary.get("categories"):
+        _print_categories(categories, config.topic_names)
+
+
+def _print_categories(categories: Mapping[str, Any], topic_names: Sequence[str]) -> None:
+    console, figures = make_console(), ("rows", "precision", "recall")
+    if not categories["rows"]:
+        return console.print("", "Too few rows have a category to keep some back, so your topics are unmeasured.")
+    table = make_table(f"your topics, on {categories['rows']:,} rows held out", *figures, right=figures)
+    for each in categories["topics"]:
+        scores = ("n/a" if each[name] is None else f"{each[name]:.2f}" for name in figures[1:])
+        table.add_row(plain(topic_names[each["topic"]]), f"{each['given']:,}", *scores)
+    console.print("", table, sep="\n")
 
 
 def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str]) -> None:
@@ -118,11 +150,18 @@ def _print_highlights(explanation: Mapping[str, Any]) -> None:
     console.print(*([table] if table.rows else []), "")
 
 
+def _is_trace(concept: Mapping[str, Any], account: Mapping[str, Any]) -> bool:
+    """A clause leaves a little on the sides that it does not take, which is not worth a row."""
+    largest = abs(account["concepts"][0]["contribution"])
+    return not concept["present"] and abs(concept["contribution"]) < TRACE_SHARE * largest
+
+
 def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
     table = make_table("adds", "concept", "words", right=("adds",))
     marks: dict[tuple[str, int, int], tuple[float, str]] = {}
-    for concept, colour in zip(account["concepts"], COLOURS, strict=False):
+    shown = [each for each in account["concepts"][:SHOWN_CONCEPTS] if not _is_trace(each, account)]
+    for concept, colour in zip(shown, COLOURS, strict=False):
         strongest = max((span["weight"] for span in concept["spans"]), default=0)
         words = []
         for span in sorted(concept["spans"], key=lambda span: -span["weight"]):
@@ -135,7 +174,7 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -
         table.add_row(
             f"{concept['contribution']:+.2f}", name, plain(", ".join(list(dict.fromkeys(words))[:SHOWN_WORDS]))
         )
-    if rest := account["concepts"][SHOWN_CONCEPTS:]:
+    if rest := [each for each in account["concepts"] if each not in shown]:
         table.add_row(f"{sum(concept['contribution'] for concept in rest):+.2f}", f"{len(rest)} more")
     table.add_row(f"{account['baseline']:+.2f}", "baseline")
     for (field, start, end), (_, colour) in marks.items():

@@ -14,7 +14,13 @@ DESCRIPTIVE = {
     *("_name_or_path", "transformers_version", "architectures", "auto_map", "dtype", "use_cache"),
     *("id2label", "label2id", "problem_type", "recipe", "training_summary", "fixed_names", "concept_names"),
     *("concept_name_scores", "concept_words", "concept_importances", "concept_thresholds", "frames_texts"),
+    *("topic_names", "concept_topics", "fixed_topics", "other_topic", "side_names", "concept_shares"),
 }
+# The fields that format 3 added. At their defaults they are left out, so that a run begun before it still resumes.
+LATER = (
+    *("num_topics", "least_clause_words", "most_clause_words", "most_sentence_words", "phrase_sharing"),
+    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor"),
+)
 
 
 def fingerprint(*parts: Any) -> str:
@@ -54,4 +60,8 @@ def encoder_settings(config: ConceptHeadConfig) -> dict[str, Any]:
 
 def model_fingerprint(model: Any) -> str:
     """What tells a model from one that predicts otherwise, wherever it was loaded from."""
-    return fingerprint(model.state_dict(), _without(model.config.to_dict(), DESCRIPTIVE))
+    settings = model.config.to_dict()
+    unused = {name for name in LATER if settings.get(name) == getattr(ConceptHeadConfig, name)}
+    if "concept_format_version" in settings:
+        settings["concept_format_version"] = 2
+    return fingerprint(model.state_dict(), _without(settings, DESCRIPTIVE | unused))

@@ -9,6 +9,7 @@ import torch
 from transformers import TrainingArguments
 
 from ..errors import InputError
+from .discovery.asides import kinds_to_keep
 from .recipe import RECIPES
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,12 @@ class ConceptTrainingArguments(TrainingArguments):
     ignore: list[str] | None = option(
         None, "Regular expressions. What they match has no effect, in training or in any later prediction."
     )
+    keep: list[str] | None = option(
+        None, "Kinds of text to read that would be set aside: handles, links, ids, markup, templates or all."
+    )
+    topic_column: str | None = option(
+        None, "A column with your own categories for some rows. Each becomes a topic, and the rest are discovered."
+    )
 
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:
@@ -92,6 +99,10 @@ class ConceptTrainingArguments(TrainingArguments):
                 logger.warning(f"{name} has no effect, because no recipe has that loss.")
         if isinstance(self.ignore, str):
             self.ignore = [self.ignore]
+        if self.keep is not None:
+            self.keep = kinds_to_keep(self.keep)
+        if self.topic_column and self.recipe == "paper":
+            raise InputError("The paper's recipe has no topics. Use topic_column with the default recipe.")
         if isinstance(self.seed_concepts, str):
             self.seed_concepts = {self.seed_concepts: []}
         elif isinstance(self.seed_concepts, dict):

@@ -17,6 +17,7 @@ from .tokenized import TokenizedTexts
 RUN_NAME = "training_data.json"
 RUN_FORMAT_VERSION = 2
 FORMAT_1_NAME = "anchors.safetensors"  # whose metadata has the same fields
+HEAD_SHAPE = ("num_concepts", "concept_sides", "side_names", "num_prototypes", "concept_prototypes")
 
 
 def find_checkpoints(output_dir: str | os.PathLike) -> list[Path]:
@@ -66,6 +67,11 @@ def check_data(folder: Path, examples: TokenizedTexts) -> None:
         raise InputError(f"{folder} was trained on other data, so this run cannot resume from it.")
 
 
+def aside_patterns(folder: Path) -> list[str] | None:
+    config = folder / "config.json"  # `check_data` says so if this is no checkpoint
+    return json.loads(config.read_bytes()).get("aside_patterns") if config.is_file() else None
+
+
 def restore_head_config(model: ConceptPreTrainedModel, folder: Path) -> None:
     """Trainer restores weights only, but discovery also settled the head's shape and part of its configuration."""
     saved, config = json.loads((folder / "config.json").read_bytes()), model.config
@@ -73,7 +79,7 @@ def restore_head_config(model: ConceptPreTrainedModel, folder: Path) -> None:
         field for field in dataclasses.fields(ConceptHeadConfig) if field.name in ConceptHeadConfig.__annotations__
     ]
     settings = {field.name: saved.get(field.name, field.default) for field in fields}
-    if (settings["num_concepts"], settings["concept_sides"]) != (config.num_concepts, config.concept_sides):
+    if any(settings[name] != getattr(config, name) for name in HEAD_SHAPE):
         config.update(settings)
         model.reset_head()
     config.update(settings)

@@ -29,10 +29,12 @@ def fit_linear(
 ) -> nn.Linear:
     """A linear model from features (texts, width) to the labels, with an L2 `penalty` that fades as texts add up.
 
-    The penalty applies to features scaled to a mean length of 1, so one value serves short and long texts.
+    The penalty applies to features scaled to a mean length of 1, so one value serves short and long texts. The
+    features may be sparse.
     """
-    scale = features.norm(dim=1).mean().clamp_min(1e-6)
-    scaled = (features - features.mean(0)) / scale
+    scale = (features * features).sum(1).to_dense().sqrt().mean().clamp_min(1e-6)
+    means = features.sum(0).to_dense() / len(features)
+    scaled = features / scale
     weight, bias = (
         torch.zeros(shape, requires_grad=True) for shape in ((num_labels, features.shape[1]), (num_labels,))
     )
@@ -44,9 +46,12 @@ def fit_linear(
         targets = (labels - centre) / spread
     minimize(
         [weight, bias],
-        lambda: task_loss(scaled @ weight.T + bias, targets, problem_type) + strength * weight.square().sum(),
+        lambda: (
+            task_loss(scaled @ weight.T + (bias - weight @ means / scale), targets, problem_type)
+            + strength * weight.square().sum()
+        ),
     )
     linear = nn.Linear(features.shape[1], num_labels).requires_grad_(False)
     linear.weight.copy_(weight.detach() * spread / scale)
-    linear.bias.copy_(centre + bias.detach() * spread - linear.weight @ features.mean(0))
+    linear.bias.copy_(centre + bias.detach() * spread - linear.weight @ means)
     return linear

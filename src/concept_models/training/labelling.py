@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ..data.columns import find_column, find_label_columns, find_pair_column, find_text_column
+from ..data.columns import find_column, find_label_columns, find_pair_column, find_text_column, require_column
 from ..data.encoded import EncodedDataset
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
 from ..data.loading import AUTOMATIC, DataOptions
@@ -63,8 +63,16 @@ class DatasetEncoder:
 
     def for_training(self, dataset: Any) -> EncodedDataset:
         """A model whose labels have no names yet gets those of this data set."""
-        if isinstance(dataset, EncodedDataset):
-            return dataset
+        encoded = dataset if isinstance(dataset, EncodedDataset) else self._for_training(dataset)
+        if self._options.topic_column:
+            require_column(encoded.table, self._options.topic_column)
+        return self._with_categories(encoded)
+
+    def _with_categories(self, encoded: EncodedDataset) -> EncodedDataset:
+        column = self._options.topic_column and find_column(encoded.table, self._options.topic_column)
+        return encoded.with_categories(column) if column else encoded
+
+    def _for_training(self, dataset: Any) -> EncodedDataset:
         table = table_from_dataset(dataset)
         with _in_python_terms():
             texts = self._text_columns(table)
@@ -79,13 +87,12 @@ class DatasetEncoder:
     def __call__(self, dataset: Any) -> EncodedDataset:
         """Every row is kept, so that predictions line up. The labels may be absent."""
         if isinstance(dataset, EncodedDataset):
-            return dataset
+            return self._with_categories(dataset)
         table = table_from_dataset(dataset)
         with _in_python_terms():
             texts = self._text_columns(table)
-        return self._encode(
-            table, texts, _first_of(table, [*filter(None, [self._options.label_column]), *LABEL_COLUMNS])
-        )
+        column = _first_of(table, [*filter(None, [self._options.label_column]), *LABEL_COLUMNS])
+        return self._with_categories(self._encode(table, texts, column))
 
     def _text_columns(self, table: Table) -> list[str]:
         if "input_ids" in table.columns:

@@ -31,9 +31,10 @@ def rival_distinctiveness_loss(features: torch.Tensor, sides: torch.Tensor) -> t
     """
     centres = features.mean(1).float()
     are_rivals = (sides[:, None] == sides).fill_diagonal_(False)
-    distances = torch.cdist(centres, centres, compute_mode="donot_use_mm_for_euclid_dist")
-    nearest = distances.masked_fill(~are_rivals, torch.inf).amin(1)
-    return -nearest[are_rivals.any(1)].sum() / len(centres)
+    # Only the nearest need a gradient, and there may be a million pairs.
+    nearest = torch.cdist(centres.detach(), centres.detach()).masked_fill(~are_rivals, torch.inf).argmin(1)
+    distances = (centres - centres[nearest]).norm(dim=1)
+    return -distances[are_rivals.any(1)].sum() / len(centres)
 
 
 def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

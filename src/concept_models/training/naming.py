@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..explaining.clauses import ClauseTable
 from ..explaining.editing import disable_in_place, merge_in_place
-from ..explaining.evidence import WordCounts, distinct_names, key_phrase_names
-from ..explaining.presence import calibrate_thresholds
+from ..explaining.evidence import WordCounts, distinct_names, key_phrase_names, topic_evidence
+from ..explaining.presence import calibrate_thresholds, reach_thresholds
 from ..explaining.reading import Reading
+from ..explaining.topics import kept_topic_names, set_topic_name, summing_matrix, topic_importances
 from ..judging.protocol import ConceptEvidence
 from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -17,6 +19,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 logger = logging.getLogger(__name__)
 
 DEAD_SHARE = 0.02  # of an equal share of the importance
+RARE_SHARE = 0.002  # of the texts; where a topic is rarer than this on a side, the side's "other" takes it
 DUPLICATE_WORDS = 0.9  # cosine between two concepts' attention over the vocabulary
 DUPLICATE_WEIGHTS = 0.9  # cosine between their classifier weights
 
@@ -31,11 +34,20 @@ def prune(model: ConceptPreTrainedModel, readings: Sequence[Reading], merge_dupl
     config = model.config
     record_importances(model, readings)
     before = config.live_concepts
-    free = sorted(set(before) - set(config.fixed_names or ()), key=lambda c: config.concept_importances[c])
+    free = sorted(set(before) - _indispensable(config), key=lambda c: config.concept_importances[c])
+    others = {config.concept_sides[concept]: concept for concept in config.other_concepts if concept in before}
+    activations = np.array([reading.activations for reading in readings])
+    # A trace of every side goes with a topic, so what counts is how often a side leads it.
+    totals = activations @ summing_matrix(config) @ summing_matrix(config).T
+    leading = (activations > totals / 2).mean(0)
     for concept in free[:-1]:
-        if config.concept_importances[concept] < DEAD_SHARE / len(before):
+        is_dead = config.concept_importances[concept] < DEAD_SHARE / len(before)
+        other = others.get(config.concept_sides[concept]) if others else None
+        if other is not None and (is_dead or leading[concept] < RARE_SHARE):
+            merge_in_place(model, (other, concept))
+        elif is_dead:
             disable_in_place(model, concept)
-    if merge_duplicates and (counts := WordCounts(readings)).attention:
+    if merge_duplicates and not config.shares_topics and (counts := WordCounts(readings)).attention:
         words = _cosines(np.array(list(counts.attention.values())))
         weights = _cosines(model.contribution_weights()[0].detach().cpu().numpy())
         ranked = np.array(free[::-1], dtype=int)
@@ -48,6 +60,14 @@ def prune(model: ConceptPreTrainedModel, readings: Sequence[Reading], merge_dupl
     if dropped := len(before) - len(config.live_concepts):
         logger.info(f"Dropped {dropped} of {len(before)} concepts as unused or duplicate.")
     return bool(dropped)
+
+
+def _indispensable(config: Any) -> set[int]:
+    """The concepts that the user named, "other", and the main concept of each topic whose name is fixed."""
+    topics = config.live_topics
+    fixed = [topics[topic] for topic in config.fixed_topics or () if topic in topics]
+    main = [max(concepts, key=config.concept_importances.__getitem__) for concepts in fixed]
+    return {*(config.fixed_names or ()), *config.other_concepts, *main}
 
 
 def _cosines(columns: np.ndarray) -> np.ndarray:
@@ -63,24 +83,29 @@ def record_descriptions(
     preferred: dict[int, str] | None = None,
     keep_names: Sequence[int] = (),
 ) -> None:
-    """Write each concept's importance, threshold, words and name into the configuration.
+    """Write each concept's importance, threshold, share and words, and each topic's name, into the configuration.
 
-    The concepts that the user named, and those in `keep_names`, keep their names.
-    The rest end up distinct: the more important concept keeps a `preferred` name, and the other takes a key phrase.
+    `preferred` and `keep_names` go by a topic's leading concept. The topics that the user named, and those in
+    `keep_names`, keep their names. The rest end up distinct: the more important topic keeps a `preferred` name, and
+    the other takes a key phrase.
     """
-    config = model.config
+    config, preferred = model.config, preferred or {}
     record_importances(model, readings)
     config.concept_thresholds = calibrate_thresholds(clauses.activations)
+    reached = reach_thresholds(np.array([reading.activations for reading in readings]), config)
+    config.concept_shares = reached.mean(0).round(6).tolist()
     config.concept_words = [
         [word for word, _ in evidence[concept].words[:10]] if concept in evidence else []
         for concept in range(config.num_concepts)
     ]
-    fixed = {concept: config.concept_names[concept] for concept in (*(config.fixed_names or ()), *keep_names)}
-    ranked = sorted(set(evidence) - set(fixed), key=lambda concept: -config.concept_importances[concept])
-    names = dict(fixed)
-    for concept in ranked:
-        if (name := (preferred or {}).get(concept)) and name.casefold() not in map(str.casefold, names.values()):
-            names[concept] = name
-    names |= distinct_names({c: key_phrase_names(evidence[c]) for c in ranked if c not in names}, names.values())
+    of_topics, importances = topic_evidence(evidence, config), topic_importances(config)
+    names = kept_topic_names(config) | {c: config.topic_names[config.concept_topics[c]] for c in keep_names}
+    ranked = sorted(set(of_topics) - set(names), key=lambda lead: -importances[lead])
+    names |= distinct_names({lead: [preferred[lead]] for lead in ranked if lead in preferred}, names.values())
+    phrases = {lead: key_phrase_names(of_topics[lead], config.shares_topics) for lead in ranked if lead not in names}
+    names |= distinct_names(phrases, names.values())
+    for lead in of_topics:
+        topic = config.concept_topics[lead]
+        set_topic_name(config, topic, names.get(lead, f"{'topic' if config.shares_topics else 'concept'} {topic}"))
     config.concept_name_scores = [None] * config.num_concepts  # they were earned by other names or weights
-    config.concept_names = [names.get(concept, old) for concept, old in enumerate(config.concept_names)]
+    config.match_names()

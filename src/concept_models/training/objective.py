@@ -29,7 +29,7 @@ def task_scale(labels: torch.Tensor, problem_type: str) -> float:
 
 def regularisers(model: ConceptPreTrainedModel, features: torch.Tensor, args: ConceptTrainingArguments) -> Terms:
     """features: (concepts, k, width)"""
-    live = model.config.live_concepts
+    live = sorted(set(model.config.live_concepts) - set(model.config.other_concepts)) or model.config.live_concepts
     if model.has_topics:
         sides = torch.tensor(model.config.concept_sides, device=features.device)[live]
         apart = (args.distinctiveness_weight * DEFAULT.rival_weight, rival_distinctiveness_loss(features[live], sides))

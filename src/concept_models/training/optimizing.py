@@ -48,6 +48,23 @@ def in_standard_units(model: ConceptPreTrainedModel, examples: TokenizedTexts) -
         yield
 
 
+@contextmanager
+def with_coupled_sides(model: ConceptPreTrainedModel) -> Iterator[None]:
+    """Let the concepts of one side learn their classifier weights partly together, since each alone has few texts."""
+    if not model.config.shares_topics:
+        yield
+        return
+    sides = torch.tensor(model.config.concept_sides)
+
+    def share(gradient: torch.Tensor) -> torch.Tensor:
+        places = sides.to(gradient.device)
+        of_sides = torch.zeros_like(gradient).index_add_(1, places, gradient)
+        return gradient.lerp(of_sides[:, places], DEFAULT.side_coupling)
+
+    with model.classifier.weight.requires_grad_().register_hook(share):
+        yield
+
+
 def weight_scale(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> float:
     """How large the classifier's weights must be. Activations grow with the texts, and a regression has a unit."""
     unit = label_unit(model, examples) / 3 if model.problem_type == REGRESSION else 1
@@ -83,7 +100,7 @@ def parameter_groups(
         "classifier.": classifier_learning_rate(model, examples, args),
         "teacher.": args.head_learning_rate * unit,
         "slots.prototype": args.head_learning_rate,
-        "topics.prototypes": args.head_learning_rate,
+        "topics.prototypes": args.head_learning_rate * (DEFAULT.prototype_speed if model.config.shares_topics else 1),
         "topics.": args.head_learning_rate * DEFAULT.gate_speed,
         "": encoder_learning_rate(model, args),
     }

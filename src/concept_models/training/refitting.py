@@ -6,6 +6,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError
 from ..explaining.ignoring import as_trained
+from ..explaining.present_code import use_present_code
 from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .fitting import fit_linear
@@ -18,7 +19,7 @@ CLASSIFIER_PENALTY = 0.5
 
 def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, dataset: Any) -> None:
     """Fit the model's linear classifier anew, in place, on a labelled data set. The concepts stay as they are."""
-    encoded = DatasetEncoder(model)(dataset)
+    encoded = DatasetEncoder(use_present_code(model))(dataset)
     examples = TokenizedTexts(encoded, as_trained(tokenizer, model.config))
     if examples.labels is None:
         raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(encoded.table.columns)}.")

@@ -24,6 +24,7 @@ from .tokenized import TokenizedTexts
 logger = logging.getLogger(__name__)
 
 SAMPLE_TOKENS = 400_000  # whose states are held in memory at once
+SAMPLE_WEIGHTS = 100_000_000
 
 WindowReader = Callable[[Inputs], torch.Tensor]  # gives (windows, width, any)
 
@@ -70,6 +71,11 @@ class Runner:
     def frozen_depth(self) -> int:
         """How many layers are never trained: those that the user asked for, and those that the topics come from."""
         return max(self._asked_depth or 0, self.model.config.topic_layer or 0)
+
+    @property
+    def _sample_tokens(self) -> int:
+        """Each token of a sample has an attention for every concept, so very many concepts mean fewer."""
+        return min(SAMPLE_TOKENS, SAMPLE_WEIGHTS // self.model.config.num_concepts)
 
     def freeze(self) -> None:
         model, depth = self.model, self.frozen_depth
@@ -134,7 +140,7 @@ class Runner:
             return self.model.read_window(window)
 
     def token_states(
-        self, examples: TokenizedTexts, indices: Sequence[int], task: str, read: WindowReader | None = None
+        self, examples: TokenizedTexts, indices: Sequence[int], task: str | None, read: WindowReader | None = None
     ) -> Iterator[tuple[int, torch.Tensor]]:
         """Each example's index and its states (tokens, width) on the CPU, longest example first.
 
@@ -142,9 +148,8 @@ class Runner:
         """
         self.model.eval()
         lengths = examples.lengths[list(indices)]
-        bar = progress_bar(
-            task, total=int(lengths.sum()), unit="token", unit_scale=True, disable=not self._show_progress
-        )
+        hidden = not (self._show_progress and task)
+        bar = progress_bar(task or "", total=int(lengths.sum()), unit="token", unit_scale=True, disable=hidden)
         with bar:
             groups = batches_by_length(lengths.tolist(), reading_size(self.model))
             batches = [[indices[at] for at in positions] for positions in groups]
@@ -159,7 +164,7 @@ class Runner:
         )  # enhancement moves nothing else that they rest on
         if examples not in self._samples or self._samples[examples][0] != identity:
             self._samples.pop(examples, None)
-            states = self.token_states(examples, examples.sample(SAMPLE_TOKENS, seed), task)
+            states = self.token_states(examples, examples.sample(self._sample_tokens, seed), task)
             self._samples[examples] = identity, {index: tokens.half() for index, tokens in states}
         return self._samples[examples][1]
 

@@ -1,5 +1,6 @@
 """An encoded data set as compact arrays of tokens, and the order in which training draws from them."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -20,15 +21,22 @@ class TokenizedTexts(torch.utils.data.Dataset):
     """Tokenized texts in flat arrays, with their encoded labels if they have any."""
 
     def __init__(self, dataset: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.tokenizer = tokenizer
+        self.categories = dataset.categories or []
         self.labels = None if dataset.labels is None else torch.tensor(dataset.labels)
         self._probabilities = dataset.probabilities
         self.texts: list[str] | None = dataset.inputs.get("text")
         self.pairs: list[str] | None = dataset.inputs.get("text_pair")
-        if self.texts is None:
-            chunks: Any = [_without_padding(dataset.inputs)]
-        else:
-            chunks = (tokenize(tokenizer, *self._rows(rows)) for rows in _ranges(range(len(self.texts))))
+        self._store_tokens(tokenizer, [_without_padding(dataset.inputs)] if self.texts is None else None)
+
+    def with_tokenizer(self, tokenizer: PreTrainedTokenizerBase) -> "TokenizedTexts":
+        """The same raw texts, tokenized anew."""
+        other = copy.copy(self)
+        other._store_tokens(tokenizer)
+        return other
+
+    def _store_tokens(self, tokenizer: PreTrainedTokenizerBase, chunks: Any = None) -> None:
+        self.tokenizer = tokenizer
+        chunks = chunks or (tokenize(tokenizer, *self._rows(rows)) for rows in _ranges(range(len(self.texts or ()))))
         lengths: list[int] = []
         parts: dict[str, list[np.ndarray]] = {}
         for chunk in chunks:
@@ -67,9 +75,9 @@ class TokenizedTexts(torch.utils.data.Dataset):
             return [words_of_ids(self.tokenizer, self[index]["input_ids"]) for index in indices]
         return [words for rows in _ranges(indices) for words in words_of_texts(self.tokenizer, *self._rows(rows))[1]]
 
-    def sample(self, tokens: int, seed: int) -> list[int]:
+    def sample(self, tokens: int, seed: int, among: list[int] | None = None) -> list[int]:
         """A random sample of examples with about that many tokens, or all of them, in their own order."""
-        order = np.random.default_rng(seed).permutation(len(self))
+        order = np.random.default_rng(seed).permutation(len(self) if among is None else among)
         return sorted(order[: np.searchsorted(self.lengths[order].cumsum(), tokens) + 1].tolist())
 
 

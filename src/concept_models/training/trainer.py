@@ -15,6 +15,7 @@ from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedToke
 from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
+from ..data.encoded import EncodedDataset
 from ..data.labels import unmeasured_labels
 from ..data.loading import DataOptions
 from ..data.tables import listing
@@ -22,6 +23,7 @@ from ..errors import DivergenceError, InputError
 from ..explaining.clauses import find_clauses
 from ..explaining.evidence import gather_evidence
 from ..explaining.ignoring import as_trained
+from ..explaining.present_code import use_present_code
 from ..explaining.reading import batches_by_length
 from ..judging.local_judge import LocalJudge
 from ..judging.protocol import Judge
@@ -30,19 +32,31 @@ from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
 from .caching.cache import CACHE_FOLDER, remove_cache_file
+from .discovery.asides import announce, find_asides
+from .discovery.categories import measure_categories
 from .discovery.context import context_advice
+from .discovery.sides import label_matrix, name_sides, side_weights
 from .discovery.starting import start_concepts
 from .enhancement.comprehension import trained_parameters
 from .enhancement.rounds import Enhancement, Round
 from .labelling import DatasetEncoder, task_of
 from .naming import prune, record_descriptions
 from .objective import Objective
-from .optimizing import encoder_learning_rate, follow_new_head, freeze_unused, in_standard_units, parameter_groups
+from .optimizing import (
+    encoder_learning_rate,
+    follow_new_head,
+    freeze_unused,
+    in_standard_units,
+    parameter_groups,
+    with_coupled_sides,
+)
 from .processes import GlobalBatch, on_first_process
 from .recipe import PAPER, RECIPES
+from .relevance import fit_relevance
 from .runner import Runner
 from .sharing import SharingTrainer
 from .tokenized import LengthGroupedSampler, TokenizedTexts, require_start_token
+from .wording import fit_wording
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +65,7 @@ MAX_STEP_TOKENS = 16_384
 # What enhance changes in the configuration.
 DESCRIPTIONS = (
     "concept_names", "concept_name_scores", "concept_words", "concept_importances", "concept_thresholds",
-    "training_summary",
+    "concept_shares", "topic_names", "training_summary",
 )  # fmt: skip
 
 
@@ -87,22 +101,32 @@ class ConceptTrainer(SharingTrainer):
         self._checkpoint: Path | None = None  # that the present call of `train` resumes from
         self._context_cost: float | None = None
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._given_tokenizer = self.processing_class
+        self._shortcuts: list[str] = []
         self._adopt(self.model)
         self._ready = True
 
-    def _adopt(self, model: ConceptPreTrainedModel) -> None:
+    def _adopt(self, model: ConceptPreTrainedModel, may_set_aside: bool = True) -> None:
         """Fit a model to the data's labels, and check the data, before any long work."""
         if not hasattr(model.config, "concept_names"):
             raise InputError(f"ConceptTrainer trains concept models, not {type(model).__name__}.")
-        self._adopt_tokenizer(model)
-        self.model = model
+        self.model = use_present_code(model)
         show_progress = self.is_local_process_zero() and not self.args.disable_tqdm
         self._runner = Runner(model, self.args.trainable_layers, show_progress, self.accelerator)
         self._known: list[tuple[Any, TokenizedTexts]] = []
         args = self.args
-        self._encode = DatasetEncoder(model, DataOptions(args.text_column, args.text_pair_column, args.label_column))
-        if self.train_dataset is not None:
-            encoded = self._encode.for_training(self.train_dataset)
+        columns = DataOptions(
+            args.text_column, args.text_pair_column, args.label_column, topic_column=args.topic_column
+        )
+        self._encode = DatasetEncoder(model, columns)
+        encoded = None if self.train_dataset is None else self._encode.for_training(self.train_dataset)
+        if patterns := list(dict.fromkeys([*(model.config.ignored_patterns or ()), *(args.ignore or ())])):
+            model.config.ignored_patterns = patterns
+        is_new = model.config.training_summary is None and not model.has_topics
+        if may_set_aside and is_new and args.recipe != PAPER.name and encoded and "text" in encoded.inputs:
+            self._set_aside(encoded)
+        self._adopt_tokenizer(model)
+        if encoded is not None:
             if args.ignore and "text" not in encoded.inputs:
                 raise InputError("ignore needs raw texts, and this data set is tokenized already.")
             if model.config.frames_texts and "text" not in encoded.inputs:
@@ -111,10 +135,17 @@ class ConceptTrainer(SharingTrainer):
             for dataset in self._eval_datasets():
                 self._examples(dataset)
 
+    def _set_aside(self, train: EncodedDataset) -> None:
+        config = self.model.config
+        targets = label_matrix(torch.tensor(train.labels), config.num_labels, self.model.problem_type).numpy()
+        asides = find_asides(train.inputs["text"], targets, self.args.keep or (), config.ignored_patterns or ())
+        config.aside_patterns = [aside.pattern for aside in asides if not aside.is_evidence]
+        self._shortcuts = [aside.pattern for aside in asides if aside.is_shortcut]
+        if self.is_world_process_zero():
+            announce(asides)
+
     def _adopt_tokenizer(self, model: ConceptPreTrainedModel) -> None:
-        if patterns := list(dict.fromkeys([*(model.config.ignored_patterns or ()), *(self.args.ignore or ())])):
-            model.config.ignored_patterns = patterns
-        given = self.processing_class
+        given = self._given_tokenizer
         self.processing_class = as_trained(given, model.config)
         if given.pad_token is None and getattr(self.data_collator, "tokenizer", None) is given:
             self.data_collator = DataCollatorWithPadding(self.processing_class)
@@ -191,6 +222,8 @@ class ConceptTrainer(SharingTrainer):
         if self.args.n_gpu > 1:
             logger.warning("This run uses one of the GPUs. Start it with torchrun to use them all.")
         output = super().train(resume_from_checkpoint, *args, **kwargs)
+        if self.model.config.shares_topics:
+            self._finish_head()
         self._describe_concepts()
         self._release_cache()
         return output
@@ -198,6 +231,10 @@ class ConceptTrainer(SharingTrainer):
     def _restore_head(self) -> None:
         """Give the model the shape of the checkpoint's, before Trainer loads the weights."""
         if self._checkpoint is not None:
+            patterns = checkpoints.aside_patterns(self._checkpoint)
+            if patterns != self.model.config.aside_patterns:  # an earlier release set other text aside, or none
+                self.model.config.aside_patterns = patterns
+                self._adopt(self.model, may_set_aside=False)
             checkpoints.check_data(self._checkpoint, self._examples(self.train_dataset))
             checkpoints.restore_head_config(self.model, self._checkpoint)
 
@@ -220,14 +257,18 @@ class ConceptTrainer(SharingTrainer):
         """The first place where a search's trial has set the arguments, and the last before the optimizer is made."""
         model, examples = self.model, self._examples(self.train_dataset)
         is_trained = model.config.training_summary is not None
-        if is_trained and self.args.seed_concepts and self._checkpoint is None:
-            raise InputError("This model has its concepts already; seed_concepts are for a new one.")
+        for name in ("seed_concepts", "topic_column", "keep"):
+            if is_trained and getattr(self.args, name) and self._checkpoint is None:
+                raise InputError(f"This model has its concepts already; {name} is for a new one.")
         if is_trained or model.has_topics or self._checkpoint is not None:
             self._prepare_encoder()
         else:
             self._context_cost = start_concepts(
-                self._runner, examples, self._validation_examples(), self.args, self._prepare_encoder
+                self._runner, examples, self._validation_examples(), self._shortcuts, self.args, self._prepare_encoder
             )
+        if model.config.shares_topics:
+            for fitted_afterwards in (model.topics.wording, model.topics.relevance):
+                fitted_afterwards.zero_()
         model.config.recipe = asdict(RECIPES[self._recipe_args.recipe])
         freeze_unused(model, self._recipe_args)
         if self.optimizer is not None:
@@ -235,7 +276,7 @@ class ConceptTrainer(SharingTrainer):
         assert examples.labels is not None
         batch = GlobalBatch(self.accelerator)
         self._objective = Objective(self._runner, examples.labels, self._recipe_args, self._label_loss, batch)
-        with in_standard_units(model, examples):
+        with in_standard_units(model, examples), with_coupled_sides(model):
             return super()._inner_training_loop(*args, **kwargs)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
@@ -310,6 +351,13 @@ class ConceptTrainer(SharingTrainer):
 
     # After training
 
+    def _finish_head(self) -> None:
+        config = self.model.config
+        for fit in (fit_wording, fit_relevance):
+            fit(self._runner, self._examples(self.train_dataset), self._validation_examples(), self.args.seed)
+        if config.training_summary is None:
+            config.side_names = name_sides(side_weights(self.model), config.id2label, self.model.problem_type)
+
     def _describe_concepts(self) -> None:
         model, examples = self.model, self._examples(self.train_dataset)
         states = self._runner.sample_states(examples, self.args.seed, "Naming concepts")
@@ -319,7 +367,7 @@ class ConceptTrainer(SharingTrainer):
         if prune(model, list(readings.values()), merge_duplicates=args.recipe != PAPER.name):
             readings = self._runner.read(examples, states.items())
         clauses = find_clauses(model, examples.tokenizer, readings)
-        evidence = gather_evidence(readings, clauses, model.config.live_concepts)
+        evidence = gather_evidence(readings, clauses.by_topic(model.config), model.config.live_concepts)
         record_descriptions(model, list(readings.values()), clauses, evidence)
         self.concept_exemplars = {concept: found.exemplars for concept, found in evidence.items()}
         chosen = {name: getattr(args, name) for name in ("recipe", "trainable_layers", "num_train_epochs", "seed")}
@@ -354,6 +402,10 @@ class ConceptTrainer(SharingTrainer):
             logits = self._runner.logits(examples, states)
             metrics = task_metrics(logits.numpy(), examples.labels.numpy(), self.model.problem_type)
         self.model.config.training_summary["metrics"] = {f"validation_{name}": value for name, value in metrics.items()}
+        if self.args.topic_column and self.model.config.shares_topics:
+            train = self._examples(self.train_dataset)
+            scores = measure_categories(self._runner, train, examples, self.args.topic_column)
+            self.model.config.training_summary["categories"] = scores
 
     def enhance(self, judge: Judge | None = None, task_description: str | None = None) -> list[Round]:
         """Let a judge name the concepts, and train them to match their names (section 3.4 of the paper).

@@ -9,24 +9,20 @@ RESTARTS = 8
 ITERATIONS = 40
 
 
-def cluster(
-    points: torch.Tensor, weights: torch.Tensor, count: int, seed: int, pins: torch.Tensor | None = None
-) -> torch.Tensor:
-    """The best of several starts, as unit vectors (count, width). The first centres stay halfway to the `pins`."""
-    fixed = points[:0] if pins is None else pins
+def cluster(points: torch.Tensor, weights: torch.Tensor, count: int, seed: int) -> torch.Tensor:
+    """The best of several starts, as unit vectors (count, width)."""
     draws = min(MOST_DRAWS, 4 * int(weights.count_nonzero())) + count
     generator = torch.Generator().manual_seed(seed)
     drawn = points[torch.multinomial(weights + 1e-12, draws, replacement=True, generator=generator)]
 
     def run(start: int) -> torch.Tensor:
         first, _ = kmeans_plusplus(drawn.numpy(), count, random_state=(seed * RESTARTS + start) % 2**32)
-        centres = torch.cat([fixed, torch.from_numpy(first)[len(fixed) :]])
+        centres = torch.from_numpy(first)
         for _ in range(ITERATIONS):
             members = torch.cdist(drawn, centres).argmin(1)
             sizes = torch.bincount(members, minlength=count)[:, None]
             means = torch.zeros_like(centres).index_add_(0, members, drawn) / sizes
             before, centres = centres, torch.where(sizes > 0, means, centres)
-            centres[: len(fixed)] = (centres[: len(fixed)] + fixed) / 2
             if torch.equal(before, centres):
                 break
         return centres

@@ -69,11 +69,13 @@ def text_scores(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -
     return 1 - (chosen != right).sum(1) / (chosen | right).sum(1).clamp_min(1)
 
 
-def clear_gain(better: torch.Tensor, worse: torch.Tensor, tolerance: float) -> float | None:
+def clear_gain(
+    better: torch.Tensor, worse: torch.Tensor, tolerance: float, errors: float = STANDARD_ERRORS
+) -> float | None:
     """The mean difference of two scores of the same texts, if it is above `tolerance` and more than chance."""
     differences = better - worse
     gain, error = float(differences.mean()), float(differences.std()) / len(differences) ** 0.5
-    return gain if gain > max(tolerance, STANDARD_ERRORS * error) else None
+    return gain if gain > max(tolerance, errors * error) else None
 
 
 def context_advice(context: str, cost: float | None, has_pairs: bool) -> str | None:

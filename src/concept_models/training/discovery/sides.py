@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch.nn import functional as F
 
-from ...data.labels import REGRESSION, SINGLE_LABEL
+from ...data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
+from ...models.modeling_concept import ConceptPreTrainedModel
 from ..fitting import fit_linear
 from ..recipe import TopicRecipe
 from .clauses import Clauses
 from .clustering import cluster
 
+NO_LABEL = "no label"
 # On a scale such as stars, two sides cannot tell one strong complaint from two mild ones.
 LEAST_CLASS_SIDES = 3
+# Labels whose evidence lies in so few directions are made of a few parts, as "good food, slow service" is.
+MOST_PARTS = 6
+LABELS_PER_PART = 4
+MOST_MADE_LABELS = 50  # among more, a probe finds few directions only because each label has few texts
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,6 @@ class Sides:
     probe: torch.Tensor  # (hidden, sides) from a centred state to its evidence for each side, with a spread of 1
     centre: torch.Tensor  # (hidden,)
     label_weights: torch.Tensor  # (sides, labels) what each side speaks for, from -1 to 1
-    on_one_scale: bool  # true for stars or sentiment, where the same topics occur on every side
 
     def __len__(self) -> int:
         return len(self.label_weights)
@@ -53,7 +59,11 @@ def find_sides(
 
     variances = torch.linalg.svdvals((texts - centre) @ probe).square()
     rank = int((variances.cumsum(0) < recipe.explained_evidence * variances.sum()).sum()) + 1
-    count = 2 * rank if problem_type == REGRESSION else min(num_labels, max(LEAST_CLASS_SIDES, 2 * rank))
+    count = num_labels
+    if problem_type == REGRESSION:
+        count = 2 * rank
+    elif rank == 1 or (rank <= min(MOST_PARTS, num_labels / LABELS_PER_PART) and num_labels <= MOST_MADE_LABELS):
+        count = min(num_labels, max(LEAST_CLASS_SIDES, 2 * rank))
     count = min(count, most)
 
     if num_labels == 1:
@@ -65,9 +75,34 @@ def find_sides(
         evidence = (clauses.means - centre) @ probe  # (clauses, labels)
         directions = cluster(F.normalize(evidence, dim=-1), evidence.norm(dim=1) * clauses.words.sqrt(), count, seed)
         label_weights = directions if problem_type == REGRESSION else directions / scale.clamp_min(0.05)
+    if problem_type == MULTI_LABEL and num_labels > 1 and count < most:  # a clause may speak for no label at all
+        against_all = -torch.ones(1, num_labels)
+        directions = torch.cat([directions, F.normalize(against_all * scale, dim=-1)])
+        label_weights = torch.cat([label_weights, against_all])
     if problem_type == SINGLE_LABEL:
         label_weights = label_weights - label_weights.mean(1, keepdim=True)
     label_weights = F.normalize(label_weights, p=float("inf"), dim=-1)
     side_probe = probe @ directions.T
     spread = ((clauses.means - centre) @ side_probe).square().mean(0).sqrt()
-    return Sides(side_probe / spread.clamp_min(1e-9), centre, label_weights, on_one_scale=rank == 1)
+    return Sides(side_probe / spread.clamp_min(1e-9), centre, label_weights)
+
+
+def side_weights(model: ConceptPreTrainedModel) -> torch.Tensor:
+    """(sides, labels): what the concepts of each side speak for, on average."""
+    config = model.config
+    on_side = F.one_hot(torch.tensor(config.concept_sides), len(config.side_names)).float()  # (concepts, sides)
+    return F.normalize(on_side, p=1, dim=0).T @ model.contribution_weights()[0].detach().cpu().T
+
+
+def name_sides(weights: torch.Tensor, id2label: dict[int, str], problem_type: str) -> list[str]:
+    """For weights (sides, labels), the label that each side speaks for most. No two sides get the same."""
+    names = [id2label[label] for label in range(weights.shape[1])]
+    if problem_type != SINGLE_LABEL:
+        raising, lowering = ("high ", "low ") if problem_type == REGRESSION else ("", "not ")
+        names = [prefix + name for prefix in (raising, lowering) for name in names]
+        weights = torch.cat([weights, -weights], dim=1)
+    if problem_type == MULTI_LABEL:
+        against_all = -weights[:, : len(id2label)].sum(1, keepdim=True) / len(id2label) ** 0.5
+        names, weights = [*names, NO_LABEL], torch.cat([weights, against_all], dim=1)
+    _, chosen = linear_sum_assignment(F.normalize(weights.nan_to_num(), dim=1).numpy(), maximize=True)
+    return [names[at] for at in chosen]

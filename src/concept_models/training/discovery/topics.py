@@ -5,88 +5,90 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional as F
 
-from ...models.topic_attention import TOPIC_WIDTH
 from ..recipe import TopicRecipe
 from .clauses import Clauses
 from .clustering import cluster
-from .sides import Sides
+from .space import clause_weights
+
+CLAUSES_PER_TOPIC = 40  # different ones; with fewer, there are fewer topics
+LEAST_TOPICS = 3
+MOST_CHOSEN_TOPICS = 100
+VERDICT_TOPIC = "overall opinion"
+# Clauses that judge without saying what. An encoder of many languages finds their like in any of them.
+VERDICTS = (
+    *("great", "excellent", "I loved it", "thank you", "highly recommended", "very good", "will be back", "okay"),
+    *("not bad", "terrible", "very disappointing", "the worst", "never again", "this is ridiculous"),
+)
 
 
 @dataclass(frozen=True)
-class Topics:
-    """The weights of `TopicAttention` that say what each concept is about."""
-
-    centre: torch.Tensor  # (hidden,)
-    projection: torch.Tensor  # (topic width, hidden)
-    prototypes: torch.Tensor  # (concepts, topic width)
-    concept_sides: list[int]
+class Topic:
+    prototypes: torch.Tensor  # (prototypes, topic width), of unit length
+    threshold: float  # that a clause's nearness to a prototype must pass
+    name: str | None = None  # that it keeps; without one, its clauses name it
+    is_given: bool = False  # by the user. It then comes before the discovered topics, and training leaves it alone.
 
 
-def find_topics(
-    clauses: Clauses, sides: Sides, count: int, named: list[Clauses], recipe: TopicRecipe, seed: int
-) -> Topics:
-    """Cluster the clauses into `count` concepts. The first ones stay near the example phrases in `named`."""
-    masses = sides.of(clauses)  # (clauses, sides)
-    if sides.on_one_scale:
-        # Loud praise would otherwise take every topic, and leave none for price or noise.
-        masses = (masses > 0).float()
-    masses = masses / clauses.copies[:, None]  # a stock phrase is not a topic, however often it is repeated
-    centre, projection = _topic_space(clauses, masses, 1 if sides.on_one_scale else len(sides) - 1, recipe)
-
-    def embed(some: Clauses) -> torch.Tensor:
-        return F.normalize((some.frozen_means - centre) @ projection.T, dim=-1)
-
-    points = embed(clauses)
-    pins = torch.cat([points[:0], *(embed(phrases).mean(0, keepdim=True) for phrases in named)])
-    concept_sides = [int(sides.of(phrases).sum(0).argmax()) for phrases in named]
-    sizes = torch.bincount(torch.tensor(concept_sides, dtype=torch.long), minlength=len(sides))
-    while len(concept_sides) < count:
-        concept_sides.append(int(sizes.argmin()))
-        sizes[concept_sides[-1]] += 1
-
-    prototypes = torch.zeros(count, TOPIC_WIDTH)
-    if sides.on_one_scale:
-        size = max(len(named), *map(concept_sides.count, range(len(sides))))
-        shared = cluster(points, masses.sum(1), size, seed, pins)
-        nearest = (points @ shared.T).argmax(1)
-    for side in sorted(set(concept_sides)):
-        concepts = [concept for concept in range(count) if concept_sides[concept] == side]
-        pinned = [concept for concept in concepts if concept < len(named)]
-        if sides.on_one_scale:
-            by_use = torch.bincount(nearest, masses[:, side], len(shared)).argsort(descending=True, stable=True)
-            chosen = [*pinned, *(topic for topic in by_use.tolist() if topic not in pinned)]
-            prototypes[concepts] = shared[chosen[: len(concepts)]]
-        else:
-            prototypes[concepts] = cluster(points, masses[:, side], len(concepts), seed, pins[pinned])
-    return Topics(centre, projection, prototypes, concept_sides)
+def choose_num_topics(clauses: Clauses, sides: int, recipe: TopicRecipe) -> int:
+    """Twenty, or fewer for little data, or one for every two sides where there are very many."""
+    wanted = min(max(recipe.usual_topics, sides // 2), MOST_CHOSEN_TOPICS)
+    distinct = int((1 / clauses.copies).sum())
+    return max(LEAST_TOPICS, min(wanted, distinct // CLAUSES_PER_TOPIC))
 
 
-def _topic_space(
-    clauses: Clauses, masses: torch.Tensor, side_directions: int, recipe: TopicRecipe
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The centre and projection that keep the main directions of the clauses, less those that tell the sides apart."""
-    weights = masses.sum(1) / masses.sum()
-    means, centre = clauses.frozen_means, weights @ clauses.frozen_means
-    to_embedding = _imitate_top_layer(clauses, recipe.ridge_penalty)
-    units = F.normalize((means - centre) @ to_embedding, dim=-1)
-    side_means = masses.T @ units / masses.sum(0).clamp_min(1e-9)[:, None]
-    telling = torch.linalg.svd(side_means - side_means.mean(0), full_matrices=False).Vh[:side_directions]
-    telling = telling[: means.shape[1] // 2]  # with very many sides, something must be left to be about
-    without_sides = torch.eye(means.shape[1]) - telling.T @ telling
-
-    units = units @ without_sides
-    variances, directions = torch.linalg.eigh((units * weights[:, None]).T @ units)
-    variances, directions = variances[-TOPIC_WIDTH:], directions[:, -TOPIC_WIDTH:]
-    gains = torch.where(variances > 1e-6, variances**-recipe.whitening, 0)
-    projection = (to_embedding @ without_sides @ directions * gains).T
-    return centre, F.pad(projection, (0, 0, 0, TOPIC_WIDTH - len(projection)))  # for an encoder narrower than that
+def nearest_topics(points: torch.Tensor, topics: list[Topic], recipe: TopicRecipe) -> torch.Tensor:
+    """The topic (clauses,) that each of points (clauses, topic width) holds, as the head decides it; -1 for none."""
+    margins = [recipe.sharpness_of(t.is_given) * ((points @ t.prototypes.T).amax(1) - t.threshold) for t in topics]
+    return torch.stack([torch.zeros(len(points)), *margins], dim=1).argmax(1) - 1
 
 
-def _imitate_top_layer(clauses: Clauses, penalty: float) -> torch.Tensor:
-    """A linear map (hidden, hidden) from a clause's frozen mean to its untuned embedding.
+def discover_topics(
+    clauses: Clauses, points: torch.Tensor, given: list[Topic], count: int, is_exact: bool, verdicts: Clauses,
+    recipe: TopicRecipe, seed: int,
+) -> list[Topic]:  # fmt: skip
+    """Cluster the clauses that no `given` topic holds, and join the clusters that a person would not tell apart.
 
-    A sentence encoder knows topics best in its top layer, but training will change that layer.
+    That gives `count` topics if `is_exact`, and otherwise about as many. The largest come first.
     """
-    inputs, targets = (values - values.mean(0) for values in (clauses.frozen_means, clauses.embeddings))
-    ridge = penalty * len(inputs) * torch.eye(inputs.shape[1])
-    return torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ targets)
+    if not count:
+        return []
+    weights = clause_weights(clauses) * (nearest_topics(points, given, recipe) < 0)
+    spare = round(recipe.spare_clusters * count)
+    prototypes = cluster(F.normalize(points, dim=-1), weights, count + spare, seed)
+    nearness, members = (points @ prototypes.T).max(1)
+    sizes = torch.bincount(members, weights, len(prototypes))
+    every_nearness = torch.stack([nearness, *((points @ topic.prototypes.T).amax(1) for topic in given)]).amax(0)
+    threshold = min(float(every_nearness.quantile(recipe.far_share)), recipe.near_enough)
+
+    typical = ((weights > 0) & (nearness >= threshold)).float()
+    likeness_to_verdicts = torch.bincount(members, typical * _likeness_to(verdicts, clauses), len(prototypes))
+    is_verdict = likeness_to_verdicts > recipe.verdict_likeness * torch.bincount(members, typical, len(prototypes))
+    likeness = torch.where(is_verdict[:, None] | is_verdict, 0, prototypes @ prototypes.T)
+    likeness[is_verdict[:, None] & is_verdict] = 1
+    groups = _join(likeness, count, -1) if is_exact else _join(likeness, 1, recipe.twin_likeness)
+    groups.sort(key=lambda group: -float(sizes[group].sum()))
+    verdict = next((group for group in groups if is_verdict[group].all()), None)
+    if VERDICT_TOPIC in (str(topic.name).casefold() for topic in given):
+        verdict = None
+    return [Topic(prototypes[group], threshold, VERDICT_TOPIC if group is verdict else None) for group in groups]
+
+
+def _likeness_to(some: Clauses, clauses: Clauses) -> torch.Tensor:
+    """(clauses,) the cosine to the nearest of `some`. One data set is all somewhat alike, so from its middle."""
+    if not len(some.words):
+        return torch.zeros(len(clauses.words))
+    own, others = (F.normalize(each.embeddings, dim=-1) for each in (clauses, some))
+    middle = own.mean(0)
+    return (F.normalize(own - middle, dim=-1) @ F.normalize(others - middle, dim=-1).T).amax(1)
+
+
+def _join(likeness: torch.Tensor, count: int, least: float) -> list[list[int]]:
+    """Join the likest groups until `count` are left, or none are `least` alike. Their unlikest members decide."""
+    groups = {index: [index] for index in range(len(likeness))}
+    likeness = likeness.clone().fill_diagonal_(-torch.inf)
+    while len(groups) > count and likeness.max() >= least:
+        kept, joined = divmod(int(likeness.argmax()), len(likeness))
+        groups[kept] += groups.pop(joined)
+        likeness[kept] = likeness[:, kept] = torch.minimum(likeness[kept], likeness[joined])
+        likeness[joined] = likeness[:, joined] = -torch.inf
+    return list(groups.values())

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
-from ...explaining.quizzes import QUIZ_CLAUSES, make_quizzes, take_quizzes
+from ...explaining.quizzes import QUIZ_CLAUSES, make_topic_quizzes, take_quizzes
 from ...judging.protocol import ConceptEvidence, Judge, proposals_of
 from ...models.modeling_concept import ConceptPreTrainedModel
 
@@ -19,12 +19,12 @@ def choose_names(
     model: ConceptPreTrainedModel, evidence: Mapping[int, ConceptEvidence], table: ClauseTable,
     settled: Mapping[int, str], judge: Judge, task: str,
 ) -> dict[int, str | None]:  # fmt: skip
-    """By concept: its name, or `None` if it has no meaning. One that the judge gave no answer for is absent.
+    """By a topic's leading concept: its name, or `None` if it has no meaning. One with no answer is absent.
 
     The `settled` concepts keep their names, which no other may repeat.
     """
     asked = [concept for concept, found in evidence.items() if concept not in settled and found.exemplars]
-    quizzes, samples = (make_quizzes(model, table, asked, size) for size in (QUIZ_CLAUSES, SHOWN_CLAUSES))
+    quizzes, samples = (make_topic_quizzes(model, table, asked, size) for size in (QUIZ_CLAUSES, SHOWN_CLAUSES))
     shown = [replace(evidence[c], clauses=samples[c].holding, other_clauses=samples[c].lacking) for c in asked]
     proposals = dict(zip(asked, proposals_of(judge, shown, task), strict=True))
     candidates = [(c, name) for c in asked for name in dict.fromkeys(proposals[c] or ()) if not is_debris(name)]

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
+from ...explaining.topics import leads_of, summing_matrix
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
@@ -25,6 +26,7 @@ TEXTS_PER_STEP = 128
 CLASSIFIER_SLOWDOWN = 0.1
 # Times head_learning_rate, since a round has few steps.
 TOPIC_SPEED = 10.0
+SHARED_TOPIC_SPEED = 1.0  # a name is narrower than its topic, and a faster prototype loses the rest to "other"
 GATE_SPEED = 3.0
 ERROR_SCALE = 10.0  # brings the loss to about 1, the size of the task's
 
@@ -34,12 +36,13 @@ class _JudgedTokens:
     """The tokens of all the targets that can hold a concept."""
 
     states: torch.Tensor  # (tokens, width)
-    concepts: torch.Tensor  # (tokens,)
+    concepts: torch.Tensor  # (tokens,) the leading concept of the topic that it was judged for
     wanted: torch.Tensor  # (tokens,) the attention that the concept should have
     weights: torch.Tensor  # (tokens,)
+    members: torch.Tensor  # (concepts, concepts) 1 for each concept of a leading concept's topic
 
     def loss(self, model: ConceptPreTrainedModel, chosen: torch.Tensor) -> torch.Tensor:
-        attention = model.attend(self.states[chosen].to(model.dtype)).gather(1, self.concepts[chosen, None])[:, 0]
+        attention = (model.attend(self.states[chosen].to(model.dtype)) * self.members[self.concepts[chosen]]).sum(1)
         return comprehensibility_loss(attention, self.wanted[chosen], self.weights[chosen])
 
 
@@ -60,10 +63,13 @@ def _gather(
     shares = torch.cat([torch.from_numpy(target.shares) for target in targets]).to(model.device)
     totals = torch.cat([model.attend(part.to(model.dtype)).sum(1) for part in tokens.split(TOKENS_PER_STEP)])
     sizes = totals.new_zeros(model.config.num_concepts).index_add_(0, concepts, weights * totals.square())
-    weights = weights * (totals.new_tensor(model.config.concept_importances) / sizes.clamp_min(1e-9))[concepts]
+    members = totals.new_tensor(summing_matrix(model.config).T.toarray())
+    weights = (
+        weights * (members @ totals.new_tensor(model.config.concept_importances) / sizes.clamp_min(1e-9))[concepts]
+    )
     voting = weights > 0
     weights = ERROR_SCALE * voting.sum() * weights  # the loss takes their mean, where their sum is meant
-    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting])
+    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting], members)
 
 
 def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]:
@@ -74,13 +80,24 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
     }
 
 
+def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> dict[bool, list[int]]:
+    """The rows that must stay as they are: of the prototypes (`True`), and of the weights that go by concept."""
+    config, leads = model.config, leads_of(model.config)
+    moving = [concept for lead in free for concept in leads[lead]]
+    concepts = sorted(set(range(config.num_concepts)) - set(moving))
+    if not config.shares_topics:
+        return {True: concepts, False: concepts}
+    own = {prototype for concept in moving for prototype in config.concept_prototypes[concept] or ()}
+    return {True: sorted(set(range(config.num_prototypes)) - own), False: concepts}
+
+
 def train_to_targets(
     model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target],
     free: list[int], args: ConceptTrainingArguments, round_number: int,
 ) -> dict[str, float]:  # fmt: skip
     """Run one round's steps on the token `states` of some examples, and return the mean of each loss.
 
-    Only the `free` concepts' prototypes move. The task's loss is on texts drawn from all the examples, since the judged
+    Only the `free` concepts' topics move. The task's loss is on texts drawn from all the examples, since the judged
     clauses alone would skew it.
     """
     assert examples.labels is not None
@@ -90,7 +107,8 @@ def train_to_targets(
     parameters = trained_parameters(model)
     rates = {
         "classifier.": CLASSIFIER_SLOWDOWN * classifier_learning_rate(model, examples, args),
-        "topics.prototypes": TOPIC_SPEED * args.head_learning_rate,
+        "topics.prototypes": (SHARED_TOPIC_SPEED if model.config.shares_topics else TOPIC_SPEED)
+        * args.head_learning_rate,
         "": GATE_SPEED * args.head_learning_rate,
     }
     # Without weight decay, and with moments that start at zero, a row whose gradient is always zero never moves.
@@ -99,7 +117,7 @@ def train_to_targets(
         for name, parameter in parameters.items()
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, args.enhancement_steps)
-    frozen = [concept for concept in range(model.config.num_concepts) if concept not in free]
+    frozen = _frozen_rows(model, free)
     scale, means = task_scale(examples.labels, model.problem_type), defaultdict[str, float](float)
     ordinary = [index for index in sorted(states) if len(states[index]) <= TOKENS_PER_STEP] or sorted(states)
 
@@ -117,7 +135,7 @@ def train_to_targets(
         torch.stack([weight * term for weight, term in terms.values()]).sum().backward(inputs=[*parameters.values()])
         for name, parameter in parameters.items():
             if ".prototype" in name and parameter.grad is not None:  # the paper's recipe has no gates
-                parameter.grad[frozen] = 0
+                parameter.grad[frozen[name.endswith(".prototypes")]] = 0
         optimizer.step()
         schedule.step()
         for name, (_, term) in terms.items():

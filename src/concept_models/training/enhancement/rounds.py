@@ -12,15 +12,18 @@ from safetensors.torch import save_file
 
 from ...errors import JudgeError
 from ...explaining.clauses import find_clauses
-from ...explaining.evidence import gather_evidence
+from ...explaining.evidence import gather_evidence, topic_evidence
 from ...explaining.quizzes import score_names
 from ...explaining.reading import Reading
+from ...explaining.topics import kept_topic_names, leads_of, topic_importances
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
 from ...metrics.task import HEADLINE, task_metrics
+from ...models.modeling_concept import ConceptPreTrainedModel
 from ...storage.fingerprints import fingerprint, model_fingerprint
 from ...storage.writing import whole_file
 from ..arguments import ConceptTrainingArguments
 from ..checkpoints import data_fingerprint
+from ..discovery.topics import VERDICT_TOPIC
 from ..labelling import describe_task
 from ..naming import record_descriptions
 from ..optimizing import in_standard_units
@@ -59,6 +62,15 @@ class _Progress:
     rounds: list[Round] = field(default_factory=list)
 
 
+def _may_move(model: ConceptPreTrainedModel, lead: int) -> bool:
+    """The user's rows or phrases define a given topic better than its name does. Bare praise has no subject to name."""
+    config = model.config
+    if not config.shares_topics:
+        return True
+    is_given = model.topics.is_given[config.concept_prototypes[lead] or []].any()
+    return not is_given and config.topic_names[config.concept_topics[lead]] != VERDICT_TOPIC
+
+
 class Enhancement:
     """One call of `ConceptTrainer.enhance`. The encoder stays as it is, so its states are computed once."""
 
@@ -88,8 +100,11 @@ class Enhancement:
         self._inputs = fingerprint(model_fingerprint(self._model), data_fingerprint(self._validation))
         self._judged_clauses = PAID_CLAUSES if isinstance(judge, Announcing) else JUDGED_CLAUSES
         config = self._model.config
-        by_importance = sorted(config.live_concepts, key=lambda concept: -config.concept_importances[concept])
-        self._concepts = concepts = sorted(by_importance[:MOST_CONCEPTS])
+        importances = topic_importances(config)
+        by_importance = sorted(
+            set(importances) - set(config.other_concepts), key=lambda lead: (-importances[lead], lead)
+        )
+        self._concepts = concepts = sorted(by_importance[:MOST_CONCEPTS])  # each stands for its topic
         progress = self._resume()
         self._read()
         if isinstance(judge, Announcing):
@@ -116,11 +131,11 @@ class Enhancement:
 
     def _round(self, progress: _Progress, frozen: list[int]) -> Round:
         model, number = self._model, len(progress.rounds) + 1
-        free = [concept for concept in self._concepts if concept not in frozen]
+        free = [concept for concept in self._concepts if concept not in frozen and _may_move(model, concept)]
         names = {concept: progress.names[concept] for concept in free if concept in progress.names}
         by_word = not model.has_topics  # slots take a text word by word, and topics clause by clause
         targets = ask_for_targets(
-            self._judge, names, self._clauses, self._readings, self._judged_clauses, by_word, self._task
+            self._judge, names, self._by_topic, self._readings, self._judged_clauses, by_word, self._task
         )
         before = {name: parameter.detach().clone() for name, parameter in trained_parameters(model).items()}
         kept = False
@@ -158,7 +173,8 @@ class Enhancement:
         self._readings = self._runner.read(self._train, self._states.items())
         shown = {row: self._readings[row] for at, row in enumerate(self._readings, 1) if at % HELD_OUT_EVERY}
         self._clauses = find_clauses(self._model, self._train.tokenizer, shown)
-        self.evidence = gather_evidence(shown, self._clauses, self._model.config.live_concepts)
+        self._by_topic = self._clauses.by_topic(self._model.config)
+        self.evidence = gather_evidence(shown, self._by_topic, self._model.config.live_concepts)
 
     def _score(self) -> float:
         assert self._validation.labels is not None
@@ -168,9 +184,10 @@ class Enhancement:
 
     def _name(self, settled: dict[int, str]) -> dict[int, str | None]:
         config = self._model.config
-        fixed = {c: config.concept_names[c] for c in config.fixed_names or () if c in self._concepts}
-        evidence = {concept: self.evidence[concept] for concept in self._concepts}
-        return choose_names(self._model, evidence, self._clauses, settled | fixed, self._judge, self._task)
+        fixed = {lead: name for lead, name in kept_topic_names(config).items() if lead in self._concepts}
+        of_topics = topic_evidence(self.evidence, config)
+        evidence = {lead: of_topics[lead] for lead in self._concepts}
+        return choose_names(self._model, evidence, self._by_topic, settled | fixed, self._judge, self._task)
 
     def _rename(self, progress: _Progress) -> list[int]:
         """Name the trained concepts again, and return those whose meaning has held. They keep their names."""
@@ -190,7 +207,14 @@ class Enhancement:
         if self._validation is not self._train:
             readings += self._runner.read(self._validation, self._validation_states.items()).values()
         unseen = find_clauses(self._model, self._train.tokenizer, dict(enumerate(readings))).without(self._clauses)
-        score_names(self._model, unseen, self._concepts, self._judge, self._task)
+        leads = leads_of(self._model.config)
+        score_names(
+            self._model,
+            unseen,
+            [concept for lead in self._concepts for concept in leads[lead]],
+            self._judge,
+            self._task,
+        )
 
     def _fingerprint(self) -> str:
         """What must be the same for an interrupted call to resume: the model it began with, the data and the judge."""

@@ -1,0 +1,61 @@
+"""A model's topics as readers see them: in the terminal, on the card and in the report."""
+
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import Any
+
+from .configuration_concept import shown_name
+
+SHOWN_SIDES = 5
+
+
+@dataclass(frozen=True)
+class ListedSide:
+    concept: int
+    name: str  # the side's, or the concept's own if it has one
+    share: float  # of the training texts
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.share:.{0 if self.share >= 0.0095 else 1}%}"
+
+
+@dataclass(frozen=True)
+class ListedTopic:
+    id: int
+    name: str
+    name_score: float | None
+    importance: float
+    sides: list[ListedSide]  # the commonest first
+    words: list[str]
+
+    @property
+    def shown_name(self) -> str:
+        return shown_name(self.name, self.name_score)
+
+    def describe_sides(self, with_ids: bool = False) -> str:
+        shown = [f"{side} (#{side.concept})" if with_ids else str(side) for side in self.sides[:SHOWN_SIDES]]
+        rest = len(self.sides) - len(shown)
+        return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def list_topics(config: Any) -> list[ListedTopic]:
+    """By importance, with "other" last. Empty unless the model is trained and its sides share topics."""
+    if not (config.shares_topics and config.concept_shares):
+        return []
+    fixed = set(config.fixed_names or ())
+
+    def side(concept: int) -> ListedSide:
+        name = config.concept_names[concept] if concept in fixed else config.side_names[config.concept_sides[concept]]
+        name = shown_name(name, config.concept_name_scores[concept]) if concept in fixed else name
+        return ListedSide(concept, name, config.concept_shares[concept])
+
+    def listed(topic: int, concepts: list[int]) -> ListedTopic:
+        concepts = sorted(concepts, key=lambda concept: -config.concept_shares[concept])
+        score = config.concept_name_scores[min(concepts, key=lambda concept: concept in fixed)]
+        importance = sum(config.concept_importances[concept] for concept in concepts)
+        in_turn = chain.from_iterable(zip_longest(*(config.concept_words[concept] for concept in concepts)))
+        words = list(dict.fromkeys(filter(None, in_turn)))
+        return ListedTopic(topic, config.topic_names[topic], score, importance, list(map(side, concepts)), words)
+
+    topics = [listed(topic, concepts) for topic, concepts in config.live_topics.items()]
+    return sorted(topics, key=lambda topic: (topic.id == config.other_topic, -topic.importance))
