@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from .commands import COMMANDS
+from .fields import TRAINING
 
 # From a `Dataclass`, and the keywords of `ArgumentParser`, to a parser with a flag for each field.
 FieldParser = Callable[..., argparse.ArgumentParser]
@@ -18,6 +19,10 @@ def build_parser(name: str, field_parser: FieldParser) -> argparse.ArgumentParse
         parser = field_parser(command.fields, conflict_handler="resolve", allow_abbrev=False)
     parser.prog, parser.description = f"concept-models {name}", f"{command.summary[0].upper()}{command.summary[1:]}."
     command.add_arguments(parser)
+    if command.fields is not TRAINING:  # which has this flag. Unless given, it is no option, so older runs resume.
+        parser.add_argument(
+            "--use-cpu", "--use_cpu", action="store_true", default=argparse.SUPPRESS, help="even if there is a GPU"
+        )
     return parser
 
 

@@ -30,6 +30,7 @@ COMMON = {
     "max_length": ("--max-length N", "tokens read at once (256); no text is cut"),
     "num_train_epochs": ("--num-train-epochs N", "passes over the data (3)"),
     "seed": ("--seed N", "for every random choice (42)"),
+    "use_cpu": ("--use-cpu", "even if there is a GPU"),
     "push_to_hub": ("--push-to-hub", "also upload the model"),
     "json": ("--json", "print one JSON object"),
 }

@@ -84,3 +84,14 @@ def test_other_columns_come_through_and_the_users_folder_stays(cli, trained, tmp
     ]
     cells = pyarrow.parquet.read_table(tmp_path / "out.parquet")["row"].to_pylist()
     assert [row["label"] for row in cells] == ["7", None, "+seven"] and mine.is_dir()
+
+
+@pytest.mark.parametrize(
+    "cells", [[[{"value": 3}], [{"value": "high"}]], [{}, {}], [2**64, 1], [{"a": 1}] * 5 + [{"a": [1]}]]
+)
+def test_a_column_that_parquet_has_no_type_for_is_written_as_json(cli, trained, texts, tmp_path, cells):
+    rows = [{"text": "loud room", "extra": cell, "tags": ["a"]} for cell in cells]
+    texts.write_text("\n".join(map(json.dumps, rows)))
+    cli("explain", trained, "--input", texts, "--output", tmp_path / "out.parquet")
+    written = [line["row"] for line in pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist()]
+    assert [json.loads(row["extra"]) for row in written] == cells and written[0]["tags"] == ["a"]

@@ -89,3 +89,11 @@ def test_a_concept_that_turns_round_is_named(cli, trained, tmp_path):
     printed = cli("edit", trained, "--output", tmp_path / "out", "--refit", "--data", tmp_path / "data.csv")
     assert "no concept" not in printed.splitlines()[-1]
     assert "no concept" in cli("edit", trained, "--output", tmp_path / "same", "--disable", 0)
+
+
+def test_a_pattern_with_too_many_ways_to_match_is_named(cli, encoder, tmp_path):
+    text = "please could somebody there write back to me about all of this soon at someone@example.org"
+    reviews(30).add_item({"text": text, "label": "bad"}).select_columns(["text", "label"]).to_csv(tmp_path / "a.csv")
+    patterns = ["--ignore", "REF", "--ignore", r"(\w+\s?)+@\w+\.com"]
+    message = cli("train", tmp_path / "a.csv", "--model", encoder, "--output", tmp_path / "out", *patterns, status=1)
+    assert repr(patterns[-1]) in message and "too many ways" in message

@@ -6,12 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from hub_server import hub_server
+from huggingface_hub import HfApi
+from huggingface_hub.errors import LocalEntryNotFoundError
 from tiny import PLANTED, save_encoder
 from transformers import AutoModel, AutoTokenizer
 
 from concept_models.deploying.quantizing import with_even_layers
+from concept_models.models.uploading import upload_files
 
 PUSH = """
 import sys, tiny
@@ -110,3 +114,15 @@ def test_exports_and_explainers_keep_the_tokenizer_as_it_was(cli, trained, model
     cli("scaffold", trained, data, "--output", tmp_path / "explainer", *quickly)
     for name in ("onnx", "explainer"):
         assert (tmp_path / name / "tokenizer.json").read_text() == Path(trained, "tokenizer.json").read_text()
+
+
+def test_a_hub_that_fails_to_give_the_card_gets_no_commit(trained, monkeypatch):
+    def unreachable(*_, **__):
+        raise LocalEntryNotFoundError("The Hub cannot be reached.")
+
+    commits = []
+    monkeypatch.setattr(HfApi, "hf_hub_download", unreachable)
+    monkeypatch.setattr(HfApi, "create_commit", lambda *arguments, **_: commits.append(arguments))
+    with pytest.raises(LocalEntryNotFoundError):
+        upload_files([Path(trained, "README.md")], "team/model")
+    assert not commits

@@ -182,6 +182,66 @@ def test_a_file_system_without_links_still_gets_the_result(model, tmp_path, monk
     assert result(tmp_path / "out") == result(tmp_path / "plain") and not leftovers(tmp_path / "out")
 
 
+@pytest.fixture
+def as_on_windows(monkeypatch, tmp_path):
+    """A folder with an older model, where no link may be switched."""
+    monkeypatch.setattr(writing, "_CAN_SWITCH_LINKS", False)
+    return shutil.copytree(Path(__file__).parents[1] / "formats" / "model-1", tmp_path / "out")
+
+
+def test_without_links_a_kill_never_loses_the_only_copy_nor_leaves_a_mix_that_loads(
+    cli, model, as_on_windows, tmp_path
+):
+    folder, old, copies = as_on_windows, result(as_on_windows), []
+
+    def look(event, given):
+        assert event not in ("os.symlink", "os.link")
+        if event == "os.rename":
+            copies.append(shutil.copytree(folder, tmp_path / f"killed-{len(copies)}"))
+
+    with watching(look):
+        model.save_pretrained(folder)
+    new, halfway = result(folder), [copy for copy in copies if not (copy / "config.json").exists()]
+    assert new != old and len(halfway) > 8
+    assert all(result(copy) in (old, new) for copy in copies if copy not in halfway)
+    assert cli("explain", halfway[-1], "loud room")
+    for copy in copies:
+        writing.clear_drafts(copy)
+        assert result(copy) == old and leftovers(copy) == {"expected.json"}
+
+
+def test_a_file_that_another_program_holds_open_leaves_the_old_model(model, as_on_windows):
+    old = result(as_on_windows)
+
+    def refuse(event, given):
+        if event in ("os.rename", "os.remove") and str(as_on_windows / "model.safetensors") in given:
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+
+    with watching(refuse), pytest.raises(PermissionError):
+        model.save_pretrained(as_on_windows)
+    assert result(as_on_windows) == old and leftovers(as_on_windows) == {"expected.json"}
+
+
+def test_a_link_that_cannot_be_followed_still_gets_its_file_back(tmp_path):
+    draft = tmp_path / f"_concept-models-{os.getpid()}-{'0' * 32}"
+    (draft / "old").mkdir(parents=True)
+    (draft / "old" / "config.json").write_text("the only copy")
+    (draft / "current").symlink_to("old")
+    (tmp_path / "config.json").symlink_to(f"{draft.name}/not/followed")
+    writing.clear_drafts(tmp_path)
+    assert (tmp_path / "config.json").read_text() == "the only copy"
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o077, 0o600)])
+def test_every_saved_file_has_the_umasks_mode(model, tmp_path, umask, mode):
+    earlier = os.umask(umask)
+    try:
+        model.save_pretrained(tmp_path / "out")
+    finally:
+        os.umask(earlier)
+    assert {file.stat().st_mode & 0o777 for file in (tmp_path / "out").iterdir()} == {mode}
+
+
 def test_the_draft_of_a_living_process_is_left_alone(tmp_path):
     (theirs := tmp_path / f"_concept-models-{os.getppid()}-{'0' * 32}").mkdir()
     writing.clear_drafts(tmp_path)

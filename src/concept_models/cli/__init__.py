@@ -13,6 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from concept_models_cli.parsing import parse
 
+from ..devices import using_cpu
 from ..errors import InputError, JudgeError
 from ..storage.writing import is_full_disk
 from .parsing import exact_parser
@@ -31,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)  # torchrun sets RANK
     logger.addHandler(handler)
     try:
-        command.run(options)
+        with using_cpu(getattr(options, "use_cpu", False)):
+            command.run(options)
     except BrokenPipeError:  # as under `| head`; Python would otherwise fail again while flushing
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, JudgeError, HfHubHTTPError, OSError) as error:

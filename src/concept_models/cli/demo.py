@@ -31,6 +31,7 @@ def run(options: argparse.Namespace) -> None:
         arguments = [str(sample), f"--num-train-epochs={EPOCHS}"]
         arguments += [f"--{name}={getattr(options, name)}" for name in ("output", "model", "judge")]
         arguments += ["--overwrite"] if own or options.overwrite else []
+        arguments += ["--use-cpu"] if "use_cpu" in options else []
         train.run(build_parser("train", exact_parser).parse_args(arguments))
     with whole_file(marker) as draft:
         draft.write_bytes(config.read_bytes())

@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..deploying.runtime import OnnxConceptModel
+from ..devices import usual_device
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig, SettingError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding import model_files
 from ..storage.folders import EXPLAINER_NAME, GRAPH_NAME, GRAPH_WEIGHTS_NAME
+from ..storage.writing import clear_drafts
 from ..training.new_model import new_model
 
 Loaded = tuple[ConceptPreTrainedModel, PreTrainedTokenizerBase]
@@ -24,6 +25,8 @@ Loaded = tuple[ConceptPreTrainedModel, PreTrainedTokenizerBase]
 @contextmanager
 def loading_model(name: str) -> Iterator[None]:
     path = Path(name)
+    if path.is_dir() and not (path / "config.json").is_file():
+        clear_drafts(path)  # a save may have been killed half way
     if path.exists() and not (path / "config.json").is_file():
         raise InputError(f"{name} is not a model's folder: there is no config.json in it.")
     if not path.exists() and (name.startswith((".", "~", "/")) or name.count("/") > 1):
@@ -74,7 +77,7 @@ def load_trained(name: str) -> Loaded:
         if _exported_graph(name):
             raise InputError(f"{name} is an exported model, which only explain runs. Give the one it was made from.")
         model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        return _with_tokenizer(model.to(_device()), name)
+        return _with_tokenizer(model.to(usual_device()), name)
 
 
 def load_untrained(name: str, **settings: Any) -> Loaded:
@@ -87,7 +90,7 @@ def load_teacher(name: str) -> tuple[Any, Any]:
     """Any trained classifier or regressor, with its tokenizer or image processor."""
     with loading_model(name):
         model, processor = model_files.load_teacher(name)
-    return model.to(_device()), processor
+    return model.to(usual_device()), processor
 
 
 def load_explainer(name: str) -> Any:
@@ -98,12 +101,8 @@ def load_explainer(name: str) -> Any:
         from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
 
         explainer = LearnedExplainer.from_pretrained(name)
-    explainer.teacher.to(_device())
+    explainer.teacher.to(usual_device())
     return explainer
-
-
-def _device() -> torch.device | str:
-    return torch.accelerator.current_accelerator(check_available=True) or "cpu"
 
 
 def reads_pairs(model: ConceptPreTrainedModel) -> bool:

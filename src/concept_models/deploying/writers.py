@@ -32,6 +32,7 @@ def _write_parquet(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
 
     # A Parquet column has one type, where a spreadsheet's may mix numbers and words.
     mixed = {name for name, kinds in _input_columns(lines).items() if len(kinds) > 1 and kinds != {int, float}}
+    mixed |= _untypable_columns(lines, mixed)
     # A chunk whose lists are all empty does not show their type, so a first pass looks at every chunk.
     schema = pyarrow.schema([])
     for chunk in lines():
@@ -39,6 +40,24 @@ def _write_parquet(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chunk in lines():
             writer.write_table(table(chunk, mixed, schema))
+
+
+def _untypable_columns(lines: Lines, known: set[str]) -> set[str]:
+    """The input's columns that Parquet has no type for, such as nested values that differ, `{}` or a huge id."""
+    import pyarrow
+    import pyarrow.parquet
+
+    schemas, untypable = {}, set(known)
+    for chunk in lines():
+        rows = [json.loads(line).get("row", {}) for line in chunk]
+        for name in {name for row in rows for name in row} - untypable:
+            try:
+                found = pyarrow.table({name: [row.get(name) for row in rows]}).schema
+                schemas[name] = pyarrow.unify_schemas([schemas.get(name, found), found], promote_options="permissive")
+                pyarrow.parquet.ParquetWriter(pyarrow.BufferOutputStream(), schemas[name]).close()
+            except (pyarrow.ArrowException, OverflowError):
+                untypable.add(name)
+    return untypable
 
 
 def _write_csv(lines: Lines, path: Path, concepts: Mapping[int, str]) -> None:

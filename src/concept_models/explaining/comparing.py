@@ -83,7 +83,7 @@ def compare_chunks(
     for chunks in (before, after):  # a mistake in the second should not wait for the first to be read
         next(iter(chunks()))
     old, new = _Tally(model, tokenizer, before), _Tally(model, tokenizer, after)
-    weight = model.contribution_weights()[0].detach().double().cpu().numpy()  # (labels, concepts)
+    weight = model.contribution_weights()[0].detach().cpu().double().numpy()  # (labels, concepts)
     changes = weight * (new.means - old.means)
     reaches = Z * np.abs(weight) * np.sqrt(old.squared_errors + new.squared_errors)
 

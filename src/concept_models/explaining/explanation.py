@@ -58,7 +58,7 @@ class Explainer:
         self._config = model.config
         self._labels = [model.config.id2label[label] for label in range(model.config.num_labels)]
         self._problem_type = model.problem_type
-        self._weight, self._bias = (part.detach().double().cpu().numpy() for part in model.contribution_weights())
+        self._weight, self._bias = (part.detach().cpu().double().numpy() for part in model.contribution_weights())
         self._absent = [concept for each in without for concept in find_concepts(model, each)]
 
     def __call__(self, reading: Reading) -> Explanation:

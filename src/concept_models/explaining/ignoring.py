@@ -4,7 +4,10 @@ It is done inside the tokenizer, so it holds wherever the tokenizer's files go, 
 """
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers
@@ -24,6 +27,40 @@ def _removals(pattern: str) -> list[normalizers.Replace]:
         return [normalizers.Replace(Regex(form), "") for form in forms]
     except Exception as error:  # tokenizers has no class of its own for this
         raise InputError(f"The pattern to ignore {pattern!r} is not a regular expression: {error}") from error
+
+
+@contextmanager
+def naming_slow_patterns(normalizer: Any, texts: Sequence[str]) -> Iterator[None]:
+    """The tokenizer panics when a pattern has too many ways to match. Say which pattern that was."""
+    try:
+        yield
+    except BaseException as error:  # a panic is no `Exception`, and its class cannot be imported
+        if "retry-limit-in-match" not in str(error):
+            raise
+        pattern = next(filter(partial(_panics, texts), _user_patterns(json.loads(normalizer.__getstate__()))), "")
+        raise InputError(
+            f"The pattern to ignore {pattern!r} has too many ways to match one of the texts. "
+            "Write it without a repeat inside a repeat, such as (\\w+\\s?)+."
+        ) from None
+
+
+def _user_patterns(step: dict[str, Any]) -> Iterator[str]:
+    if found := re.fullmatch(r"(?s)\\A\(\?:\(\?:(.*)\)\\s\?\)\+", step.get("pattern", {}).get("Regex", "")):
+        yield found[1]  # from the first form in `_removals`
+    for inner in step.get("normalizers", ()):
+        yield from _user_patterns(inner)
+
+
+def _panics(texts: Sequence[str], pattern: str) -> bool:
+    steps = normalizers.Sequence(_removals(pattern))
+    try:
+        for text in texts:
+            steps.normalize_str(text)
+    except BaseException as error:
+        if "retry-limit-in-match" in str(error):
+            return True
+        raise
+    return False
 
 
 def _gaps(pattern: str) -> list[normalizers.Replace]:
@@ -55,7 +92,8 @@ def ignoring(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> Pre
 def without_ignored(texts: Sequence[str], patterns: Sequence[str]) -> list[str]:
     """What `ignoring` leaves of the texts."""
     steps = normalizers.Sequence([step for pattern in patterns for step in _removals(pattern)])
-    return [steps.normalize_str(text) for text in texts]
+    with naming_slow_patterns(steps, texts):
+        return [steps.normalize_str(text) for text in texts]
 
 
 def setting_aside(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:

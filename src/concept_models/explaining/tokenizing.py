@@ -10,6 +10,7 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase
 
 from ..data.encoded import MAX_TEXT_CHARACTERS
 from ..errors import InputError
+from .ignoring import naming_slow_patterns
 from .words import word_spans
 
 
@@ -44,7 +45,8 @@ def tokenize(
     """Tokenize without padding, and without cutting anything: the model reads long texts in windows."""
     check_texts(tokenizer, texts, pairs)
     pairs = None if pairs is None else list(pairs)
-    return tokenizer(list(texts), pairs, truncation=False, padding=False, verbose=False)
+    with naming_slow_patterns(tokenizer.backend_tokenizer.normalizer, [*texts, *(pairs or ())]):
+        return tokenizer(list(texts), pairs, truncation=False, padding=False, verbose=False)
 
 
 def check_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None) -> None:

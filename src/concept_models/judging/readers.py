@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
+from ..devices import usual_device
 from ..errors import JudgeError
 from ..explaining.reading import batches_by_length, pad_inputs
 from ..progress import progress_bar
@@ -33,7 +34,7 @@ class _SmallModel:
             model = auto_class.from_pretrained(name, dtype=torch.float32, use_safetensors=True)
         except (OSError, ValueError) as error:
             raise JudgeError(f"The local judge cannot load {name}: {str(error).splitlines()[0]}") from error
-        self._model = model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+        self._model = model.to(usual_device()).eval()
 
     def _run(self, *columns: list[str]) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
         """Each batch's rows, the model's first output for them, and their attention mask."""

@@ -115,7 +115,9 @@ class SharedTopics(nn.Module):
         # One side for the whole phrase, or "great" would keep its own in "less than great".
         voices = self.word_gate(tuned).float().sigmoid() * votes[..., None]
         side_totals = phrases.totals(voices * self.side_scores(tuned).float())
-        sides = _without_traces((side_totals / (phrases.totals(voices) + 1e-6)).softmax(-1), self._side_floor)
+        sides = (side_totals / (phrases.totals(voices) + 1e-6)).softmax(-1)
+        if not self.training:  # a side can be learned only from its traces, but they would clutter an explanation
+            sides = F.normalize((sides - self._side_floor * sides.amax(-1, keepdim=True)).relu(), p=1, dim=-1)
         wording = self._wording_attention(input_ids, votes, phrases)
         relevance = (relevance_features(tuned.detach(), topics.detach(), votes, phrases) * self.relevance).sum(
             -1, keepdim=True
@@ -157,7 +159,8 @@ class SharedTopics(nn.Module):
         with_none = F.pad(scores, (0, 1))
         shares = sparsemax(with_none)
         if shares.requires_grad:
-            shares = _with_slope_of(shares, sparsemax(SOFTENING * with_none))
+            smooth = sparsemax(SOFTENING * with_none)
+            shares = shares.detach() + (smooth - smooth.detach())
         with torch.autocast(scores.device.type, enabled=False):
             return shares @ self._routes.to(shares.device)
 
@@ -175,17 +178,6 @@ class SharedTopics(nn.Module):
         """
         pooled = strongest_means(self.parts(states).topics, attention, k).detach()
         return F.normalize(pooled + self.concept_vectors()[:, None], dim=-1)
-
-
-def _with_slope_of(values: torch.Tensor, smooth: torch.Tensor) -> torch.Tensor:
-    """`values`, with the gradient of `smooth`."""
-    return values.detach() + (smooth - smooth.detach())
-
-
-def _without_traces(shares: torch.Tensor, floor: float) -> torch.Tensor:
-    """Shares (..., sides) of which those under `floor` times the largest are zero, though they can still be learned."""
-    kept = F.normalize((shares - floor * shares.amax(-1, keepdim=True)).relu(), p=1, dim=-1)
-    return _with_slope_of(kept, shares) if shares.requires_grad else kept
 
 
 def _routes(concept_prototypes: list[list[int] | None], concept_sides: list[int], prototypes: int) -> torch.Tensor:

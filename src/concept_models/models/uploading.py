@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, HfApi, ModelCard
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from .model_card import is_own_card
 
@@ -23,6 +23,8 @@ def upload_files(
         try:
             theirs = Path(api.hf_hub_download(repo_id, "README.md", revision=revision)).read_text("utf-8", "replace")
             contents["README.md"] = _merge_cards(theirs, ours.read_text("utf-8")).encode()
+        except LocalEntryNotFoundError:  # the Hub did not answer, which says nothing of whether there is a card
+            raise
         except EntryNotFoundError:
             pass
     operations = [CommitOperationAdd(name, content) for name, content in contents.items()]

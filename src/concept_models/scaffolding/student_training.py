@@ -56,7 +56,7 @@ class SimulationTask:
         """The share of predictions that agree, or for a regression Pearson's r."""
         if self._problem_type == REGRESSION:
             return float(torch.cosine_similarity(student - student.mean(0), teacher - teacher.mean(0), dim=0).mean())
-        return float((self.predictions(student) == self.predictions(teacher)).double().mean())
+        return float((self.predictions(student) == self.predictions(teacher)).cpu().double().mean())
 
 
 class StudentTraining:

@@ -5,6 +5,7 @@ next one that writes there clears it.
 """
 
 import errno
+import json
 import os
 import re
 import shutil
@@ -16,6 +17,9 @@ from pathlib import Path
 import psutil
 
 _DRAFT = re.compile(r"_concept-models-(?P<process>\d+)-[0-9a-f]{32}")
+# Windows cannot replace a link to a folder, and does not follow one that is written with forward slashes.
+_CAN_SWITCH_LINKS = os.name != "nt"
+_PLAN_NAME = "moving.json"  # in a draft, while its files are being moved one by one
 _open_drafts: set[str] = set()  # of this process, whose id may also have been that of a killed one
 
 
@@ -64,7 +68,7 @@ def whole_file(target: Path) -> Iterator[Path]:
     """A path to write to, which becomes `target` when the block ends without an error."""
     with draft_in(target.parent) as draft:
         yield (written := draft / f"new{target.suffix}")
-        _flush(written)
+        _finish(written)
         written.replace(target)
 
 
@@ -82,9 +86,11 @@ def switch(draft: Path, stale: Collection[str]) -> None:
     """
     folder, old, new = draft.parent, draft / "old", draft / "new"
     for file in new.iterdir():
-        _flush(file)
+        _finish(file)
     names = sorted({*stale, *(file.name for file in new.iterdir())})
     old.mkdir()
+    if not _CAN_SWITCH_LINKS:
+        return _switch_without_links(draft, names)
     try:
         (draft / "current").symlink_to("old", target_is_directory=True)
         for name in names:
@@ -93,7 +99,7 @@ def switch(draft: Path, stale: Collection[str]) -> None:
     except OSError as error:
         if is_full_disk(error):
             raise
-        return _switch_without_links(new, folder, names)
+        return _switch_without_links(draft, names)
     for name in names:
         _point(folder / name, f"{draft.name}/current/{name}", draft)
     _point(draft / "current", "new", draft)
@@ -104,29 +110,59 @@ def _point(link: Path, destination: str, draft: Path) -> None:
     (draft / "link").replace(link)
 
 
-def _switch_without_links(new: Path, folder: Path, names: list[str]) -> None:
-    """Some file systems have none. Without its config.json a folder does not load, so a mix is never taken as whole."""
+def _switch_without_links(draft: Path, names: list[str]) -> None:
+    """Move the old files into the draft and the new ones out of it. Until the plan is gone, `_settle` undoes that.
+
+    Without its config.json a folder does not load, so that goes first and comes last: a mix never loads.
+    """
+    folder, kept, new = draft.parent, draft / "kept", draft / "new"
     ordered = sorted(names, key=lambda name: name != "config.json")
+    kept.mkdir()
+    (unfinished := draft / "plan").write_text(json.dumps({name: (folder / name).exists() for name in ordered}))
+    _finish(unfinished)
+    unfinished.replace(draft / _PLAN_NAME)
     for name in ordered:
-        (folder / name).unlink(missing_ok=True)
+        if (folder / name).exists():
+            (folder / name).replace(kept / name)
     for name in reversed(ordered):
         if (new / name).exists():
             (new / name).replace(folder / name)
+    (draft / _PLAN_NAME).unlink()
+
+
+def _undo_moves(draft: Path) -> None:
+    folder, kept = draft.parent, draft / "kept"
+    existed = json.loads((draft / _PLAN_NAME).read_bytes())
+    for name in existed:
+        if (kept / name).exists() or not existed[name]:
+            (folder / name).unlink(missing_ok=True)
+    for name in reversed(existed):
+        if (kept / name).exists():
+            (kept / name).replace(folder / name)
+    (draft / _PLAN_NAME).unlink()
 
 
 def _settle(draft: Path) -> None:
-    """Replace every link into a draft by the file that it leads to, and remove the draft."""
+    """Leave whole files in the draft's folder, and only then remove the draft, which may hold their only copy."""
+    if (draft / _PLAN_NAME).exists():
+        _undo_moves(draft)
     if (draft / "current").is_symlink():
+        current = draft / (draft / "current").readlink()
         for link in list(draft.parent.iterdir()):
             if link.is_symlink() and link.readlink().parts[:1] == (draft.name,):
-                if link.exists():
-                    link.resolve().replace(link)
+                if (current / link.name).exists():  # not through the link, which Windows may fail to follow
+                    (current / link.name).replace(link)
                 else:
                     link.unlink()
     shutil.rmtree(draft, ignore_errors=True)
 
 
-def _flush(file: Path) -> None:
-    """A full disk may show itself only now, and a power cut must not leave a name with nothing behind it."""
+def _finish(file: Path) -> None:
+    """Give a file the mode of any new file, where safetensors lets only its owner read it, and flush it.
+
+    A full disk may show itself only now, and a power cut must not leave a name with nothing behind it.
+    """
+    with suppress(PermissionError):  # some shared drives have no modes
+        file.chmod(file.parent.stat().st_mode & 0o666)  # the folder is new too, and so shows the umask
     with file.open("rb+") as opened:
         os.fsync(opened.fileno())

@@ -1,5 +1,6 @@
 """Giving a new model its concepts, before any training step."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,7 @@ from .space import TopicSpace, find_space
 from .topics import VERDICTS, Topic, choose_num_topics, discover_topics, nearest_topics
 
 TEXTS_PER_CONCEPT = 20
+MANY_SIDES = 8
 LEAST_DISCOVERED = 1 / 3  # of the usual number of topics, however many the user gave
 
 
@@ -182,7 +184,8 @@ def _start_head(
     head, sides = model.topics, sample.sides
     for parameter in head.parameters():
         parameter.zero_()
-    spread = recipe.first_side_spread
+    # Among many sides the right one stands out by more, and a sure start would leave little to learn from.
+    spread = recipe.first_side_spread / max(1.0, math.log(len(sides), MANY_SIDES))
     head.word_gate.bias.fill_(recipe.first_gate_bias)
     head.side_scores.weight.copy_(sides.probe.T * spread)
     head.side_scores.bias.copy_(-sides.centre @ sides.probe * spread)
