@@ -30,6 +30,7 @@ nav:
   - Guides:
       - data.md
       - training.md
+      - topics.md
       - explaining.md
       - judges.md
       - openai-judge.md

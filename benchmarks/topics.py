@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from common import RUNS, linear_probe, load, make_trainer, parser, print_table, remembered, tf_idf
 from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_leakage, theme_f1
+from variants import TRAIN_ROWS
 
 from concept_models import ConceptTrainer
 from concept_models.explaining.presence import find_present
@@ -25,10 +26,12 @@ CASES = {
     "cebab with aspects": ("cebab", None, True),
     "hwu": ("hwu", None, False),
     "1,500 scicite texts": ("scicite", 1500, False),
+    **{name: (name, rows, False) for name, rows in TRAIN_ROWS.items()},
 }
 ROWS_WITH_REASONS = 200
 LARGEST_REASONS = 4
 FOREIGN_TEXTS = 1000
+HELD_OUT_ROWS = {"validation": 200, "test": 1000}  # of the sets in TRAIN_ROWS, whose texts are long or many
 HANDLES = ["@united", "@USAirways", "@AmericanAir", "@SouthwestAir", "@JetBlue", "@VirginAmerica"]
 APPENDED = ["#48213", "Ticket #48213", "Sent from my phone", "Posted via the mobile app."]
 
@@ -84,6 +87,9 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     name, train_rows, has_categories = CASES[case]
     splits, task = load(options.data / name, train_rows)
     tables = {split: pd.read_parquet(options.data / name / f"{split}.parquet") for split in splits}
+    if name in TRAIN_ROWS:
+        for split, count in HELD_OUT_ROWS.items():
+            splits[split] = splits[split].shuffle(seed=0).take(count)
     arguments, result = {}, {}
     if has_categories:
         splits["train"] = splits["train"].add_column("topic", categories(name, tables["train"], options.seed))
@@ -95,7 +101,7 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     trainer.save_model(folder)
 
     config, rows, held_out = trainer.model.config, tables[options.split], splits[options.split]
-    found = read(trainer, rows.text)
+    found = read(trainer, held_out["text"])
     result["accuracy"] = float(np.mean(found.logits.argmax(1) == np.array(held_out["label"])))
     result["topics"] = len(set(config.live_topics) - {config.other_topic})
     result["concepts"] = len(config.live_concepts)
@@ -105,7 +111,7 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
         result |= airline_measures(trainer, rows, found, foreign)
     if name == "cebab":
         result |= cebab_measures(trainer, rows, found, tables["validation"])
-    if not has_categories:
+    if options.baselines:
         result["TF-IDF"] = tf_idf(splits["train"], splits["validation"], held_out)["accuracy"]
         result["linear probe"] = linear_probe(options.model, splits["train"], splits["validation"], held_out)[
             "accuracy"
@@ -118,9 +124,18 @@ def main() -> None:
     arguments.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     arguments.add_argument("--seed", type=int, default=0)
     arguments.add_argument("--enhance", action="store_true", help="with the local judge, as the command does")
+    arguments.add_argument("--baselines", action="store_true", help="also TF-IDF, and a probe on the frozen encoder")
     options = arguments.parse_args()
     for case in options.cases:
-        parts = ("topics", Path(options.model).name, case, options.split, options.seed, options.enhance)
+        parts = (
+            "topics",
+            Path(options.model).name,
+            case,
+            options.split,
+            options.seed,
+            options.enhance,
+            options.baselines,
+        )
         key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
         result = remembered(key, partial(run, options, case, RUNS / key))
         print_table([{case: measure, "figure": figure} for measure, figure in result.items()], [case, "figure"])

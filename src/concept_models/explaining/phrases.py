@@ -23,9 +23,10 @@ LEAST_ENDINGS = 0.25  # of the clause endings that an average word would have
 LEAST_PROPER_SUPPORT = 0.25  # "iraq" may name a concept that is about Iraq, but one player may not name a sport
 TOP_HEADINGS = 12
 LEAST_HEADING_MERIT = 0.4  # of the best one's
-EVENNESS_POWER = 4
+EVENNESS_POWER = 3
 NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "the" or "my"
-PAIR_BONUS = 1.6  # "wine list" says more than "list"
+BROAD_SHARE = 0.12  # of a topic's clauses; a rarer phrase is an example of it, as "duck" is of the cooking
+LENGTH_MERITS = {1: 1.0, 2: 1.6, 3: 1.0}  # by words: "wine list" says more than "list"
 
 _DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -124,8 +125,9 @@ class _Headings:
         own, every = self._sides[phrase, topic], self._sides["", topic]
         evenness = sum(min(own[side] / own.total(), every[side] / every.total()) for side in own)
         noun_share = self._noun_uses[phrase] / self._uses[phrase] if self._is_english else 0
-        words = len(phrase.split())
-        return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * (PAIR_BONUS if words == 2 else 1) * (words <= 3)
+        breadth = min(1.0, own.total() / every.total() / BROAD_SHARE) ** 2
+        length = LENGTH_MERITS.get(len(phrase.split()), 0)
+        return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * breadth * length
 
 
 def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:

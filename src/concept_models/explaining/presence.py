@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 
 PASSING_MENTION = 0.25  # of the activation in a typical clause of the concept
+FAINT_CONCEPT = 0.15  # of that in a typical clause of any concept; a fainter concept's own would make a trace present
 UNCALIBRATED_SHARE = 0.5  # of the text's strongest activation
 
 
 def calibrate_thresholds(clause_activations: np.ndarray) -> list[float]:
     """A threshold for each concept, from the clauses (clauses, concepts) in which it is the most active one."""
-    holders, thresholds = clause_activations.argmax(1), []
-    for concept, activations in enumerate(clause_activations.T):
-        own = activations[holders == concept]
-        typical = np.quantile(own, 0.5, weights=own, method="inverted_cdf") if len(own) else 1.0
-        thresholds.append(round(PASSING_MENTION * float(typical), 6))
-    return thresholds
+    holders, strongest = clause_activations.argmax(1), clause_activations.max(1, initial=0)
+    least = FAINT_CONCEPT * _typical(strongest)
+    typical = (max(least, _typical(strongest[holders == concept])) for concept in range(clause_activations.shape[1]))
+    return [round(PASSING_MENTION * activation, 6) for activation in typical]
+
+
+def _typical(activations: np.ndarray) -> float:
+    """The median, where each counts as much as it does in predictions."""
+    return float(np.quantile(activations, 0.5, weights=activations, method="inverted_cdf")) if len(activations) else 1.0
 
 
 def reach_thresholds(activations: np.ndarray, config: Any) -> np.ndarray:

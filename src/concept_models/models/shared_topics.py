@@ -14,7 +14,7 @@ TOPIC_WIDTH = 64
 MOST_WORDING_WEIGHTS = 2**21
 PAIR_MULTIPLIERS = (40_503, 1_000_003)  # of the hash that gives a pair of tokens its row; part of the format
 # Shares are nearly always 0 or 1, and so have no slope. Gradients take those of scores this much smaller.
-SOFTENING = 0.125
+SOFTENING = 0.05
 
 
 class TokenStates(NamedTuple):
@@ -131,7 +131,9 @@ class SharedTopics(nn.Module):
         evidence = self.wording[rows].float().sum(2) * phrases.in_text[..., None]
         claims = (evidence.relu() + 1e-3) * (votes > 0)[..., None]
         shares = claims / (part_totals(claims * votes[..., None], phrases.starts) + 1e-6)
-        return shares * part_totals(evidence, phrases.starts).relu()
+        net = part_totals(evidence, phrases.starts).relu()
+        # Words speak a little for many sides, but only those above half of the strongest are worth showing.
+        return shares * (2 * net - net.amax(-1, keepdim=True)).relu()
 
     def parts(self, states: torch.Tensor) -> TokenStates:
         """What `read` joined."""

@@ -33,7 +33,7 @@ class ListedTopic:
         return shown_name(self.name, self.name_score)
 
     def describe_sides(self, with_ids: bool = False) -> str:
-        shown = [f"{side} (#{side.concept})" if with_ids else str(side) for side in self.sides[:SHOWN_SIDES]]
+        shown = [f"{side} #{side.concept}" if with_ids else str(side) for side in self.sides[:SHOWN_SIDES]]
         rest = len(self.sides) - len(shown)
         return ", ".join(shown) + (f" and {rest} more" if rest else "")
 

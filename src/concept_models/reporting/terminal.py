@@ -17,7 +17,7 @@ from .summary import summarize_concepts
 
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6
-SHOWN_TOPIC_WORDS = 4
+SHOWN_TOPIC_WORDS = 3
 SHOWN_DISAGREEMENTS = 8
 MARKED_SHARE = 0.3  # of a concept's strongest word in the text
 TRACE_SHARE = 0.1  # of the largest contribution
@@ -48,10 +48,11 @@ def print_model(model: ConceptPreTrainedModel) -> None:
     config = model.config
     if not (topics := list_topics(config)):
         return print_concepts(summarize_concepts(model), [config.id2label[at] for at in range(config.num_labels)])
-    figures = ("topic", "name score", "importance")
-    table = make_table("topic", "name", *figures[1:], "share of texts (concept)", "words", right=figures)
+    figures = ("topic", "score", "importance")
+    table = make_table("topic", "name", *figures[1:], "share of texts, and #concept", "words", right=figures)
+    table.columns[-1].max_width, table.columns[-1].no_wrap, table.columns[-1].overflow = 22, True, "ellipsis"
     for topic in topics:
-        score = "unmeasured" if topic.name_score is None else f"{topic.name_score:.2f}"
+        score = "" if topic.name_score is None else f"{topic.name_score:.2f}"
         sides, words = topic.describe_sides(with_ids=True), ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
         table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", sides, words)))
     make_console().print(table)

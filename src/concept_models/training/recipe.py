@@ -36,10 +36,10 @@ class TopicRecipe(Recipe):
     usual_topics: int = 20
     spare_clusters: float = 0.15  # for each topic, since some clusters will be joined
     twin_likeness: float = 0.68  # the cosine from which two prototypes are one topic
-    verdict_likeness: float = 0.19  # a cluster's mean cosine to bare praise or blame, from which it is only that
+    verdict_likeness: float = 0.21  # a cluster's mean cosine to bare praise or blame, from which it is only that
     far_share: float = 0.2  # at most, of the training clauses hold no topic
     near_enough: float = 0.21  # a clause this near to a prototype always holds its topic
-    sharpness: float = 40.0  # a clause is shared between two topics only if their nearness differs by 1/40 or less
+    sharpness: float = 100.0  # a clause is shared between two topics only if their nearness differs by 1/100 or less
     given_precedence: float = 8.0  # times the sharpness, for a topic that the user gave
     context_tolerance: float = 0.02  # the validation score that a narrow context may cost
 

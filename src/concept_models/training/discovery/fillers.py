@@ -12,6 +12,7 @@ MOST_OF_VOCABULARY = 0.08  # with few distinct words, fewer of them are silenced
 LEAST_OCCURRENCES = 3
 # A word that explains this much of the labels' variance is evidence, whatever it looks like.
 TELLING = 0.25
+FEW_LABELS = 5  # among more, a word tells much if it only narrows them down, as "off" does for a home assistant
 # These look like function words too, but a highlight without them would say the opposite of its clause.
 NEGATIONS = {
     *("no", "not", "never", "nothing", "none", "nor", "neither", "cannot", "without"),
@@ -53,7 +54,8 @@ def find_fillers(
 
         centred = (targets - targets.mean(0)).repeat_interleave(torch.tensor([len(row) for row in whole]), dim=0)
         shifts = torch.zeros(len(ids), targets.shape[1]).index_add_(0, index, centred) / (counts[:, None] + 10)
-        telling = shifts.square().sum(1) > TELLING * targets.var(0, correction=0).sum()
+        least_share = TELLING * min(1.0, FEW_LABELS / targets.shape[1]) ** 0.5
+        telling = shifts.square().sum(1) > least_share * targets.var(0, correction=0).sum()
         negates = torch.tensor([tokenizer.decode([token]).strip().lower() in NEGATIONS for token in ids.tolist()])
         eligible = (counts >= LEAST_OCCURRENCES) & ~telling & ~negates & ~torch.isin(ids, torch.tensor(sorted(marks)))
         ranked = ids[eligible][likeness[eligible].argsort(descending=True)]

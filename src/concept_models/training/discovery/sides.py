@@ -13,6 +13,7 @@ from ..recipe import TopicRecipe
 from .clauses import Clauses
 from .clustering import cluster
 
+MIXED_DISAGREEMENT = 1.25
 NO_LABEL = "no label"
 # On a scale such as stars, two sides cannot tell one strong complaint from two mild ones.
 LEAST_CLASS_SIDES = 3
@@ -70,6 +71,8 @@ def find_sides(
         directions = label_weights = torch.tensor([[1.0], [-1.0]])
     elif count == num_labels and problem_type != REGRESSION:
         label_weights = torch.eye(num_labels)
+        if problem_type == SINGLE_LABEL and num_labels == 3:
+            label_weights = label_weights[[not _is_mixture(label, clauses, labels, recipe) for label in range(3)]]
         directions = F.normalize((label_weights - shares) * scale, dim=-1)
     else:
         evidence = (clauses.means - centre) @ probe  # (clauses, labels)
@@ -85,6 +88,22 @@ def find_sides(
     side_probe = probe @ directions.T
     spread = ((clauses.means - centre) @ side_probe).square().mean(0).sqrt()
     return Sides(side_probe / spread.clamp_min(1e-9), centre, label_weights)
+
+
+def _is_mixture(label: int, clauses: Clauses, labels: torch.Tensor, recipe: TopicRecipe) -> bool:
+    """Whether one of three labels is the other two together, as "mixed" is and "neutral" is not.
+
+    The clauses of its texts then disagree far more than those of other texts. No clause is mixed, so it needs no side.
+    """
+    others = [other for other in range(3) if other != label]
+    if len(labels.unique()) < 3:
+        return False
+    texts, is_other = clauses.text_means, labels != label
+    probe = fit_linear(texts[is_other], (labels[is_other] == others[1]).long(), 2, SINGLE_LABEL, recipe.probe_penalty)
+    deviations = (clauses.means - texts[clauses.texts]) @ (probe.weight[1] - probe.weight[0])
+    of_clause = labels[clauses.texts]
+    spreads = [deviations[of_clause == each].square().mean() for each in range(3)]
+    return bool(spreads[label] > MIXED_DISAGREEMENT * max(spreads[other] for other in others))
 
 
 def side_weights(model: ConceptPreTrainedModel) -> torch.Tensor:

@@ -10,7 +10,7 @@ from .clauses import Clauses
 from .clustering import cluster
 from .space import clause_weights
 
-CLAUSES_PER_TOPIC = 40  # different ones; with fewer, there are fewer topics
+CLAUSES_PER_TOPIC = 160  # different ones; with fewer, there are fewer topics
 LEAST_TOPICS = 3
 MOST_CHOSEN_TOPICS = 100
 VERDICT_TOPIC = "overall opinion"
