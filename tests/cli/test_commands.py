@@ -34,7 +34,7 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
         "--seed-concept",
         "noise=loud room",
     )
-    assert printed.startswith("id  concept") and "noise" in printed and "validation_accuracy" in printed
+    assert printed.startswith("topic  name") and "noise" in printed and "validation_accuracy" in printed
     assert AutoModel.from_pretrained(out).config.context == "sentence"
     assert (out / "report.html").is_file() and not list(out.glob("checkpoint-*"))
 
@@ -54,7 +54,7 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
         "--output",
         edited,
         "--rename",
-        "1=mine",
+        f"{AutoModel.from_pretrained(out).config.live_concepts[1]}=mine",
         "--disable",
         "noise",
         "--data",

@@ -173,7 +173,7 @@ def test_other_tasks_on_pairs(teacher, tokenizer, texts, problem_type, measure):
 
 
 def test_plausibility_reads_spans_and_tags_in_long_texts(model, tokenizer):
-    text = "the and was, " * 40 + "rude service"
+    text = "was was was, " * 40 + "rude service"
     start, tags = text.index("rude"), [0] * 120 + [1, 1]
 
     def area(marks):

@@ -38,6 +38,18 @@ def test_unordered_labels_get_a_side_each_and_a_scale_gets_three():
     assert len(find_sides(clauses, labels, 16, SINGLE, 100, DEFAULT, 0)) == 16
 
 
+@pytest.mark.parametrize(("middle", "expected"), [([1.0, -1.0], 2), ([0.0, 0.0], 3)], ids=["mixed", "neutral"])
+def test_a_label_that_is_the_other_two_together_gets_no_side(middle, expected):
+    torch.manual_seed(0)
+    labels, ones = torch.arange(300) % 3, torch.ones(600)
+    means = 0.05 * torch.randn(600, 16)
+    means[:, 0] += torch.tensor([[-1.0, -1.0], middle, [1.0, 1.0]])[labels].flatten()
+    means[:, 1] += 0.3 * (labels == 1).repeat_interleave(2)
+    means[:, 2] += torch.randn(600)
+    clauses = Clauses(means, means, means, ones, ones, torch.arange(600) // 2, ones, 300)
+    assert len(find_sides(clauses, labels, 3, SINGLE, 20, DEFAULT, 0)) == expected
+
+
 def test_topics_are_the_planted_ones_though_the_sides_lie_further_apart():
     clauses, labels, topic = planted(torch.tensor([[3.0], [-3.0]]))
     points = find_space(clauses, labels, DEFAULT).embed(clauses)

@@ -152,7 +152,7 @@ def test_a_fault_costs_one_concept_its_targets_and_does_not_zero_them(fresh, jud
     server.script(fail_first, kind="name")
     trainer = fresh(enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
-    _, *leads = (concepts[0] for concepts in trainer.model.config.live_topics.values())
+    _, *leads, _other = (concepts[0] for concepts in trainer.model.config.live_topics.values())
     assert leads and {target.concept for target in targets[0]} == set(leads)
 
 

@@ -48,7 +48,8 @@ def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_pat
         name for name, weight in trainer.model.base_model.state_dict().items() if not torch.equal(weight, before[name])
     }
     assert moved and all(name.startswith("encoder.layer.2.") for name in moved)
-    assert all(trainer.concept_exemplars[concept][0].spans for concept in trainer.model.config.live_concepts)
+    with_topic = set(trainer.model.config.live_concepts) - set(trainer.model.config.other_concepts)
+    assert with_topic and all(trainer.concept_exemplars[concept][0].spans for concept in with_topic)
 
 
 @pytest.mark.parametrize("name", ["consistency_weight", "distinctiveness_weight"])
@@ -119,7 +120,7 @@ def test_an_optimizer_of_the_users_trains_the_head_that_discovery_makes(encoder,
     optimizers = (torch.optim.AdamW(model.parameters(), 1e-2), None)
     args = ConceptTrainingArguments(str(tmp_path), max_steps=3, disable_tqdm=True)
     ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer, optimizers=optimizers).train()
-    assert model.topics.side_scores.weight.any()
+    assert model.topics.word_gate.weight.any()  # it starts at zero
 
 
 def test_further_training_spares_the_layers_that_topics_come_from(model, tokenizer, tmp_path, caplog):

@@ -8,6 +8,7 @@ import numpy as np
 from torch.nn import functional as F
 
 from ..judging.protocol import Judge, verdicts_of
+from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .clauses import ClauseTable
 from .topics import leads_of
@@ -104,6 +105,8 @@ def name_attempts(
     own = [concept for concept in concepts if concept in (config.fixed_names or ())]
     attempts = {c: (config.concept_names[c], quiz) for c, quiz in make_quizzes(model, table, own).items()}
     topics, derived = config.live_topics, {c: config.concept_topics[c] for c in concepts if c not in own}
+    # A reader looks for the subject that a name gives, and bare praise or blame has none.
+    derived = {concept: topic for concept, topic in derived.items() if config.topic_names[topic] != VERDICT_TOPIC}
     quizzes = make_topic_quizzes(model, table.by_topic(config), {topics[topic][0] for topic in derived.values()})
     attempts |= {c: (config.topic_names[topic], quizzes[topics[topic][0]]) for c, topic in derived.items()}
     return dict(sorted(attempts.items()))

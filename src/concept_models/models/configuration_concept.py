@@ -10,6 +10,7 @@ CONTEXTS = ("clause", "sentence", "text")
 DEFAULT_NUM_CONCEPTS = 20
 MAX_CONCEPTS = 2000
 MAX_TOPICS = 200
+VERDICT_TOPIC = "overall opinion"  # the name of the topic for bare praise and blame
 OTHER = "other"  # the name of the topic for phrases that are about nothing that the model knows
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8

@@ -7,6 +7,8 @@ from tokenizers import Tokenizer
 from tokenizers.processors import TemplateProcessing
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
+HOW_LOADED = ("is_local", "local_files_only")  # saved with a tokenizer, so a copy must save the same
+
 
 def is_framed(tokenizer: PreTrainedTokenizerBase) -> bool:
     first, *_, last = tokenizer("a b", return_special_tokens_mask=True)["special_tokens_mask"]
@@ -19,6 +21,7 @@ def with_backend(tokenizer: PreTrainedTokenizerBase, backend: Tokenizer, **token
         tokenizer_object=backend,
         model_input_names=tokenizer.model_input_names,
         model_max_length=tokenizer.model_max_length,
+        **{name: tokenizer.init_kwargs[name] for name in HOW_LOADED if name in tokenizer.init_kwargs},
         **tokenizer.special_tokens_map | tokens,
     )
 

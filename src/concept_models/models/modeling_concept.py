@@ -101,7 +101,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
             delattr(self, name)
         self._add_head()
         for part in self._head_parts().values():
-            part.apply(self._init_weights).to(device, dtype)
+            part.apply(self._init_weights).to(device, dtype).train(self.training)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -197,13 +197,14 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     def classify_for_training(self, states: torch.Tensor, inputs: Inputs, top_k: int) -> dict[str, torch.Tensor]:
         """`classify` from what `read` gave, with all that the concept losses need."""
         # Only the paper's recipe lets the labels train the encoder to send a word to another concept.
+        # Nor may they move a topic.
         scores = self.head.scores(states.detach() if self.config.gated else states)
         weights = self.token_weights(inputs)
-        fields = self.classify(self.attend(states, scores), weights)
+        fields = self.classify(self.attend(states, scores.detach() if self.has_topics else scores), weights)
         fields["concept_scores"] = scores
         fields["concept_features"] = self.head.top_features(states, fields["concept_attention"], top_k)
-        if self.has_topics:  # nor may the labels move a topic
-            return fields | {"logits": self.classify(self.attend(states, scores.detach()), weights)["logits"]}
+        if self.has_topics:
+            return fields
         real = inputs["attention_mask"][..., None].to(states.dtype)
         return fields | {"teacher_logits": self.teacher((states * real).sum(1) / real.sum(1).clamp_min(1))}
 

@@ -48,12 +48,15 @@ def fit_relevance(runner: Runner, train: TokenizedTexts, validation: TokenizedTe
     if model.config.other_topic is None or not at_stake.any():
         return
     stray = TokenizedTexts(rows_of(_stray_phrases(model, train.tokenizer, seed)), train.tokenizer)
-    direction = _tell_apart(own.features, at_stake.square(), _read(runner, stray, range(len(stray))).features)
+    stray_features = _read(runner, stray, range(len(stray))).features
+    direction = _tell_apart(own.features, at_stake.square(), stray_features)
     scores = (own.features @ direction).numpy()
     # A phrase counts in full from its cut-off upwards, and not at all from 1 below it.
     cut_offs = 0.5 + np.quantile(scores, LOSSES, weights=at_stake.numpy(), method="inverted_cdf")
-    candidates = [torch.cat([direction[:-1], direction[-1:] - float(cut_off)]) for cut_off in cut_offs]
-    if validation is None:
+    candidates = [torch.cat([direction[:-1], direction[-1:] - float(cut_off)]) for cut_off in cut_offs.clip(max=1)]
+    # One that lets most stray phrases through could only do harm.
+    candidates = [each for each in candidates if (stray_features @ each <= -1).sum() > len(stray_features) / 2]
+    if validation is None or not candidates:
         affordable = candidates[-1:]
     else:
         affordable = _affordable(runner, validation, validation.sample(SAMPLE_TOKENS, seed), candidates)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional as F
 
+from ...models.configuration_concept import VERDICT_TOPIC
 from ..recipe import TopicRecipe
 from .clauses import Clauses
 from .clustering import cluster
@@ -13,7 +14,6 @@ from .space import clause_weights
 CLAUSES_PER_TOPIC = 160  # different ones; with fewer, there are fewer topics
 LEAST_TOPICS = 3
 MOST_CHOSEN_TOPICS = 100
-VERDICT_TOPIC = "overall opinion"
 # Clauses that judge without saying what. An encoder of many languages finds their like in any of them.
 VERDICTS = (
     *("great", "excellent", "I loved it", "thank you", "highly recommended", "very good", "will be back", "okay"),

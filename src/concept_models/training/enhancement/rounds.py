@@ -18,12 +18,12 @@ from ...explaining.reading import Reading
 from ...explaining.topics import kept_topic_names, leads_of, topic_importances
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
 from ...metrics.task import HEADLINE, task_metrics
+from ...models.configuration_concept import VERDICT_TOPIC
 from ...models.modeling_concept import ConceptPreTrainedModel
 from ...storage.fingerprints import fingerprint, model_fingerprint
 from ...storage.writing import whole_file
 from ..arguments import ConceptTrainingArguments
 from ..checkpoints import data_fingerprint
-from ..discovery.topics import VERDICT_TOPIC
 from ..labelling import describe_task
 from ..naming import record_descriptions
 from ..optimizing import in_standard_units

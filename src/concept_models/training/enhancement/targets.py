@@ -54,6 +54,7 @@ def _target(concept: int, clause: Clause, reading: Reading, spans: Sequence[Span
     of_word = np.zeros(len(clause.words), dtype=np.float32)
     for start, end, weight in spans:
         touched = (starts < end) & (ends > start)
-        of_word[touched] = np.maximum(of_word[touched], np.clip(weight, 0, 1))
+        # Rounded, since a reader's last digits depend on its batches, and those differ in a resumed run.
+        of_word[touched] = np.maximum(of_word[touched], np.clip(round(weight, 3), 0, 1))
     tokens = np.flatnonzero((words.of_token >= clause.words.start) & (words.of_token < clause.words.stop))
     return Target(clause.row, concept, tokens, of_word[words.of_token[tokens] - clause.words.start])
