@@ -18,7 +18,7 @@ from measures import aspect_accuracy, aspect_auc, edit_leakage
 from rival_models import RIVALS, Rival
 from sklearn.linear_model import RidgeClassifier
 
-from concept_models import LocalJudge
+from concept_models import ConceptConfig, LocalJudge
 from concept_models.explaining.clauses import cut_clauses, find_clauses
 from concept_models.explaining.evidence import gather_evidence
 from concept_models.explaining.reading import Reading
@@ -51,22 +51,24 @@ def score_names(rival: Rival, trainer, activations: np.ndarray, labels: np.ndarr
     importances = np.abs(activations).mean(0) * rival.strengths
     concepts = np.flatnonzero(activations.std(0) > 0).tolist()
     pushes = RidgeClassifier().fit(activations, labels).coef_  # only to tell which concepts take one side
-    config = SimpleNamespace(
-        num_concepts=len(importances), live_concepts=concepts, token_kinds=None,
-        concept_importances=(importances / importances.sum()).tolist(),
+    config = ConceptConfig(
+        num_concepts=len(importances), disabled_concepts=sorted(set(range(len(importances))) - set(concepts)),
+        concept_importances=(importances / importances.sum()).tolist(), concept_names=rival.names,
     )  # fmt: skip
-    head = SimpleNamespace(prototypes=torch.tensor(activations - activations.mean(0)).T)
+    config.complete()
+    vectors = torch.nn.functional.normalize(torch.tensor(activations - activations.mean(0)).T)
+    head = SimpleNamespace(concept_vectors=lambda: vectors)
     stand_in = SimpleNamespace(config=config, head=head, contribution_weights=lambda: (torch.tensor(pushes), None))
 
     def clauses_of(some: list[str]) -> tuple:
         readings = read_by_clause(rival, stand_in, trainer, some)
         return readings, find_clauses(stand_in, trainer.processing_class, readings)
 
-    config.concept_names = rival.names
     if rival.names is None:
         readings, seen = clauses_of(trainer.train_dataset["text"][:NAMING_TEXTS])
         names = choose_names(stand_in, gather_evidence(readings, seen, concepts), seen, {}, judge(), "")
         config.concept_names = [names.get(concept) or "unnamed" for concept in range(config.num_concepts)]
+        config.match_names()
     return name_scores(stand_in, clauses_of(texts)[1], judge(EXAMINING_ENCODER), "") | {"names": config.concept_names}
 
 

@@ -124,7 +124,8 @@ def test_a_handle_that_tells_the_label_is_read_but_is_no_topic_and_the_warning_r
     torch.testing.assert_close(familiarity, torch.tensor([0.05, 1.0]), atol=0.01, rtol=0)
 
     caplog.clear()
-    again = make_trainer(encoder, tmp_path, data, ignore=shlex.split(warning.partition("--ignore ")[2]))
+    pasted = shlex.split(warning.partition("--ignore ")[2])
+    (again := make_trainer(encoder, tmp_path / "again", data, ignore=pasted, max_steps=1)).train()
     assert (
         again.processing_class.tokenize("@zebra slow service") == ["slow", "service"] and "shortcut" not in caplog.text
     )

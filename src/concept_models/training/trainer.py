@@ -32,7 +32,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
 from .caching.cache import CACHE_FOLDER, remove_cache_file
-from .discovery.asides import announce, find_asides
+from .discovery.asides import Aside, announce, find_asides
 from .discovery.categories import measure_categories
 from .discovery.context import context_advice
 from .discovery.sides import label_matrix, name_sides, side_weights
@@ -102,7 +102,7 @@ class ConceptTrainer(SharingTrainer):
         self._context_cost: float | None = None
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._given_tokenizer = self.processing_class
-        self._shortcuts: list[str] = []
+        self._asides: list[Aside] = []
         self._adopt(self.model)
         self._ready = True
 
@@ -138,11 +138,10 @@ class ConceptTrainer(SharingTrainer):
     def _set_aside(self, train: EncodedDataset) -> None:
         config = self.model.config
         targets = label_matrix(torch.tensor(train.labels), config.num_labels, self.model.problem_type).numpy()
-        asides = find_asides(train.inputs["text"], targets, self.args.keep or (), config.ignored_patterns or ())
+        self._asides = asides = find_asides(
+            train.inputs["text"], targets, self.args.keep or (), config.ignored_patterns or ()
+        )
         config.aside_patterns = [aside.pattern for aside in asides if not aside.is_evidence]
-        self._shortcuts = [aside.pattern for aside in asides if aside.is_shortcut]
-        if self.is_world_process_zero():
-            announce(asides)
 
     def _adopt_tokenizer(self, model: ConceptPreTrainedModel) -> None:
         given = self._given_tokenizer
@@ -263,8 +262,11 @@ class ConceptTrainer(SharingTrainer):
         if is_trained or model.has_topics or self._checkpoint is not None:
             self._prepare_encoder()
         else:
+            if self.is_world_process_zero():
+                announce(self._asides)
+            shortcuts = [aside.pattern for aside in self._asides if aside.is_shortcut]
             self._context_cost = start_concepts(
-                self._runner, examples, self._validation_examples(), self._shortcuts, self.args, self._prepare_encoder
+                self._runner, examples, self._validation_examples(), shortcuts, self.args, self._prepare_encoder
             )
         if model.config.shares_topics:
             for fitted_afterwards in (model.topics.wording, model.topics.relevance):
