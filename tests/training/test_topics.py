@@ -91,6 +91,7 @@ def test_a_stray_phrase_counts_for_nothing(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(
         relevance, "_stray_phrases", lambda *_: ["zebra quartz", "umbrella", "quartz umbrella zebra"] * 9
     )
+    monkeypatch.setattr(relevance, "LEAST_TOKENS", 0)
     monkeypatch.setattr(relevance, "PENALTY", 0.01)
     trainer = make_trainer(encoder, tmp_path, config=CHOSEN, trainer={"eval_dataset": None})
     trainer.train()

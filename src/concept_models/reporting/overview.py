@@ -36,6 +36,7 @@ def _outcomes(model: ConceptPreTrainedModel, found: Survey) -> list[dict[str, An
     config, logits = model.config, found.logits
     weight = model.contribution_weights()[0].detach().cpu().numpy()
     present = reach_thresholds(found.activations, config)
+    others = set(config.other_concepts)
     outcomes = []  # each: its name, its texts, and the concepts' weights for it
     for label, name in sorted(config.id2label.items()):
         if model.problem_type in (SINGLE_LABEL, MULTI_LABEL):
@@ -47,7 +48,10 @@ def _outcomes(model: ConceptPreTrainedModel, found: Survey) -> list[dict[str, An
 
     def describe(name: str, chosen: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
         pushes = found.activations[chosen].mean(0) * weights
-        drivers = [concept for concept in np.argsort(-pushes)[:DRIVERS].tolist() if pushes[concept] > 0]
+        ranked = [concept for concept in np.argsort(-pushes).tolist() if pushes[concept] > 0]
+        # "Other" says nothing of why, so it follows the concepts that do.
+        drivers = [concept for concept in ranked if concept not in others][:DRIVERS]
+        drivers += [concept for concept in ranked[:DRIVERS] if concept in others]
         shares = [[concept, round(float(present[chosen, concept].mean()), 3)] for concept in drivers]
         return {"name": name, "share": round(float(chosen.mean()), 3), "drivers": shares}
 

@@ -23,6 +23,7 @@ from .runner import Runner, in_groups
 from .tokenized import TokenizedTexts
 
 SAMPLE_TOKENS = 60_000
+LEAST_TOKENS = 40_000  # with fewer, too many real phrases have words that the training texts lack, and look stray
 STRAY_PHRASES = 600
 MOST_STRAY_WORDS = 6
 PENALTY = 0.25
@@ -43,9 +44,11 @@ class _Phrases:
 def fit_relevance(runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, seed: int) -> None:
     """Set the head's `relevance`. It stays at zero, where every phrase counts, if anything else would cost accuracy."""
     model = runner.model
+    if model.config.other_topic is None or train.lengths.sum() < LEAST_TOKENS:
+        return
     own = _read(runner, train, train.sample(SAMPLE_TOKENS, seed))
     at_stake = own.activations[:, model.config.other_concepts].sum(1) + TOPIC_STAKE * own.activations.sum(1)
-    if model.config.other_topic is None or not at_stake.any():
+    if not at_stake.any():
         return
     stray = TokenizedTexts(rows_of(_stray_phrases(model, train.tokenizer, seed)), train.tokenizer)
     stray_features = _read(runner, stray, range(len(stray))).features

@@ -11,7 +11,7 @@ from .clauses import Clauses
 from .clustering import cluster
 from .space import clause_weights
 
-CLAUSES_PER_TOPIC = 160  # different ones; with fewer, there are fewer topics
+CLAUSES_PER_TOPIC = 70  # different ones; with fewer, there are fewer topics
 LEAST_TOPICS = 3
 MOST_CHOSEN_TOPICS = 100
 # Clauses that judge without saying what. An encoder of many languages finds their like in any of them.
