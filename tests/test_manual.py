@@ -38,7 +38,7 @@ def test_the_tutorial_and_then_the_readme(cli, encoder, tmp_path, monkeypatch):
     printed = follow("docs/tutorial.md", cli, tmp_path / "home", {"train": judge, "edit": judge})
     config = AutoModel.from_pretrained("reviews").config
     metrics = config.training_summary["metrics"]
-    assert metrics["validation_accuracy"] > 0.6 and metrics["validation_effective_concepts"] > 12
+    assert metrics["validation_accuracy"] > 0.7 and metrics["validation_effective_concepts"] > 12
     assert metrics["validation_filler_share"] < 0.15
     assert any({"loud", "noisy"} <= set(words) for words in config.concept_words)
     assert "Lovely" in printed["explain"] and "2026-04" in printed["themes"] and "config.json" in printed["uploaded"]
