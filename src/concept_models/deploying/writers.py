@@ -47,7 +47,8 @@ def _untypable_columns(lines: Lines, known: set[str]) -> set[str]:
     import pyarrow
     import pyarrow.parquet
 
-    schemas, untypable = {}, set(known)
+    schemas: dict[str, Any] = {}
+    untypable = set(known)
     for chunk in lines():
         rows = [json.loads(line).get("row", {}) for line in chunk]
         for name in {name for row in rows for name in row} - untypable:
