@@ -1,99 +1,156 @@
-"""How true the local judge's names are, and what the comprehensibility loss adds to the same steps without it.
+"""The names that the local judge writes, and what enhancement does to the topics by people's labels.
 
-python benchmarks/enhancement.py --data DIR                                  # after paper_table.py
-python benchmarks/enhancement.py --data DIR --sets cebab --seeds 3 --train-rows 3000   # after ablations.py
+python benchmarks/enhancement.py --data DIR
+python benchmarks/enhancement.py --data DIR --sets airline cebab --seeds 0 1 2 --ablate
 
-It starts from those scripts' models. The names are scored by a reader that took no part in naming or training.
+Each topic's name is written to benchmarks/runs beside ten of its clauses, to be read.
 """
 
+import json
+import resource
 import tempfile
 import time
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import transformers
-from common import RUNS, load, parser, print_table, remembered
-from measures import aspect_accuracy
-from pandas import read_parquet
-from variants import TRAIN_ROWS
+from common import RUNS, load, make_trainer, parser, print_table, remembered
+from measures import airline_themes, aspect_accuracy, aspect_auc, theme_f1
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge
 from concept_models.cli.models import load_trained
 from concept_models.explaining.clauses import find_clauses
-from concept_models.judging.local_judge import EXAMINING_ENCODER
-from concept_models.metrics.evaluation import Survey, concept_metrics, concept_strengths
-from concept_models.metrics.names import name_scores, names_alone
+from concept_models.explaining.presence import find_present
+from concept_models.judging.chat_model import ChatModel
+from concept_models.metrics.evaluation import concept_strengths
+from concept_models.models.topic_list import list_topics
+from concept_models.storage.fingerprints import fingerprint
 
-VARIANTS = {"with the loss": 1.0, "without the loss": 0.0}
-HELD_OUT_CHARACTERS = 240_000
-judge = cache(LocalJudge)  # it remembers its verdicts, which both variants share
+TRAIN_ROWS = {"airline": None, "cebab": 3000, "hotel": 1700, "beer": 2000, "imdb": 1500, "agnews": 8000}
+TRAIN_ROWS |= {"scicite": 1500, "tweets_es": None}
+WITH_THEMES = ("airline", "cebab")
+VALIDATION_ROWS = 200  # of the other sets
+READ_CLAUSES = 10
+ABLATIONS = {
+    "names only": {"enhancement_rounds": 0},
+    "no comprehensibility": {"comprehensibility_weight": 0},
+    "no consistency": {"consistency_weight": 0},
+    "no distinctiveness": {"distinctiveness_weight": 0},
+}
+judge = cache(LocalJudge)  # it remembers its verdicts, which the variants share
 
 
-def shortened(rows):
-    shuffled = rows.shuffle(seed=0)
-    return shuffled.take(int((np.cumsum([len(text) for text in shuffled["text"]]) <= HELD_OUT_CHARACTERS).sum()))
+def remember_writing() -> None:
+    """The variants ask the writer the same, and it is most of the time."""
+    fill = ChatModel.fill
+
+    def remembering(model: ChatModel, opening, forms) -> list[list[str]]:
+        key = f"written_{fingerprint(model._name, opening, forms)[:16]}"
+        return remembered(key, lambda: {"blanks": fill(model, opening, forms)})["blanks"]
+
+    ChatModel.fill = remembering
+
+
+def people_measures(trainer: ConceptTrainer, name: str, rows: dict, states: dict, split: str) -> dict[str, float]:
+    """`rows` and `states` go by split, and the latter holds the examples with their token states."""
+    model, runner = trainer.model, trainer._runner
+    examples, tokens = states[split]
+    activations = {each: runner.activations(own, found.items()).numpy() for each, (own, found) in states.items()}
+    result = {"accuracy": float((runner.logits(examples, tokens.items()).argmax(1) == examples.labels).float().mean())}
+    result["concepts"] = len(model.config.live_concepts)
+    if name == "airline":
+        is_negative = (rows[split].label == "negative").to_numpy()
+        present = find_present(activations[split], model.config)[is_negative]
+        themes = airline_themes(rows[split][is_negative])
+        result["theme_f1"] = float(np.mean(list(theme_f1(present, themes).values())))
+        result["best topics"] = {theme: best_topic(model.config, present, holds) for theme, holds in themes.items()}
+    else:
+        weighted = {each: values * concept_strengths(model) for each, values in activations.items()}
+        result["aspect_auc"] = aspect_auc(rows["validation"], weighted["validation"], rows[split], weighted[split])
+        result["aspect_accuracy"] = aspect_accuracy(rows[split], weighted[split])
+    return result
+
+
+def best_topic(config, present: np.ndarray, holds: np.ndarray) -> str:
+    found = {topic: present[:, concepts].any(1) for topic, concepts in config.live_topics.items()}
+    best = max(found, key=lambda topic: (found[topic] & holds).sum() / (found[topic].sum() + holds.sum()))
+    return config.topic_names[best]
+
+
+def write_sheet(trainer: ConceptTrainer, path: Path) -> None:
+    """The clauses are from the validation texts, which the writer did not see."""
+    model, examples = trainer.model, trainer._examples(trainer.eval_dataset)
+    readings = trainer._runner.read(examples, trainer._runner.sample_states(examples, trainer.args.seed, "").items())
+    table, lines = find_clauses(model, examples.tokenizer, readings).by_topic(model.config), []
+    for topic in list_topics(model.config):
+        clauses = table.texts(table.holding(model.config.live_topics[topic.id][0], READ_CLAUSES))
+        lines += [f"# {topic.shown_name} | {topic.name_score} | {topic.describe_sides()}", *map(json.dumps, clauses)]
+    path.write_text("\n".join(lines), encoding="utf-8")
 
 
 def run(options, name: str, seed: int, key: str) -> dict:
-    splits, _ = load(options.data / name, options.train_rows or TRAIN_ROWS.get(name))
-    origin = f"{options.train_rows}_validation" if options.train_rows else "all_test"
-    source = str(RUNS / f"{Path(options.model).name}_{name}_{origin}_default_{seed}")
-    model, tokenizer = load_trained(source)
-    args = ConceptTrainingArguments(
-        tempfile.mkdtemp(), seed=seed, frozen_cache_dir=str(RUNS / "cache"), disable_tqdm=True
-    )
-    datasets = {"train_dataset": splits["train"], "eval_dataset": shortened(splits["validation"])}
-    trainer = ConceptTrainer(model, args, processing_class=tokenizer, **datasets)
-    trainer.remove_callback(transformers.PrinterCallback)
-    runner, results = trainer._runner, {}
-    runner.prepare([trainer._examples(trainer.train_dataset)], RUNS / "cache")  # as after train()
-    is_whole = name == "cebab"  # its edits must stay beside their originals
-    held_out = trainer._examples(splits[options.split] if is_whole else shortened(splits[options.split]))
-    states = dict(runner.token_states(held_out, range(len(held_out)), ""))
-    for variant in options.variants:
-        model.load_state_dict(load_trained(source)[0].state_dict())
-        model.config.concept_importances = load_trained(source)[0].config.concept_importances
-        args.comprehensibility_weight, start = VARIANTS[variant], time.process_time()
-        rounds = trainer.enhance(judge())
-        result = {"core_seconds": round(time.process_time() - start), "kept": all(done.kept for done in rounds)}
-        readings = runner.read(held_out, states.items())
-        sample = {row: readings[row] for row in np.random.default_rng(0).permutation(len(readings)).tolist()}
-        logits, activations = (
-            np.array([getattr(r, part) for r in readings.values()]) for part in ("logits", "activations")
-        )
-        result["accuracy"] = float(np.mean(logits.argmax(1) == held_out.labels.numpy()))
-        result |= concept_metrics(model, Survey(logits, activations, sample))
-        if is_whole:
-            rows = read_parquet(options.data / name / f"{options.split}.parquet")
-            result["aspect_accuracy"] = aspect_accuracy(rows, activations * concept_strengths(model))
-        result |= name_scores(model, find_clauses(model, tokenizer, sample), judge(EXAMINING_ENCODER), "")
-        if variant == "with the loss":
+    splits, task = load(options.data / name, TRAIN_ROWS[name])
+    if name not in WITH_THEMES:
+        splits["validation"] = splits["validation"].shuffle(seed=0).take(VALIDATION_ROWS)
+    source = RUNS / f"unnamed_{Path(options.model).name}_{name}_{seed}"
+    if not source.exists():
+        trainer = make_trainer(splits, task, options.model, seed)
+        trainer.train()
+        trainer.save_model(source)
+
+    results, states = {}, {}
+    variants = {"enhanced": {}} | (ABLATIONS if options.ablate else {})
+    for variant, settings in variants.items():
+        model, tokenizer = load_trained(str(source))
+        args = ConceptTrainingArguments(tempfile.mkdtemp(), seed=seed, disable_tqdm=True, **settings)
+        if not results:
+            data = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
+            trainer = ConceptTrainer(model, args, processing_class=tokenizer, **data)
+            trainer.remove_callback(transformers.PrinterCallback)
+            examples = [trainer._examples(dataset) for dataset in data.values()]
+            trainer._runner.prepare(examples, RUNS / "cache")  # as after train()
+            for own in examples:
+                trainer._runner.sample_states(own, seed, "")
+        else:  # the same trainer, so that the texts are not read again
+            trainer.model.load_state_dict(model.state_dict())
+            vars(trainer.model.config).update(vars(model.config))
+            trainer.args = args
+        if name in WITH_THEMES and not states:
+            for split in {"validation", options.split}:
+                own = trainer._examples(splits[split])
+                states[split] = own, dict(trainer._runner.token_states(own, range(len(own)), ""))
+            rows = {split: pd.read_parquet(options.data / name / f"{split}.parquet") for split in states}
+            results["trained"] = people_measures(trainer, name, rows, states, options.split)
+        start = time.perf_counter()
+        trainer.enhance(judge(writer=options.writer or None))
+        results[variant] = {"seconds": round(time.perf_counter() - start)}
+        results[variant]["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        if states:
+            results[variant] |= people_measures(trainer, name, rows, states, options.split)
+        if variant == "enhanced":
             trainer.save_model(RUNS / key)
-            if options.names_alone:
-                result |= names_alone(model, sample, held_out.labels.tolist(), judge(EXAMINING_ENCODER), "")
-        results[variant] = result
-    return results
+            write_sheet(trainer, RUNS / f"{key}.txt")
+    return {"variants": results}
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", default=["cebab", "agnews", "scicite"])
-    arguments.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=VARIANTS)
-    arguments.add_argument("--seeds", type=int, default=1)
-    arguments.add_argument("--train-rows", type=int)
-    arguments.add_argument(
-        "--names-alone", action="store_true", help="also predict from the names alone, which is slow"
-    )
+    arguments.add_argument("--sets", nargs="+", default=list(TRAIN_ROWS)[:7], choices=TRAIN_ROWS)
+    arguments.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments.add_argument("--writer", default="auto", help="a chat model, or an empty name for phrases")
+    arguments.add_argument("--ablate", action="store_true", help="also with each loss switched off")
     options, rows = arguments.parse_args(), []
+    remember_writing()
     for name in options.sets:
-        for seed in range(options.seeds):
-            key = f"{Path(options.model).name}_{name}_{options.train_rows or 'all'}_{options.split}_enhanced_{seed}"
-            results = remembered(key, partial(run, options, name, seed, key))
-            rows += [{"set": name, "seed": seed, "rounds": each, **results[each]} for each in options.variants]
-    names = ["name_score", "name_score_control", "trusted_importance", "trusted_importance_control", "names_alone_gain"]
-    quality = ["accuracy", "effective_concepts", "filler_share", "aspect_accuracy"]
-    print_table(rows, ["set", "seed", "rounds", *names, *quality, "kept", "core_seconds"])
+        for seed in options.seeds:
+            parts = (Path(options.model).name, Path(options.writer).name, name, options.split, seed, options.ablate)
+            key = "_".join(map(str, ("named", *parts)))
+            variants = remembered(key, partial(run, options, name, seed, key))["variants"]
+            rows += [{"set": name, "seed": seed, "variant": variant, **each} for variant, each in variants.items()]
+    measures = ["accuracy", "concepts", "theme_f1", "aspect_auc", "aspect_accuracy", "seconds", "peak_gb"]
+    print_table(rows, ["set", "seed", "variant", *measures])
 
 
 if __name__ == "__main__":

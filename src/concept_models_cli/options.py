@@ -4,6 +4,7 @@ import argparse
 
 DATA_HELP = "a file (CSV, TSV, JSON, JSON Lines, Parquet, xlsx), a folder of train/validation/test files, or a Hub id"
 MODEL_HELP = "a trained concept model: a folder or a Hub id"
+JUDGES = "local, local:ENCODER, phrases, hf:NAME, openai:NAME or none"
 # The library has these too, but importing it takes seconds. A test keeps them the same.
 DEFAULT_ENCODER = "sentence-transformers/all-distilroberta-v1"
 CONTEXTS = ("clause", "sentence", "text")
@@ -22,9 +23,7 @@ def add_data_options(parser: argparse.ArgumentParser, columns: bool = True, spli
 
 
 def add_judge_options(parser: argparse.ArgumentParser, default: str) -> None:
-    parser.add_argument(
-        "--judge", default=default, help=f"local, local:ENCODER, openai:NAME or none (default: {default})"
-    )
+    parser.add_argument("--judge", default=default, help=f"{JUDGES} (default: {default})")
     parser.add_argument("--task-description", help="what the model predicts, in a sentence, for the judge")
     parser.add_argument("--base-url", help="of an OpenAI-compatible server; any key is read from OPENAI_API_KEY")
     parser.add_argument("--highlight-model", help="a cheaper model than NAME to judge the clauses")

@@ -23,7 +23,7 @@ COMMON = {
     "ignore": ("--ignore REGEX", "what matches has no effect; may be repeated"),
     "keep": ("--keep KIND", "read handles, links, ids, markup, templates or all"),
     "seed_concepts": ("--seed-concept NAME", "a concept to look for; may be repeated"),
-    "judge": ("--judge JUDGE", "who names concepts: local, openai:NAME or none"),
+    "judge": ("--judge JUDGE", "local, phrases, hf:NAME, openai:NAME or none"),
     "base_url": ("--base-url URL", "of an OpenAI-compatible server"),
     "recipe": ("--recipe NAME", "default, or paper for ECO-Concept as published"),
     "trainable_layers": ("--trainable-layers N|all", "the encoder's top layers to train (1)"),

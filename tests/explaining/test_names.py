@@ -77,10 +77,17 @@ def test_phrases_leave_out_markup_numbers_and_what_only_one_text_says(model, tok
     assert "dark room" in phrases and set(" ".join(phrases).split()) <= {"dark", "room", "food"}
 
 
-def test_a_score_is_the_f1_of_the_readers_picks():
+def test_a_score_goes_by_the_order_of_the_verdicts_and_not_by_their_size():
+    class Shy(LiteralJudge):
+        def verdicts(self, items, task):
+            return [verdict / 100 for verdict in super().verdicts(items, task)]
+
     quiz = Quiz(("slow a", "slow b", "slow c", "d", "e"), ("slow f", "g", "h", "i", "j"))
-    scores = take_quizzes(LiteralJudge(), [("slow", quiz), ("", quiz), ("slow", Quiz(("slow",), ("g",)))], "")
-    assert scores == [pytest.approx(2 * 3 / (2 * 3 + 1 + 2)), pytest.approx(2 / 3), None]
+    attempts = [("slow", quiz), ("", quiz), ("g", quiz), ("slow", Quiz(("slow",), ("g",)))]
+    telling, true_of_all, false, too_few = scores = take_quizzes(LiteralJudge(), attempts, "")
+    assert telling == pytest.approx(0.80, abs=0.01)  # 12 of 25 pairs are in order, 2 are not, and 11 are tied
+    assert false < true_of_all < 0.3 and too_few is None
+    assert take_quizzes(Shy(), attempts, "") == scores
 
 
 def test_a_quiz_is_balanced_and_holds_near_misses(named):
@@ -130,7 +137,7 @@ def test_a_doubtful_name_is_marked_everywhere_and_a_new_one_is_scored(named, cli
     monkeypatch.setattr("concept_models.cli.edit.make_judge", lambda _: LiteralJudge())
     printed = cli("edit", source, "--output", (out := tmp_path / "out"), "--rename", f"{top}=violin", "--data", data)
     concept = json.loads(cli("explain", out, "loud room", "--json"))["concepts"][0]
-    assert (concept["name_score"], concept["doubtful"], concept["present"]) == (0, True, True)
+    assert (concept["name_score"], concept["doubtful"], concept["present"]) == (0.255, True, True)  # as by a coin
     pages = [(out / name).read_text() for name in ("README.md", "report.html")]
     assert all("violin (doubtful)" in shown for shown in (printed, cli("explain", out, "loud room"), *pages))
 

@@ -8,7 +8,7 @@ from concept_models.judging.readers import Entailment
 
 @pytest.fixture(scope="module")
 def judge():
-    return LocalJudge()
+    return LocalJudge(writer=None)
 
 
 def evidence(words, *phrases):

@@ -11,7 +11,7 @@ from scripted_server import (
     completion,
     wrong_key,
 )
-from tiny import assert_same_weights, reviews
+from tiny import assert_same_weights, make_trainer, reviews
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge
@@ -22,24 +22,33 @@ from concept_models.training.enhancement import rounds as enhancement
 
 @pytest.fixture
 def fresh(trained, tokenizer, tmp_path):
-    def make(**settings):
+    def make(source=trained, **settings):
         args = ConceptTrainingArguments(
             str(tmp_path),
             disable_tqdm=True,
             **{"enhancement_steps": 15, "max_accuracy_drop": 1, "enhancement_rounds": 3, **settings},
         )
         data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
-        return ConceptTrainer(AutoModel.from_pretrained(trained), args, **data)
+        return ConceptTrainer(AutoModel.from_pretrained(source), args, **data)
 
     return make
 
 
 @pytest.fixture
-def targets(monkeypatch):
-    """The targets of each round."""
-    seen, train = [], enhancement.train_to_targets
-    monkeypatch.setattr(enhancement, "train_to_targets", lambda *args: seen.append(args[3]) or train(*args))
+def asked_names(monkeypatch):
+    """The names that each round was to teach."""
+    seen, ask = [], enhancement.ask_for_claims
+    monkeypatch.setattr(enhancement, "ask_for_claims", lambda *args: seen.append(args[2]) or ask(*args))
     return seen
+
+
+@pytest.fixture(scope="module")
+def slots(encoder, tmp_path_factory):
+    """The folder of a model of the paper's recipe, which learns from highlights."""
+    trainer = make_trainer(encoder, tmp_path_factory.mktemp("slots"), recipe="paper", save_strategy="no")
+    trainer.train()
+    trainer.save_model()
+    return trainer.args.output_dir
 
 
 class RestlessJudge:
@@ -85,10 +94,10 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     assert second.model.config.concept_names == first.model.config.concept_names
 
 
-def test_the_loss_brings_attention_to_the_highlights(fresh):
+def test_the_loss_brings_attention_to_the_highlights(fresh, slots):
     def final_loss(weight):
         trainer = fresh(
-            comprehensibility_weight=weight, enhancement_steps=60, enhancement_rounds=1, head_learning_rate=0.01
+            slots, comprehensibility_weight=weight, enhancement_steps=60, enhancement_rounds=1, head_learning_rate=0.01
         )
         trainer.enhance(RestlessJudge())
         return trainer.state.log_history[-1]["comprehensibility_loss"]
@@ -97,24 +106,28 @@ def test_the_loss_brings_attention_to_the_highlights(fresh):
 
 
 def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
+    class Counting(RestlessJudge):
+        def name_concepts(self, concepts, task):
+            names = [Naming(f"name {at} {self.highlights}") for at in range(len(concepts))]
+            return [Naming("steady"), *names[1:]] if len(concepts) == topics else names
+
     one, three = fresh(enhancement_rounds=1, weight_decay=0.5), fresh(weight_decay=0.5)
-    one.enhance(RestlessJudge())
+    topics = len(three.model.config.live_topics) - 1
+    one.enhance(Counting())
     stable, *others = three.model.config.live_topics.values()
     heard = three.model.config.concept_prototypes
-    assert [done.frozen for done in three.enhance(RestlessJudge())] == [[], stable[:1], stable[:1]]
-    for name, after in three.model.topics.named_parameters():
-        if name.startswith("prototype"):
-            before = one.model.topics.get_parameter(name)
-            held, free = (heard[each[0]] if name == "prototypes" else each for each in (stable, others[0]))
-            assert torch.equal(before[held], after[held])
-            assert not torch.equal(before[free], after[free])
+    assert [done.frozen for done in three.enhance(Counting())] == [[], stable[:1], stable[:1]]
+    before, after = (each.model.topics.prototypes for each in (one, three))
+    held, free = heard[stable[0]], heard[others[0][0]]
+    assert torch.equal(before[held], after[held])
+    assert not torch.equal(before[free], after[free])
 
 
-def test_killed_mid_round_it_resumes(fresh):
-    whole, resumed, judge = fresh(), fresh(), RestlessJudge()
+def test_killed_mid_round_it_resumes(fresh, slots):
+    whole, resumed, judge = fresh(slots), fresh(slots), RestlessJudge()
     whole.enhance(RestlessJudge())
     with pytest.raises(KeyboardInterrupt):
-        fresh().enhance(RestlessJudge(dies_at=3))
+        fresh(slots).enhance(RestlessJudge(dies_at=3))
     assert len(resumed.enhance(judge)) == 3
     assert judge.highlights == 1
     assert_same_weights(resumed.model, whole.model)
@@ -135,9 +148,11 @@ def test_a_costly_round_is_halved_or_undone_but_not_over_two_texts(fresh, model,
     torch.testing.assert_close(trainer.model.topics.prototypes, expected)
 
 
-def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, targets):
+def test_a_meaningless_concept_gets_zero_targets(fresh, slots, judge, server, monkeypatch):
+    targets, gather = [], enhancement.judged_tokens
+    monkeypatch.setattr(enhancement, "judged_tokens", lambda *args: targets.append(args[3]) or gather(*args))
     server.script(MEANINGLESS, kind="name", number=1)
-    trainer = fresh(enhancement_rounds=1)
+    trainer = fresh(slots, enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
     own = [target for target in targets[0] if target.concept == trainer.model.config.live_concepts[0]]
     assert own and all(len(target.tokens) and not target.shares.any() for target in own)
@@ -145,15 +160,17 @@ def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, targets):
 
 
 @pytest.mark.parametrize("fault", [REFUSAL, TRUNCATED, MALFORMED, RATE_LIMIT])
-def test_a_fault_costs_one_concept_its_targets_and_does_not_zero_them(fresh, judge, server, targets, fault):
+def test_a_fault_costs_one_topic_its_written_name_and_does_not_make_it_meaningless(
+    fresh, judge, server, asked_names, fault
+):
     def fail_first(request):
         return fault if request.data["concept"]["words"] == server.requests[0].data["concept"]["words"] else None
 
     server.script(fail_first, kind="name")
     trainer = fresh(enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
-    _, *leads, _other = (concepts[0] for concepts in trainer.model.config.live_topics.values())
-    assert leads and {target.concept for target in targets[0]} == set(leads)
+    *leads, _other = (concepts[0] for concepts in trainer.model.config.live_topics.values())
+    assert leads and asked_names[0].keys() == set(leads) and all(asked_names[0].values())  # a phrase stands in
 
 
 def test_one_name_for_all_still_ends_distinct(fresh, judge, server):

@@ -13,7 +13,7 @@ from .training_run import TrainingRun
 
 def run(options: argparse.Namespace) -> None:
     if options.judge == "none":
-        raise InputError("enhance needs a judge: local, local:ENCODER or openai:NAME.")
+        raise InputError("enhance needs a judge: local, phrases, hf:NAME or openai:NAME.")
     args = training_arguments(options)
     loaded = load_trained(options.model)
     splits, _ = load_training_data(options.data, data_options(options), seed=args.seed, task=task_of(loaded[0]))

@@ -6,6 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from concept_models_cli.options import JUDGES
+
 from ..data.loading import DataOptions
 from ..errors import InputError
 
@@ -22,17 +24,18 @@ def make_judge(options: argparse.Namespace, local_encoder: str | None = None) ->
         from ..judging.openai_judge import OpenAIJudge  # the client takes a second to import
 
         return OpenAIJudge(name, **remote)
-    if kind != "local" and options.judge != "none":
-        raise InputError(f"--judge must be local, local:ENCODER, openai:NAME or none, not {options.judge!r}.")
+    if not (kind == "local" or (kind == "hf" and name) or options.judge in ("phrases", "none")):
+        raise InputError(f"--judge must be {JUDGES}, not {options.judge!r}.")
     if given := [key for key, value in remote.items() if value is not None]:
         raise InputError(
             f"--{given[0].replace('_', '-')} is for --judge openai:NAME, but the judge is {options.judge}."
         )
     if kind == "none":
         return None
-    from ..judging.local_judge import DEFAULT_ENCODER, LocalJudge
+    from ..judging.local_judge import AUTO, DEFAULT_ENCODER, LocalJudge
 
-    return LocalJudge(name or local_encoder or DEFAULT_ENCODER)
+    encoder = local_encoder or DEFAULT_ENCODER
+    return LocalJudge(name or encoder, AUTO) if kind == "local" else LocalJudge(encoder, writer=name or None)
 
 
 def described_concepts(given: list[str] | None) -> dict[str, list[str]]:

@@ -63,10 +63,10 @@ def _find_group(model: ConceptPreTrainedModel, group: Sequence[Concept]) -> tupl
         return merge_in_place, [find_concepts(model, reference)[0] for reference in group]
     if len(topics) < len(group):
         raise InputError(f"A merge takes either topics or concepts, but {list(group)} has both.")
-    return _merge_topics, topics
+    return merge_topics_in_place, topics
 
 
-def _merge_topics(model: ConceptPreTrainedModel, topics: list[int]) -> None:
+def merge_topics_in_place(model: ConceptPreTrainedModel, topics: list[int]) -> None:
     config, live = model.config, model.config.live_topics
     if len(set(topics)) < max(2, len(topics)) or not live.keys() >= set(topics):
         raise InputError(f"A merge needs two or more different topics that are in use, not {topics}.")
@@ -145,6 +145,8 @@ def merge_in_place(model: ConceptPreTrainedModel, group: Sequence[int]) -> None:
     earlier = [[source, target if into in sources else into] for source, into in config.merged_concepts or ()]
     config.merged_concepts = earlier + [[source, target] for source in sources]
     config.concept_name_scores[target] = None
+    config.keep_remarks(set(config.live_concepts) - {target})
+    config.match_names()
     if config.concept_words:
         ranked = sorted((rank, word) for c in group for rank, word in enumerate(config.concept_words[c]))
         config.concept_words[target] = list(dict.fromkeys(word for _, word in ranked))[:10]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from torch.nn import functional as F
 
 from ..judging.protocol import Judge, verdicts_of
@@ -18,6 +19,8 @@ LEAST_CLAUSES = 5  # with fewer, a score would be mostly luck
 ABSENT_SHARE = 0.1  # of a clause's attention; between this and holding the concept, a clause is not asked about
 SAME_SIDE = 0.5  # the cosine between two concepts' classifier weights
 NEAR_TOPICS = 4
+# A logistic fit of whether a name is right, by people's labels, to the share of pairs of clauses in the right order.
+CALIBRATION_SLOPE, EVEN_ODDS_ORDER = 12.3, 0.587
 
 
 @dataclass(frozen=True)
@@ -73,28 +76,25 @@ def _make_quiz(table: ClauseTable, concept: int, size: int, sources: Sequence[tu
 
 
 def take_quizzes(
-    judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str, graded: bool = False
+    judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str, least_clauses: int = LEAST_CLAUSES
 ) -> list[float | None]:
-    """The F1 of each name on its quiz, or `None` if too few clauses got an answer.
-
-    With `graded`, a verdict counts by its confidence and not as yes or no, which tells close rivals apart better.
-    """
+    """The score of each name on its quiz, or `None` if fewer than `least_clauses` of a kind got an answer."""
     distinct = dict.fromkeys(attempts)  # the concepts of one topic have the same
     items = [(name, clause) for name, quiz in distinct for clause in (*quiz.holding, *quiz.lacking)]
     answers = dict(zip(items, verdicts_of(judge, items, task), strict=True))
 
     def given(name: str, clauses: Sequence[str]) -> np.ndarray:
-        verdicts = np.array([answers[name, clause] for clause in clauses if answers[name, clause] is not None])
-        return verdicts if graded else verdicts > 0.5
+        return np.array([answers[name, clause] for clause in clauses if answers[name, clause] is not None])
 
-    def f1(name: str, quiz: Quiz) -> float | None:
-        hits, false_alarms = given(name, quiz.holding), given(name, quiz.lacking)
-        if min(len(hits), len(false_alarms)) < (1 if graded else LEAST_CLAUSES):
+    def score(name: str, quiz: Quiz) -> float | None:
+        holding, lacking = given(name, quiz.holding), given(name, quiz.lacking)
+        if min(len(holding), len(lacking)) < least_clauses:
             return None
-        # From rates, so that unanswered clauses leave the two kinds in balance.
-        return float(2 * hits.mean() / (1 + hits.mean() + false_alarms.mean()))
+        # Only the order counts. A reader is slow to say yes to a wide heading, and quick with a phrase of the data.
+        right_order = float((1 + np.sign(holding[:, None] - lacking).mean()) / 2)
+        return float(expit(CALIBRATION_SLOPE * (right_order - EVEN_ODDS_ORDER)))
 
-    return [f1(name, quiz) for name, quiz in attempts]
+    return [score(name, quiz) for name, quiz in attempts]
 
 
 def name_attempts(

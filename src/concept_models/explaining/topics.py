@@ -16,6 +16,13 @@ def leads_of(config: Any) -> dict[int, list[int]]:
     return {concepts[0]: concepts for concepts in config.live_topics.values()}
 
 
+def prototypes_of(config: Any, lead: int) -> list[int]:
+    """Those of a shared topic, with the ones that came to it by a merge."""
+    concepts = leads_of(config)[lead]
+    merged = [source for source, target in config.merged_concepts or () if target in concepts]
+    return sorted({own for concept in (*concepts, *merged) for own in config.concept_prototypes[concept] or ()})
+
+
 def topic_importances(config: Any) -> dict[int, float]:
     """By leading concept."""
     importances = config.concept_importances or [0.0] * config.num_concepts

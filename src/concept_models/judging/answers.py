@@ -49,6 +49,15 @@ def read_names(answer: Any) -> list[str] | None:
     return [naming.name for naming in namings if naming and naming.name] if first.name else []
 
 
+def read_heading(answer: Any) -> Naming | None:
+    """The name with its remarks."""
+    naming = read_naming(answer)
+    if naming is None or not isinstance(answer.get("remarks"), list):
+        return naming
+    remarks = (read_naming({"name": remark}) for remark in answer["remarks"])
+    return Naming(naming.name, tuple(remark.name if remark else None for remark in remarks))
+
+
 def read_highlights(answer: Any, text: str) -> list[Span] | None:
     """Every occurrence in `text` of the answer's words and phrases, as whole words. Invented words are ignored."""
     if not isinstance(answer, list) or not all(isinstance(phrase, str) for phrase in answer):

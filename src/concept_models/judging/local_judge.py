@@ -1,5 +1,6 @@
-"""A judge that needs no key: it tests phrases of the data as names, with two small models as its reader."""
+"""A judge that needs no key: a chat model or the data's own phrases give the names, and two small models read."""
 
+import logging
 import os
 from collections.abc import Sequence
 
@@ -7,10 +8,16 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
+from ..errors import JudgeError
 from ..explaining.words import is_english, is_punctuation, nearness, word_spans
+from .default_writer import DEFAULT_WRITER, obstacle
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
 from .readers import Embedder, Entailment
+from .writer import ChatWriter
 
+logger = logging.getLogger(__name__)
+
+AUTO = "auto"
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EXAMINING_ENCODER = "sentence-transformers/all-mpnet-base-v2"  # for `evaluate`: a judge should not mark its own names
 # The entailment model that reads beside each of them, and how it is asked. benchmarks/readers.py compares them.
@@ -23,6 +30,7 @@ UNRELATED = 0.1  # a name and a text with a lower cosine are not worth the entai
 UNRELATED_ODDS = -6.0
 ODDS_WITHOUT_ENTAILMENT = -3.0
 FINALISTS = 6
+CONTRASTED_CLAUSES = 96
 CANDIDATE_WORDS = 8
 LEAST_FIT = 0.1  # below this, no candidate is near the concept's words: they share no meaning
 SAME_MEANING = 0.85
@@ -35,16 +43,41 @@ class LocalJudge:
     Args:
         encoder: A sentence encoder with mean pooling, as a folder or a Hub model id. The default reads 50 languages,
             and has an entailment model beside it for English. An encoder of your own reads alone.
+        writer: The chat model that writes the names, as a folder or a Hub model id. With `None`, names are phrases of
+            the data. `"auto"` is a model of 5 GB if the encoder is the default and this machine can bear it, and
+            otherwise `None`.
     """
 
-    def __init__(self, encoder: str | os.PathLike = DEFAULT_ENCODER) -> None:
-        self._name = os.path.basename(os.path.abspath(encoder))  # it goes into the model card, so not a whole path
+    def __init__(self, encoder: str | os.PathLike = DEFAULT_ENCODER, writer: str | os.PathLike | None = AUTO) -> None:
+        self._name = _short_name(encoder)
         self._embed = Embedder(encoder)
         self._entailment = Entailment(*ENTAILMENT[str(encoder)]) if str(encoder) in ENTAILMENT else None
+        self._may_fall_back = writer == AUTO
+        self._writer_name = writer if writer != AUTO else DEFAULT_WRITER if encoder == DEFAULT_ENCODER else None
+        self._writer = None if writer in (None, AUTO) else ChatWriter(writer)  # so that a wrong name fails at once
 
     @property
     def description(self) -> str:
-        return f"LocalJudge({self._name})"
+        writer = "" if self._writer_name is None else f", names by {_short_name(self._writer_name)}"
+        return f"LocalJudge({self._name}{writer})"
+
+    def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
+        if self._writer_name is None:
+            return [None] * len(concepts)
+        try:
+            if self._writer is None and (reason := obstacle()):
+                raise JudgeError(f"{self._writer_name} does not write the names, because {reason}.")
+            self._writer = self._writer or ChatWriter(self._writer_name)
+            return self._writer.write_names(concepts, task)
+        except JudgeError as error:
+            if not self._may_fall_back:
+                raise
+            logger.warning(
+                f"{error}\nThe names are phrases of your data instead, as with --judge phrases. "
+                f"To insist on written ones, use --judge hf:{self._writer_name}."
+            )
+            self._writer_name = None
+            return [None] * len(concepts)
 
     def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
         names, texts = [name for name, _ in items], [text for _, text in items]
@@ -65,7 +98,10 @@ class LocalJudge:
         if not (names and concept.clauses and concept.other_clauses):
             return list(names)
         vectors = self._embed(names)
-        own, other = (vectors @ self._embed(clauses).T for clauses in (concept.clauses, concept.other_clauses))
+        own, other = (
+            vectors @ self._embed(clauses[:CONTRASTED_CLAUSES]).T
+            for clauses in (concept.clauses, concept.other_clauses)
+        )
         contrast = (own.mean(1) - other.mean(1)) / np.sqrt(own.var(1) + other.var(1) + 1e-6)
         return [names[at] for at in np.argsort(-contrast, kind="stable")]
 
@@ -130,6 +166,11 @@ class LocalJudge:
             [np.mean([meaning(case) for case, given in taught if given == label], 0) for label in labels]
         )
         return [labels[int(np.linalg.norm(typical - meaning(case), axis=1).argmin())] for case in cases]
+
+
+def _short_name(model: str | os.PathLike) -> str:
+    """It goes into the model card, so not a whole path."""
+    return os.path.basename(os.path.abspath(model))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -3,11 +3,10 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from huggingface_hub import constants
 
@@ -15,7 +14,7 @@ from ..errors import InputError
 from ..explaining.quizzes import QUIZ_CLAUSES
 from . import prompts
 from .answer_cache import AnswerCache
-from .answers import read_choice, read_highlights, read_names, read_verdict
+from .answers import read_choice, read_heading, read_highlights, read_names, read_verdict
 from .asking import BATCH_CHARACTERS, Asker
 from .budget import Budget
 from .chat import Chat
@@ -24,8 +23,13 @@ from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 SHOWN_PHRASES = 20
-QUIZZES = 5  # for a concept: one for each of its four candidate names, and one for the score
+TRIED_PHRASES = 3
+SHOWN_CLAUSES = 10  # of each side
+SHOWN_NEAR_MISSES = 4
+QUIZZES = 5  # for its score, and for a topic's heading and three remarks, or a lone concept's four candidate names
 
 
 class OpenAIJudge:
@@ -75,6 +79,7 @@ class OpenAIJudge:
         cache = AnswerCache(Path(cache_dir or Path(constants.HF_HOME, "concept-models", "judge")).expanduser())
         asker = partial(Asker, cache=cache, max_concurrency=max_concurrency)
         self._names = asker(prompts.NAME, self._chat)
+        self._headings = asker(prompts.HEAD, self._chat)
         self._highlights = asker(prompts.HIGHLIGHT, self._highlight_chat)
         self._verdicts = asker(prompts.DESCRIBE, self._highlight_chat)
         self._comparisons = asker(prompts.COMPARE, self._chat)
@@ -104,24 +109,45 @@ class OpenAIJudge:
 
     def name_concepts(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
         """Name each concept in at most ten words."""
-        answers = self._ask_for_names(concepts, task)
+        answers = self._ask_about(concepts, task, self._names, _quote_concept, read_names)
         return [None if names is None else Naming(names[0] if names else None) for names in answers]
 
-    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
-        """Up to three names of the model's own for each concept, and its best key phrase."""
-        answers = zip(self._ask_for_names(concepts, task), concepts, strict=True)
-        return [names and [*names, *concept.phrases[:1]] for names, concept in answers]
+    def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
+        """A heading for each whole topic, and a remark for each of its sides."""
+        topics = [concept for concept in concepts if concept.is_topic]
+        answers = iter(self._ask_about(topics, task, self._headings, _quote_topic, read_heading))
+        return [next(answers) if concept.is_topic else None for concept in concepts]
 
-    def _ask_for_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
+        """Up to three names of the model's own for each concept, and its best key phrase.
+
+        A whole topic is proposed for only when its written heading has failed, and so gets key phrases alone.
+        """
+        asked = [concept for concept in concepts if not concept.is_topic]
+        answers = iter(self._ask_about(asked, task, self._names, _quote_concept, read_names))
+
+        def proposals(concept: ConceptEvidence) -> list[str] | None:
+            if concept.is_topic:
+                return list(concept.phrases[:TRIED_PHRASES]) or None
+            names = next(answers)
+            return names and [*names, *concept.phrases[:1]]
+
+        return list(map(proposals, concepts))
+
+    def _ask_about(
+        self, concepts: Sequence[ConceptEvidence], task: str, asker: Asker,
+        quote: Callable[[ConceptEvidence, slice], Any], read: Callable[[Any], T | None],
+    ) -> list[T | None]:  # fmt: skip
         """A content filter refuses a request for one text in it, so a concept is asked about again with fewer."""
-        answers: list[list[str] | None] = [None] * len(concepts)
+        answers: list[T | None] = [None] * len(concepts)
+        earlier: list[Any] = [None] * len(concepts)
         for shown in (slice(None), slice(0, None, 2), slice(0)):
-            fewer = {at: replace(each, exemplars=each.exemplars[shown]) for at, each in enumerate(concepts)}
-            is_whole = shown == slice(None)
-            asked = [at for at in fewer if answers[at] is None and (is_whole or fewer[at] != concepts[at])]
-            questions = [(self._context(task), _quote_concept(fewer[at]), read_names) for at in asked]
-            for at, names in zip(asked, self._names.ask(questions), strict=True):
-                answers[at] = names
+            quoted = [quote(concept, shown) for concept in concepts]
+            asked = [at for at, answer in enumerate(answers) if answer is None and quoted[at] != earlier[at]]
+            questions = [(self._context(task), quoted[at], read) for at in asked]
+            for at, answer in zip(asked, asker.ask(questions), strict=True):
+                answers[at] = answer
+            earlier = quoted
         return answers
 
     def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
@@ -167,12 +193,23 @@ def _quote_exemplar(exemplar: Exemplar) -> dict[str, Any]:
     return {"text": exemplar.text, "highlighted": [exemplar.text[start:end] for start, end, _ in exemplar.spans]}
 
 
-def _quote_concept(concept: ConceptEvidence) -> dict[str, Any]:
+def _quote_concept(concept: ConceptEvidence, shown: slice) -> dict[str, Any]:
     # The words' shares are left out: their order says enough, and their last digits would defeat the cache.
     return {
         "phrases": concept.phrases[:SHOWN_PHRASES],
         "words": [word for word, _ in concept.words],
-        "exemplars": [_quote_exemplar(exemplar) for exemplar in concept.exemplars],
+        "exemplars": [_quote_exemplar(exemplar) for exemplar in concept.exemplars[shown]],
+    }
+
+
+def _quote_topic(topic: ConceptEvidence, shown: slice) -> dict[str, Any]:
+    sides = [{"marked": side.words, "clauses": side.clauses[:SHOWN_CLAUSES][shown]} for side in topic.sides]
+    return {
+        "phrases": topic.phrases[:SHOWN_PHRASES],
+        "words": [word for word, _ in topic.words],
+        **({"sides": sides} if sides else {"clauses": topic.clauses[:SHOWN_CLAUSES][shown], "sides": []}),
+        "near_misses": topic.other_clauses[:SHOWN_NEAR_MISSES][shown],
+        "taken": topic.taken_names,
     }
 
 

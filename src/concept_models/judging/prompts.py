@@ -56,6 +56,19 @@ NAME = Prompt(
     batch_size=1,
     answer_tokens=96,
 )
+HEAD = Prompt(
+    "concept",
+    'The model has found a topic in some texts. You get its key "phrases", its "words", some of its clauses by side, '
+    'and "near_misses" that belong to other topics. Give the topic a neutral heading of one to three everyday words, '
+    'in the manner of "luggage" or "waiting on hold" and in the language of the clauses. It must be true of most '
+    'clauses, not of the near misses, and unlike every name in "taken". Then, for each of the "sides" in order, say in '
+    'two to four words what its clauses say, in the manner of "lost or late bags". Its "marked" words matter most; if '
+    "they are a way of putting things and not an opinion, name that.\n"
+    'Reply with one JSON object and nothing else: {"meaningful": true, "name": "...", "remarks": ["..."]}, '
+    'or {"meaningful": false} if the clauses share no subject.',
+    batch_size=1,
+    answer_tokens=96,
+)
 HIGHLIGHT = Prompt(
     "passages",
     'You get the "name" of a concept and numbered passages. From each passage, copy the words that express that '

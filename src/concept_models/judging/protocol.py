@@ -24,6 +24,15 @@ class Exemplar:
 
 
 @dataclass(frozen=True)
+class SideEvidence:
+    """What one of a topic's concepts says of it. Its label is left out, since a writer would only repeat that."""
+
+    share: float  # of the topic's activation
+    words: tuple[str, ...]  # that it marks most
+    clauses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ConceptEvidence:
     """All that a judge sees of a concept when naming it."""
 
@@ -31,7 +40,10 @@ class ConceptEvidence:
     phrases: tuple[str, ...]  # short key phrases, best first
     words: tuple[tuple[str, float], ...]  # the words it attends to most, with their shares of its attention
     clauses: tuple[str, ...] = ()  # some that hold the concept
-    other_clauses: tuple[str, ...] = ()  # some that do not
+    other_clauses: tuple[str, ...] = ()  # some that do not, near misses first
+    is_topic: bool = False  # a subject on all of its sides, as opposed to one concept
+    sides: tuple[SideEvidence, ...] = ()  # of a topic: the main ones, largest first
+    taken_names: tuple[str, ...] = ()  # of the other topics
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,7 @@ class Naming:
     """A concept's name, or `None` when the judge finds no meaning that its exemplars share."""
 
     name: str | None
+    remarks: tuple[str | None, ...] = ()  # for each of the evidence's sides: what it says, such as "lost or late bags"
 
 
 @dataclass(frozen=True)
@@ -93,8 +106,21 @@ class NameTester(Protocol):
         """For each (name, text), from 0 to 1, whether the name describes the text. Above a half is yes."""
 
 
+@runtime_checkable
+class Writer(Protocol):
+    """A judge whose own words are kept unless they test as clearly false."""
+
+    def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
+        """For each, a name that differs from its `taken_names`, and a remark for each of its `sides`.
+
+        One that gets `None` is named as by a judge that is no `Writer`.
+        """
+
+
 def proposals_of(judge: Judge, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
     """A judge that is no `NameTester` proposes its one name."""
+    if not concepts:
+        return []
     if isinstance(judge, NameTester):
         return judge.propose_names(concepts, task)
     namings = judge.name_concepts(concepts, task)

@@ -1,5 +1,6 @@
 """Configurations of the concept classifiers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
@@ -14,7 +15,7 @@ VERDICT_TOPIC = "overall opinion"  # the name of the topic for bare praise and b
 OTHER = "other"  # the name of the topic for phrases that are about nothing that the model knows
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
-TRUSTED_NAME_SCORE = 0.7  # just above what a name scores that is true of every clause
+TRUSTED_NAME_SCORE = 0.7
 
 
 def is_doubtful(name_score: float | None) -> bool:
@@ -74,6 +75,8 @@ class ConceptHeadConfig(PreTrainedConfig):
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         aside_patterns: The same for what training set aside by itself, such as handles and signatures.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
+        concept_remarks: By a concept's id, what it says of its topic, such as "lost or late bags". It stands in the
+            concept's name in place of its side's label.
         concept_name_scores: For each name, how well it picks out the concept's clauses in held-out text, from 0 to 1.
             `None` where that is unmeasured.
         fixed_names: Ids of the concepts that the user named. Neither training nor a judge renames them.
@@ -119,6 +122,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     ignored_patterns: list[str] | None = None
     aside_patterns: list[str] | None = None
     concept_names: list[str] | None = None
+    concept_remarks: dict[str, str] | None = None
     concept_name_scores: list[float | None] | None = None
     fixed_names: list[int] | None = None
     concept_words: list[list[str]] | None = None
@@ -170,15 +174,26 @@ class ConceptHeadConfig(PreTrainedConfig):
         return [concept for concept, topic in enumerate(self.concept_topics or ()) if topic == self.other_topic]
 
     def match_names(self) -> None:
-        """After a name has changed. A concept is named for its topic and side, unless the user named it."""
+        """After a name has changed. A concept goes by its topic and its remark or side, unless the user named it."""
         assert self.concept_names and self.num_concepts
         if not self.shares_topics:
             self.topic_names, self.concept_topics = list(self.concept_names), list(range(self.num_concepts))
             return
-        assert self.concept_topics and self.concept_sides and self.topic_names and self.side_names
+        assert self.concept_topics and self.topic_names
         for concept in set(range(self.num_concepts)) - set(self.fixed_names or ()):
-            topic, side = self.concept_topics[concept], self.concept_sides[concept]
-            self.concept_names[concept] = f"{self.topic_names[topic]}: {self.side_names[side]}"
+            heading = self.topic_names[self.concept_topics[concept]]
+            self.concept_names[concept] = f"{heading}: {self.remark_of(concept) or self.side_of(concept)}"
+
+    def remark_of(self, concept: int) -> str | None:
+        return (self.concept_remarks or {}).get(str(concept))
+
+    def side_of(self, concept: int) -> str:
+        assert self.concept_sides and self.side_names
+        return self.side_names[self.concept_sides[concept]]
+
+    def keep_remarks(self, concepts: Iterable[int]) -> None:
+        """Forget all others, whose concepts have come to hold other clauses."""
+        self.concept_remarks = {str(c): remark for c in concepts if (remark := self.remark_of(c))} or None
 
     def forget_results(self) -> None:
         """After a change to the predictions, which the metrics and the overview no longer describe."""

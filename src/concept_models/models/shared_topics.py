@@ -90,7 +90,7 @@ class SharedTopics(nn.Module):
         self.word_gate = nn.Linear(hidden_size, 1)
         self.side_scores = nn.Linear(hidden_size, sides)
         self.prototypes = nn.Parameter(torch.empty(prototypes, min(TOPIC_WIDTH, hidden_size)))
-        # What each concept adds to the word's gate. It is zero until a judge's verdicts train it.
+        # What each concept adds to the word's gate. Training leaves it at zero, but some saved models use it.
         self.prototype_gates = nn.Linear(hidden_size, len(self.concept_sides))
         self.register_buffer("projection", torch.empty(hidden_size, hidden_size))
         self.register_buffer("offset", torch.empty(hidden_size))

@@ -12,7 +12,7 @@ SHOWN_SIDES = 5
 @dataclass(frozen=True)
 class ListedSide:
     concept: int
-    name: str  # the side's, or the concept's own if it has one
+    name: str  # the side's with its remark, or the concept's own if it has one
     share: float  # of the training texts
 
     def __str__(self) -> str:
@@ -45,8 +45,12 @@ def list_topics(config: Any) -> list[ListedTopic]:
     fixed = set(config.fixed_names or ())
 
     def side(concept: int) -> ListedSide:
-        name = config.concept_names[concept] if concept in fixed else config.side_names[config.concept_sides[concept]]
-        name = shown_name(name, config.concept_name_scores[concept]) if concept in fixed else name
+        if concept in fixed:
+            name = shown_name(config.concept_names[concept], config.concept_name_scores[concept])
+        elif remark := config.remark_of(concept):
+            name = f"{remark} ({config.side_of(concept)})"
+        else:
+            name = config.side_of(concept)
         return ListedSide(concept, name, config.concept_shares[concept])
 
     def listed(topic: int, concepts: list[int]) -> ListedTopic:

@@ -15,6 +15,7 @@ DESCRIPTIVE = {
     *("id2label", "label2id", "problem_type", "recipe", "training_summary", "fixed_names", "concept_names"),
     *("concept_name_scores", "concept_words", "concept_importances", "concept_thresholds", "frames_texts"),
     *("topic_names", "concept_topics", "fixed_topics", "other_topic", "side_names", "concept_shares"),
+    "concept_remarks",
 }
 # The fields that format 3 added. At their defaults they are left out, so that a run begun before it still resumes.
 LATER = (

@@ -94,6 +94,7 @@ def grow_concepts(
     evidence = gather_evidence(readings, clauses.by_topic(config), config.live_concepts)
     record_descriptions(model, list(readings.values()), clauses, evidence, keep_names=kept)
     config.concept_name_scores = [None if concept in halves else score for concept, score in enumerate(old_scores)]
+    config.keep_remarks(set(config.live_concepts) - set(halves))
     config.forget_results()
     rename_in_place(model, names)
     if config.shares_topics:

@@ -1,7 +1,8 @@
 """The end of training: dropping dead and duplicate concepts, and naming the rest from their key phrases."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..explaining.editing import disable_in_place, merge_in_place
 from ..explaining.evidence import WordCounts, distinct_names, key_phrase_names, topic_evidence
 from ..explaining.presence import calibrate_thresholds, reach_thresholds
 from ..explaining.reading import Reading
-from ..explaining.topics import kept_topic_names, set_topic_name, summing_matrix, topic_importances
+from ..explaining.topics import kept_topic_names, leads_of, set_topic_name, summing_matrix, topic_importances
 from ..judging.protocol import ConceptEvidence
 from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -82,12 +83,13 @@ def record_descriptions(
     evidence: dict[int, ConceptEvidence],
     preferred: dict[int, str] | None = None,
     keep_names: Sequence[int] = (),
+    remarks: Mapping[int, str] | None = None,
 ) -> None:
     """Write each concept's importance, threshold, share and words, and each topic's name, into the configuration.
 
     `preferred` and `keep_names` go by a topic's leading concept. The topics that the user named, and those in
     `keep_names`, keep their names. The rest end up distinct: the more important topic keeps a `preferred` name, and
-    the other takes a key phrase.
+    the other takes a key phrase. `remarks` go by concept, and replace all earlier ones if they are given.
     """
     config, preferred = model.config, preferred or {}
     record_importances(model, readings)
@@ -108,4 +110,19 @@ def record_descriptions(
         topic = config.concept_topics[lead]
         set_topic_name(config, topic, names.get(lead, f"{'topic' if config.shares_topics else 'concept'} {topic}"))
     config.concept_name_scores = [None] * config.num_concepts  # they were earned by other names or weights
+    if remarks is None:
+        config.keep_remarks(concept for lead in keep_names for concept in leads_of(config)[lead])
+    else:
+        config.concept_remarks = _distinct_remarks(config, remarks) or None
     config.match_names()
+
+
+def _distinct_remarks(config: Any, remarks: Mapping[int, str]) -> dict[str, str]:
+    """Without those that repeat their topic's name, or what another of its sides goes by."""
+    kept: dict[str, str] = {}
+    for topic, concepts in config.live_topics.items():
+        said = {concept: remarks[concept] for concept in concepts if concept in remarks}
+        names = [*said.values(), config.topic_names[topic], *(config.side_names or ())]
+        uses = Counter(name.casefold() for name in names)
+        kept |= {str(concept): remark for concept, remark in said.items() if uses[remark.casefold()] == 1}
+    return kept

@@ -65,7 +65,7 @@ MAX_STEP_TOKENS = 16_384
 # What enhance changes in the configuration.
 DESCRIPTIONS = (
     "concept_names", "concept_name_scores", "concept_words", "concept_importances", "concept_thresholds",
-    "concept_shares", "topic_names", "training_summary",
+    "concept_shares", "topic_names", "training_summary", "concept_remarks", "concept_topics", "merged_concepts",
 )  # fmt: skip
 
 
@@ -416,7 +416,7 @@ class ConceptTrainer(SharingTrainer):
         round left it.
 
         Args:
-            judge: `LocalJudge()` by default.
+            judge: `LocalJudge()` by default, which may download a chat model of 5 GB.
             task_description: What the model predicts, in a sentence. By default it is made from the label names.
         """
         if self.model.config.training_summary is None or self.train_dataset is None:

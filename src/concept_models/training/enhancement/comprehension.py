@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ...explaining.topics import leads_of, summing_matrix
+from ...explaining.topics import leads_of, prototypes_of
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
@@ -26,9 +27,16 @@ TEXTS_PER_STEP = 128
 CLASSIFIER_SLOWDOWN = 0.1
 # Times head_learning_rate, since a round has few steps.
 TOPIC_SPEED = 10.0
-SHARED_TOPIC_SPEED = 1.0  # a name is narrower than its topic, and a faster prototype loses the rest to "other"
+SHARED_TOPIC_SPEED = 3.0
 GATE_SPEED = 3.0
 ERROR_SCALE = 10.0  # brings the loss to about 1, the size of the task's
+
+
+class Lesson(Protocol):
+    """What a judge's verdicts ask of the model."""
+
+    def loss(self, model: ConceptPreTrainedModel, random: np.random.Generator) -> torch.Tensor:
+        """On a random part of them."""
 
 
 @dataclass(frozen=True)
@@ -36,24 +44,26 @@ class _JudgedTokens:
     """The tokens of all the targets that can hold a concept."""
 
     states: torch.Tensor  # (tokens, width)
-    concepts: torch.Tensor  # (tokens,) the leading concept of the topic that it was judged for
+    concepts: torch.Tensor  # (tokens,) the one that it was judged for
     wanted: torch.Tensor  # (tokens,) the attention that the concept should have
     weights: torch.Tensor  # (tokens,)
-    members: torch.Tensor  # (concepts, concepts) 1 for each concept of a leading concept's topic
 
-    def loss(self, model: ConceptPreTrainedModel, chosen: torch.Tensor) -> torch.Tensor:
-        attention = (model.attend(self.states[chosen].to(model.dtype)) * self.members[self.concepts[chosen]]).sum(1)
+    def loss(self, model: ConceptPreTrainedModel, random: np.random.Generator) -> torch.Tensor:
+        chosen = torch.from_numpy(random.permutation(len(self.states))[:TOKENS_PER_STEP])
+        attention = model.attend(self.states[chosen].to(model.dtype)).gather(1, self.concepts[chosen, None])[:, 0]
         return comprehensibility_loss(attention, self.wanted[chosen], self.weights[chosen])
 
 
 @torch.no_grad()
-def _gather(
+def judged_tokens(
     model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target]
-) -> _JudgedTokens:
+) -> Lesson | None:
     """A judge says which concept a word belongs to, not how much it matters, so a target is a share of its attention.
 
     Errors are measured against the size of the attention, and each concept's count as much as its importance.
     """
+    if not targets:
+        return None
     votes: dict[int, torch.Tensor] = {}
     for group in in_groups((row, states[row]) for row in {target.example for target in targets}):
         votes |= zip(group, model.token_weights(examples.inputs(list(group), model.device)), strict=True)
@@ -63,13 +73,12 @@ def _gather(
     shares = torch.cat([torch.from_numpy(target.shares) for target in targets]).to(model.device)
     totals = torch.cat([model.attend(part.to(model.dtype)).sum(1) for part in tokens.split(TOKENS_PER_STEP)])
     sizes = totals.new_zeros(model.config.num_concepts).index_add_(0, concepts, weights * totals.square())
-    members = totals.new_tensor(summing_matrix(model.config).T.toarray())
-    weights = (
-        weights * (members @ totals.new_tensor(model.config.concept_importances) / sizes.clamp_min(1e-9))[concepts]
-    )
+    weights = weights * (totals.new_tensor(model.config.concept_importances) / sizes.clamp_min(1e-9))[concepts]
     voting = weights > 0
+    if not voting.any():
+        return None
     weights = ERROR_SCALE * voting.sum() * weights  # the loss takes their mean, where their sum is meant
-    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting], members)
+    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting])
 
 
 def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]:
@@ -80,19 +89,19 @@ def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]
     }
 
 
-def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> dict[bool, list[int]]:
-    """The rows that must stay as they are: of the prototypes (`True`), and of the weights that go by concept."""
+def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> tuple[list[int], list[int]]:
+    """The rows that must stay as they are: of the prototypes, and of the weights that go by concept."""
     config, leads = model.config, leads_of(model.config)
-    moving = [concept for lead in free for concept in leads[lead]]
-    concepts = sorted(set(range(config.num_concepts)) - set(moving))
+    moving = {concept for lead in free for concept in leads[lead]}
     if not config.shares_topics:
-        return {True: concepts, False: concepts}
-    own = {prototype for concept in moving for prototype in config.concept_prototypes[concept] or ()}
-    return {True: sorted(set(range(config.num_prototypes)) - own), False: concepts}
+        concepts = sorted(set(range(config.num_concepts)) - moving)
+        return concepts, concepts
+    own = {prototype for lead in free for prototype in prototypes_of(config, lead)}
+    return sorted(set(range(config.num_prototypes)) - own), list(range(config.num_concepts))  # no verdict is on gates
 
 
 def train_to_targets(
-    model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target],
+    model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], lesson: Lesson | None,
     free: list[int], args: ConceptTrainingArguments, round_number: int,
 ) -> dict[str, float]:  # fmt: skip
     """Run one round's steps on the token `states` of some examples, and return the mean of each loss.
@@ -101,14 +110,13 @@ def train_to_targets(
     clauses alone would skew it.
     """
     assert examples.labels is not None
-    judged = _gather(model, examples, states, targets) if targets else None
     random = np.random.default_rng([args.seed, round_number])
     batch_size = int(np.clip(TOKENS_PER_STEP // examples.lengths.mean(), 4, TEXTS_PER_STEP))
     parameters = trained_parameters(model)
+    topic_speed = SHARED_TOPIC_SPEED if model.config.shares_topics else TOPIC_SPEED
     rates = {
         "classifier.": CLASSIFIER_SLOWDOWN * classifier_learning_rate(model, examples, args),
-        "topics.prototypes": (SHARED_TOPIC_SPEED if model.config.shares_topics else TOPIC_SPEED)
-        * args.head_learning_rate,
+        "topics.prototypes": topic_speed * args.head_learning_rate,
         "": GATE_SPEED * args.head_learning_rate,
     }
     # Without weight decay, and with moments that start at zero, a row whose gradient is always zero never moves.
@@ -117,7 +125,7 @@ def train_to_targets(
         for name, parameter in parameters.items()
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, args.enhancement_steps)
-    frozen = _frozen_rows(model, free)
+    frozen_prototypes, frozen_gates = _frozen_rows(model, free)
     scale, means = task_scale(examples.labels, model.problem_type), defaultdict[str, float](float)
     ordinary = [index for index in sorted(states) if len(states[index]) <= TOKENS_PER_STEP] or sorted(states)
 
@@ -128,14 +136,13 @@ def train_to_targets(
         labels = examples.labels[batch].to(model.device)
         terms = {"task_loss": (scale, task_loss(output["logits"], labels, model.problem_type))}
         terms |= regularisers(model, output["concept_features"], args)
-        if judged is not None and len(judged.states):
-            chosen = torch.from_numpy(random.permutation(len(judged.states))[:TOKENS_PER_STEP])
-            terms["comprehensibility_loss"] = (args.comprehensibility_weight, judged.loss(model, chosen))
+        if lesson is not None:
+            terms["comprehensibility_loss"] = (args.comprehensibility_weight, lesson.loss(model, random))
         optimizer.zero_grad()
         torch.stack([weight * term for weight, term in terms.values()]).sum().backward(inputs=[*parameters.values()])
         for name, parameter in parameters.items():
             if ".prototype" in name and parameter.grad is not None:  # the paper's recipe has no gates
-                parameter.grad[frozen[name.endswith(".prototypes")]] = 0
+                parameter.grad[frozen_prototypes if name.endswith(".prototypes") else frozen_gates] = 0
         optimizer.step()
         schedule.step()
         for name, (_, term) in terms.items():

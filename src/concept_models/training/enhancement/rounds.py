@@ -1,5 +1,6 @@
 """The second phase of ECO-Concept: a judge names the concepts, and they are trained to match their names."""
 
+import copy
 import json
 import logging
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from safetensors.torch import save_file
 
 from ...errors import JudgeError
 from ...explaining.clauses import find_clauses
+from ...explaining.editing import merge_topics_in_place
 from ...explaining.evidence import gather_evidence, topic_evidence
 from ...explaining.quizzes import score_names
 from ...explaining.reading import Reading
@@ -29,18 +31,24 @@ from ..naming import record_descriptions
 from ..optimizing import in_standard_units
 from ..runner import Runner
 from ..tokenized import TokenizedTexts
-from .choosing import choose_names
-from .comprehension import train_to_targets, trained_parameters
+from .choosing import Choice, Chooser
+from .claims import ask_for_claims
+from .comprehension import Lesson, judged_tokens, train_to_targets, trained_parameters
 from .targets import ask_for_targets
 
 logger = logging.getLogger(__name__)
 
 MOST_CONCEPTS = 60  # the judge's work grows with each; the less important ones are named by key phrases
 JUDGED_CLAUSES = 256  # for each concept and round
-PAID_CLAUSES = 64  # the same, from a judge that costs something
+NEAREST_STRAYS = 96  # the same, where the sides share topics
+PAID_CLAUSES = 64  # either, from a judge that costs something
 HELD_OUT_EVERY = 4  # one training text in this many is kept for scoring the names, since validation data can be scarce
 CHANCE_TEXTS = 2.5
 RETREATS = 2
+CHANGED_BY_A_JOIN = (
+    "merged_concepts", "concept_topics", "concept_names", "concept_remarks", "concept_words", "concept_importances",
+    "concept_shares",
+)  # fmt: skip
 STATE_NAME = "_enhancement.safetensors"
 STATE_FORMAT_VERSION = 1
 
@@ -60,6 +68,8 @@ class _Progress:
     # By concept: its name, or `None` if it is meaningless. A concept that the judge gave no answer for is absent.
     names: dict[int, str | None]
     rounds: list[Round] = field(default_factory=list)
+    remarks: dict[int, str] = field(default_factory=dict)
+    joined: list[list[int]] = field(default_factory=list)  # groups of topics, which a resumed call joins again
 
 
 def _may_move(model: ConceptPreTrainedModel, lead: int) -> bool:
@@ -98,13 +108,11 @@ class Enhancement:
         self._judge = judge
         self._identity = self._fingerprint()
         self._inputs = fingerprint(model_fingerprint(self._model), data_fingerprint(self._validation))
-        self._judged_clauses = PAID_CLAUSES if isinstance(judge, Announcing) else JUDGED_CLAUSES
-        config = self._model.config
-        importances = topic_importances(config)
-        by_importance = sorted(
-            set(importances) - set(config.other_concepts), key=lambda lead: (-importances[lead], lead)
-        )
-        self._concepts = concepts = sorted(by_importance[:MOST_CONCEPTS])  # each stands for its topic
+        unpaid = NEAREST_STRAYS if self._model.config.shares_topics else JUDGED_CLAUSES
+        self._judged_clauses = PAID_CLAUSES if isinstance(judge, Announcing) else unpaid
+        importances = topic_importances(self._model.config)
+        with_topic = set(importances) - set(self._model.config.other_concepts)
+        self._chosen = concepts = sorted(with_topic, key=lambda lead: (-importances[lead], lead))[:MOST_CONCEPTS]
         progress = self._resume()
         self._read()
         if isinstance(judge, Announcing):
@@ -113,13 +121,15 @@ class Enhancement:
             characters = clauses * sum(lengths) // max(1, len(lengths))
             judge.announce(len(concepts), clauses, characters, self._args.enhancement_rounds)
         if progress is None:
-            progress = _Progress(self._score(), self._name({}))
-            if not progress.names:
+            choice = self._name({})
+            if not choice.names:
                 raise JudgeError(f"{judge.description} gave no usable answer for any concept.")
+            progress = _Progress(self._score(), choice.names, remarks=choice.remarks)
+            self._join(choice.twins, progress)
         self._finish_round(progress)
         while len(progress.rounds) < self._args.enhancement_rounds:
             frozen = self._rename(progress) if progress.rounds and progress.rounds[-1].kept else []
-            if set(frozen) == set(concepts) or (progress.rounds and not progress.rounds[-1].kept):
+            if set(frozen) == set(self._concepts) or (progress.rounds and not progress.rounds[-1].kept):
                 break
             progress.rounds.append(self._round(progress, frozen))
             self._finish_round(progress)
@@ -129,19 +139,21 @@ class Enhancement:
             logger.warning(f"The judge found no shared meaning in concepts {meaningless}; key phrases name them.")
         return progress.rounds
 
+    @property
+    def _concepts(self) -> list[int]:
+        """The leading concepts of the topics that the judge works on."""
+        return sorted(leads_of(self._model.config).keys() & self._chosen)
+
     def _round(self, progress: _Progress, frozen: list[int]) -> Round:
         model, number = self._model, len(progress.rounds) + 1
         free = [concept for concept in self._concepts if concept not in frozen and _may_move(model, concept)]
         names = {concept: progress.names[concept] for concept in free if concept in progress.names}
-        by_word = not model.has_topics  # slots take a text word by word, and topics clause by clause
-        targets = ask_for_targets(
-            self._judge, names, self._by_topic, self._readings, self._judged_clauses, by_word, self._task
-        )
+        lesson = self._ask_for_lesson(names)
         before = {name: parameter.detach().clone() for name, parameter in trained_parameters(model).items()}
         kept = False
         try:
             with in_standard_units(model, self._train):
-                losses = train_to_targets(model, self._train, self._states, targets, free, self._args, number)
+                losses = train_to_targets(model, self._train, self._states, lesson, free, self._args, number)
             score = self._retreat(before, progress.first_score - self._tolerance)
             self._log({**losses, "enhancement_round": number, "validation_score": score})
             kept = score >= progress.first_score - self._tolerance
@@ -153,6 +165,35 @@ class Enhancement:
         else:
             logger.warning(f"Round {number} is undone: validation fell from {progress.first_score:.3f} to {score:.3f}.")
         return Round(score, kept, frozen)
+
+    def _ask_for_lesson(self, names: dict[int, str | None]) -> Lesson | None:
+        model, table, count = self._model, self._by_topic, self._judged_clauses
+        if model.config.shares_topics:
+            return ask_for_claims(model, self._judge, names, table, self._readings, self._states, count, self._task)
+        by_word = not model.has_topics  # slots take a text word by word, and topics clause by clause
+        targets = ask_for_targets(self._judge, names, table, self._readings, count, by_word, self._task)
+        return judged_tokens(model, self._train, self._states, targets)
+
+    def _join(self, twins: dict[int, int], progress: _Progress) -> None:
+        """Topics that the writer could only call the same become one, unless the predictions need them apart."""
+        model, config = self._model, self._model.config
+        for winner in sorted(set(twins.values())) if config.shares_topics else ():
+            leads = sorted([winner, *(lead for lead in twins if twins[lead] == winner)])  # the first goes on leading
+            topics = [config.concept_topics[lead] for lead in leads]
+            settings = copy.deepcopy({name: getattr(config, name) for name in CHANGED_BY_A_JOIN})
+            weights = copy.deepcopy(model.classifier.state_dict())
+            merge_topics_in_place(model, topics)
+            if self._score() < progress.first_score - self._tolerance:
+                config.update(settings)
+                model.classifier.load_state_dict(weights)
+                continue
+            name = progress.names[winner]
+            logger.info(f"Joined topics {topics}, since the judge calls each of them {name!r}.")
+            progress.names = {lead: each for lead, each in progress.names.items() if lead not in leads}
+            progress.names[leads[0]] = name
+            progress.joined.append(topics)
+        if progress.joined:
+            self._read()
 
     def _retreat(self, before: dict[str, torch.Tensor], least_score: float) -> float:
         """While a round costs too much, go halfway back to the weights `before` it. Returns the score that is left."""
@@ -182,17 +223,19 @@ class Enhancement:
         labels, problem_type = self._validation.labels[sorted(self._validation_states)], self._model.problem_type
         return task_metrics(logits.numpy(), labels.numpy(), problem_type)[HEADLINE[problem_type]]
 
-    def _name(self, settled: dict[int, str]) -> dict[int, str | None]:
+    def _name(self, settled: dict[int, str]) -> Choice:
         config = self._model.config
         fixed = {lead: name for lead, name in kept_topic_names(config).items() if lead in self._concepts}
         of_topics = topic_evidence(self.evidence, config)
         evidence = {lead: of_topics[lead] for lead in self._concepts}
-        return choose_names(self._model, evidence, self._by_topic, settled | fixed, self._judge, self._task)
+        return Chooser(self._model, evidence, self._clauses, settled | fixed, self._judge, self._task).choose()
 
     def _rename(self, progress: _Progress) -> list[int]:
         """Name the trained concepts again, and return those whose meaning has held. They keep their names."""
         old = progress.names
-        new = self._name({concept: name for concept in progress.rounds[-1].frozen if (name := old.get(concept))})
+        choice = self._name({concept: name for concept in progress.rounds[-1].frozen if (name := old.get(concept))})
+        new = choice.names
+        progress.remarks |= choice.remarks
         pairs = {concept: (before, after) for concept, after in new.items() if after and (before := old.get(concept))}
         asked = [concept for concept, (before, after) in pairs.items() if before.casefold() != after.casefold()]
         answers = self._judge.same_meaning([pairs[concept] for concept in asked], self._task) if asked else []
@@ -232,7 +275,8 @@ class Enhancement:
     def _finish_round(self, progress: _Progress) -> None:
         """Give the model its names, and write down what a resumed call needs."""
         preferred = {concept: name for concept, name in progress.names.items() if name}
-        record_descriptions(self._model, list(self._readings.values()), self._clauses, self.evidence, preferred)
+        readings = list(self._readings.values())
+        record_descriptions(self._model, readings, self._clauses, self.evidence, preferred, remarks=progress.remarks)
         self._model.config.training_summary.pop("overview", None)  # it described the earlier concepts
         self._model.config.training_summary["settings"]["judge"] = self._judge.description
         metadata = {
@@ -254,10 +298,14 @@ class Enhancement:
                 return None
             if metadata.get("inputs", self._inputs) != self._inputs:  # the first release did not record them
                 return None
+            saved = json.loads(metadata["progress"])
+            for topics in saved.get("joined", ()):
+                merge_topics_in_place(self._model, topics)
             self._model.load_state_dict(
                 {name: file.get_tensor(name) for name in trained_parameters(self._model)}, strict=False
             )
-        saved = json.loads(metadata["progress"])
         logger.info(f"Resuming enhancement after round {len(saved['rounds'])}.")
         names = {int(concept): name for concept, name in saved["names"].items()}
-        return _Progress(saved["first_score"], names, [Round(**fields) for fields in saved["rounds"]])
+        remarks = {int(concept): remark for concept, remark in saved.get("remarks", {}).items()}
+        rounds = [Round(**fields) for fields in saved["rounds"]]
+        return _Progress(saved["first_score"], names, rounds, remarks, saved.get("joined", []))
