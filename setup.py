@@ -35,7 +35,7 @@ setup(
         "safetensors>=0.6",
         "scikit-learn>=1.6",
         "scipy>=1.14",
-        "torch>=2.13",
+        "torch>=2.11",
         "tqdm>=4.66",
         "transformers>=5.27,<6",
     ],

@@ -16,8 +16,8 @@ from common import parser, print_table, remembered
 from measures import ASPECTS
 
 from concept_models import LocalJudge
-from concept_models.explaining.quizzes import NEAR_TOPICS, QUIZ_CLAUSES, Quiz, take_quizzes
 from concept_models.judging.local_judge import DEFAULT_ENCODER
+from concept_models.judging.quizzes import NEAR_TOPICS, QUIZ_CLAUSES, Quiz, take_quizzes
 from concept_models.judging.readers import Embedder
 from concept_models.models.configuration_concept import is_doubtful
 

@@ -27,6 +27,7 @@ from concept_models.judging.chat_model import ChatModel
 from concept_models.metrics.evaluation import concept_strengths
 from concept_models.models.topic_list import list_topics
 from concept_models.storage.fingerprints import fingerprint
+from concept_models.training.trainer import DESCRIPTIONS
 
 TRAIN_ROWS = {"airline": None, "cebab": 3000, "hotel": 1700, "beer": 2000, "imdb": 1500, "agnews": 8000}
 TRAIN_ROWS |= {"scicite": 1500, "tweets_es": None}
@@ -100,29 +101,30 @@ def run(options, name: str, seed: int, key: str) -> dict:
         trainer.train()
         trainer.save_model(source)
 
+    model, tokenizer = load_trained(str(source))
+    args = ConceptTrainingArguments(tempfile.mkdtemp(), seed=seed, disable_tqdm=True)
+    data = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
+    trainer = ConceptTrainer(model, args, processing_class=tokenizer, **data)
+    trainer.remove_callback(transformers.PrinterCallback)
+    examples = [trainer._examples(dataset) for dataset in data.values()]
+    trainer._runner.prepare(examples, RUNS / "cache")  # with the next lines, as train() leaves it
+    for own in examples:
+        trainer._runner.sample_states(own, seed, "")
+
     results, states = {}, {}
-    variants = {"enhanced": {}} | (ABLATIONS if options.ablate else {})
-    for variant, settings in variants.items():
-        model, tokenizer = load_trained(str(source))
-        args = ConceptTrainingArguments(tempfile.mkdtemp(), seed=seed, disable_tqdm=True, **settings)
-        if not results:
-            data = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
-            trainer = ConceptTrainer(model, args, processing_class=tokenizer, **data)
-            trainer.remove_callback(transformers.PrinterCallback)
-            examples = [trainer._examples(dataset) for dataset in data.values()]
-            trainer._runner.prepare(examples, RUNS / "cache")  # as after train()
-            for own in examples:
-                trainer._runner.sample_states(own, seed, "")
-        else:  # the same trainer, so that the texts are not read again
-            trainer.model.load_state_dict(model.state_dict())
-            vars(trainer.model.config).update(vars(model.config))
-            trainer.args = args
-        if name in WITH_THEMES and not states:
-            for split in {"validation", options.split}:
-                own = trainer._examples(splits[split])
-                states[split] = own, dict(trainer._runner.token_states(own, range(len(own)), ""))
-            rows = {split: pd.read_parquet(options.data / name / f"{split}.parquet") for split in states}
-            results["trained"] = people_measures(trainer, name, rows, states, options.split)
+    if name in WITH_THEMES:
+        for split in {"validation", options.split}:
+            own = trainer._examples(splits[split])
+            states[split] = own, dict(trainer._runner.token_states(own, range(len(own)), ""))
+        rows = {split: pd.read_parquet(options.data / name / f"{split}.parquet") for split in states}
+        results["trained"] = people_measures(trainer, name, rows, states, options.split)
+    usual = dict(vars(args))
+    for variant, settings in ({"enhanced": {}} | (ABLATIONS if options.ablate else {})).items():
+        # The same trainer goes back to the start, so that the texts are not read again.
+        fresh = load_trained(str(source))[0]
+        model.load_state_dict(fresh.state_dict())
+        model.config.update({field: getattr(fresh.config, field) for field in DESCRIPTIONS})
+        vars(args).update(usual | settings)
         start = time.perf_counter()
         trainer.enhance(judge(writer=options.writer or None))
         results[variant] = {"seconds": round(time.perf_counter() - start)}

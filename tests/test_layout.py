@@ -16,8 +16,8 @@ ORDER = [
     "metrics",
     "training",
     "scaffolding",
-    "deploying",
     "reporting",
+    "deploying",
     "cli",
 ]
 TREES = {path: ast.parse(path.read_text()) for path in ROOT.glob("*/**/*.py")}
@@ -47,8 +47,13 @@ def test_no_package_uses_the_private_names_of_another():
     assert private and not {(user, name) for user, name in private if user not in owners[name]}
 
 
-def test_the_first_packages_import_only_from_those_before_them():
-    for path, tree in TREES.items():
-        if package(path) in ORDER[:3]:
-            imported = {node.module.split(".")[0] for node in ast.walk(tree) if getattr(node, "level", 0) == 2}
-            assert imported <= {*ORDER[: ORDER.index(package(path))], "errors"}, path
+def test_every_package_imports_only_from_those_before_it():
+    assert {package(path) for path in TREES} == set(ORDER)
+    backwards = {
+        (path.name, node.module)
+        for path, tree in TREES.items()
+        for node in ast.walk(tree)
+        if getattr(node, "level", 0) == len(path.relative_to(ROOT).parts)
+        and node.module.split(".")[0] in ORDER[ORDER.index(package(path)) + 1 :]
+    }
+    assert backwards == {("explanation.py", "reporting.notebook")}  # only when a notebook asks for its picture

@@ -108,6 +108,11 @@ def _themes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("data", metavar="DATA", help=f"{DATA_HELP}; it needs no labels")
     parser.add_argument("--by", metavar="COLUMN", help="count for each value of this column; dates go by month")
+    parser.add_argument(
+        "--dates",
+        choices=("day-first", "month-first", "none"),
+        help="how that column's dates are written, if it has any",
+    )
     add_table_options(parser)
 
 

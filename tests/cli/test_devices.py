@@ -1,8 +1,12 @@
 """Stand-ins for a machine with an accelerator, which these tests do not have."""
 
+import numpy as np
 import pytest
 import torch
+from accelerate.state import AcceleratorState, PartialState
+from stand_in_device import DEVICE, StandInDevice
 from tiny import reviews
+from transformers import AutoConfig, TrainingArguments
 
 from concept_models import compare
 from concept_models.explaining.explanation import Explainer
@@ -41,3 +45,52 @@ def test_the_flag_keeps_the_model_and_the_judge_off_the_accelerator(cli, trained
     assert "check_available" not in asked
     cli("explain", trained, "loud room")
     assert "check_available" in asked
+
+
+@pytest.fixture
+def device(monkeypatch):
+    def current(check_available=False):
+        return DEVICE if check_available else None  # torch itself asks without checking
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", current)
+    monkeypatch.setattr(PartialState, "default_device", DEVICE)
+    monkeypatch.setattr(TrainingArguments, "device", property(lambda args: args._setup_devices and DEVICE))
+    monkeypatch.setattr(torch.mps, "empty_cache", lambda: None)
+    monkeypatch.setattr(torch.mps, "_get_default_mps_generator", torch.Generator)
+    monkeypatch.setattr("concept_models.cli.demo.EPOCHS", 0.1)
+    AcceleratorState._reset_state(True)
+    with StandInDevice() as mode:
+        yield mode
+    AcceleratorState._reset_state(True)
+
+
+def test_the_stand_in_keeps_apples_rules(device):
+    there = torch.nn.Linear(2, 2).to(DEVICE)(torch.ones(1, 2, device=DEVICE)).detach()
+    assert there.device == DEVICE and there.cpu().double().numpy().shape == (1, 2)
+    for fault in (there.double, there.numpy, lambda: there + torch.ones(2), lambda: torch.ones(1, 2)[there > 0]):
+        with pytest.raises((TypeError, RuntimeError), match="MPS|mps|same device"):
+            fault()
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"export"}))  # an export is traced on the CPU
+def test_every_command_runs_on_it(name, cli, trained, encoder, data, device):
+    output, judge = ["--output", data.with_name("out")], ["--judge", f"local:{encoder}"]
+    quickly = ["--model", encoder, "--max-steps", 2, "--enhancement-steps", 2]
+    students = ["--num-students", 1, "--num-train-epochs", 1, "--cache-dir", data.with_name("teachers")]
+    largest = np.argmax(AutoConfig.from_pretrained(trained).concept_importances)
+    arguments = {
+        "demo": [*output, "--model", encoder, "--judge", "none"],
+        "train": [data, *output, *quickly, *judge],
+        "enhance": [trained, data, *output, *judge, "--enhancement-steps", 2],
+        "mimic": [trained, data, *output, *quickly, "--judge", "none"],
+        "explain": [trained, "--input", data],
+        "evaluate": [trained, data, *judge],
+        "report": [trained, data, "--output", data.with_name("page.html")],
+        "edit": [trained, *output, "--data", data, *judge, "--split", largest, "--add", "dark room", "--refit"],
+        "themes": [trained, data, "--by", "label"],
+        "compare": [trained, data, data],
+        "simulate": [trained, data, "--explainer", "attention", *students],
+        "scaffold": [trained, data, *output, *students],
+    }[name]
+    cli(name, *arguments)
+    assert device.calls > 100

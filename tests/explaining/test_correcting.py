@@ -97,3 +97,10 @@ def test_a_pattern_with_too_many_ways_to_match_is_named(cli, encoder, tmp_path):
     patterns = ["--ignore", "REF", "--ignore", r"(\w+\s?)+@\w+\.com"]
     message = cli("train", tmp_path / "a.csv", "--model", encoder, "--output", tmp_path / "out", *patterns, status=1)
     assert repr(patterns[-1]) in message and "too many ways" in message
+
+
+def test_a_name_given_in_the_same_edit_as_a_split_is_kept(cli, trained, model, data):
+    largest = max(model.config.live_concepts, key=model.config.concept_importances.__getitem__)
+    edits = ["--rename", f"{largest}=my name", "--split", largest, "--data", data, "--judge", "none"]
+    cli("edit", trained, "--output", data.with_name("out"), *edits)
+    assert AutoModel.from_pretrained(data.with_name("out")).config.concept_names[largest] == "my name"

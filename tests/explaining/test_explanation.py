@@ -122,3 +122,12 @@ def test_words_are_recovered_from_token_ids(real_tokenizer):
         "soup",
         ".",
     ]
+
+
+def test_the_pipeline_takes_the_usual_keywords_of_text_classification(model, tokenizer):
+    explain = pipeline("concept-classification", model=model, tokenizer=tokenizer)
+    whole = explain("loud room")
+    assert explain("loud room", truncation=True, top_k=None) == whole
+    assert explain(["loud room"], top_k=1)[0]["scores"] == {whole["label"]: pytest.approx(whole["score"])}
+    with pytest.raises(InputError, match="not function_to_apply"):
+        explain("loud room", function_to_apply="none")

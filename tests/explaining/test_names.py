@@ -8,9 +8,9 @@ from transformers import AutoModel
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts
 from concept_models.explaining.clauses import ClauseTable, find_clauses
 from concept_models.explaining.phrases import find_phrases, is_debris
-from concept_models.explaining.quizzes import Quiz, make_quizzes, take_quizzes
 from concept_models.explaining.reading import read_texts
 from concept_models.judging.protocol import Naming
+from concept_models.judging.quizzes import Quiz, make_quizzes, take_quizzes
 from concept_models.metrics.names import name_scores, names_alone
 
 

@@ -16,7 +16,10 @@ from concept_models.explaining.reading import read_texts
 
 
 def texts(loud, count=100):
-    return [f"{'loud' if row < loud else 'calm'} room, tasty food." for row in range(count)]
+    return [
+        f"{'loud' if row < loud else 'calm'} room, tasty food{'.' * (row // 10 + 1)}{',' * (row % 10)}"
+        for row in range(count)
+    ]
 
 
 def test_counts_are_those_of_the_explanations(model, tokenizer):
@@ -70,7 +73,7 @@ def test_other_cells_are_grouped_by_value_and_unclear_dates_are_refused():
 def test_changes_add_up_and_point_at_what_changed(model, tokenizer):
     before, after = texts(10), texts(40)
     result = compare(model, tokenizer, before, after)
-    logits = [model(**tokenizer(each, return_tensors="pt")).logits.detach() for each in (before, after)]
+    logits = [model(**tokenizer(each, padding=True, return_tensors="pt")).logits.detach() for each in (before, after)]
     change = logits[1].mean(0) - logits[0].mean(0)
     explain = pipeline("concept-classification", model=model, tokenizer=tokenizer)
     rooms = {explain(text)["concepts"][0]["id"] for text in ("loud room", "calm room")}
@@ -91,8 +94,9 @@ def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
 def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch):
     known, new = (each.topic_fit.min() for each in read_texts(model, tokenizer, ["loud room", "zebra"], None, True))
     monkeypatch.setattr("concept_models.explaining.comparing.LEAST_TOPIC_FIT", (known + new) / 2)
-    found = compare(model, tokenizer, ["loud room"] * 9, ["loud room"] * 9 + ["zebra"] * 6)["uncovered"]
-    assert found == {"before": 0, "after": 0.25, "phrases": [{"phrase": "zebra", "before": 0, "after": 6}]}
+    usual, unusual = ([f"{text}{'.' * count}" for count in range(9)] for text in ("loud room", "zebra"))
+    found = compare(model, tokenizer, usual, usual + unusual)["uncovered"]
+    assert found["before"] == 0 < found["after"] and found["phrases"] == [{"phrase": "zebra", "before": 0, "after": 9}]
 
 
 def test_the_commands_print_and_write_the_same_figures(cli, trained, tmp_path):

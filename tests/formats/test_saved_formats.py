@@ -59,10 +59,9 @@ def test_every_version_can_be_edited_enhanced_and_trained_further(version, encod
     saved = AutoModel.from_pretrained(folder)
     assert saved.config.context == ("text" if version == 1 else "clause")
     model = edit_concepts(saved, rename={0: "mine"})
-    args = ConceptTrainingArguments(str(tmp_path), enhancement_steps=3, enhancement_rounds=1, disable_tqdm=True)
-    data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1)}
+    args = ConceptTrainingArguments(str(tmp_path), enhancement_steps=3, num_train_epochs=20, disable_tqdm=True)
+    data = {"train_dataset": reviews(320), "eval_dataset": reviews(80, 1)}
     trainer = ConceptTrainer(model, args, processing_class=AutoTokenizer.from_pretrained(folder), **data)
-    before = trainer.evaluate()["eval_accuracy"]
     trainer.train()
     assert trainer.enhance(LocalJudge(encoder))
     trainer.save_model()
@@ -70,4 +69,4 @@ def test_every_version_can_be_edited_enhanced_and_trained_further(version, encod
     assert again.config.concept_names[0] == "mine" and again.config.context == saved.config.context
     assert not torch.equal(again.classifier.weight, saved.classifier.weight)
     assert torch.cosine_similarity(again.head.prototypes, saved.head.prototypes).min() > 0.9
-    assert again.config.training_summary["metrics"]["validation_accuracy"] >= before - 0.05
+    assert again.config.training_summary["metrics"]["validation_accuracy"] > 0.85

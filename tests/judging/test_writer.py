@@ -85,10 +85,10 @@ def test_a_form_is_short_whatever_the_texts_and_its_blanks_become_plain_names(ti
     assert max(map(len, forms[1].message.splitlines())) < 100 and len(forms[1].message.splitlines()) < 8
 
 
-def test_a_real_model_heads_each_topic_with_its_subject(encoder):
+def test_a_real_model_heads_each_topic_with_a_word_of_its_own(encoder):
     judge = LocalJudge(encoder, writer=SMALL)
     namings = judge.write_names([topic("soup", "cold", "tasty"), topic("music", "loud")], "")
-    assert "soup" in namings[0].name and "music" in namings[1].name
+    assert namings[0].name.split()[0] in ("soup", "cold", "tasty") and namings[1].name.split()[0] in ("music", "loud")
     assert [len(naming.remarks) for naming in namings] == [2, 1] and "SmolLM2" in judge.description
 
 

@@ -16,6 +16,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from concept_models.deploying.quantizing import with_even_layers
 from concept_models.models.uploading import upload_files
+from concept_models.storage.training_rows import TRAINING_ROWS_NAME
 
 PUSH = """
 import sys, tiny
@@ -97,6 +98,7 @@ def test_pushed_model_loads_without_the_package_and_holds_no_training_text(encod
     assert b"license: mit" in hub.repos["team/asked"]["README.md"] and hub.repos["team/written"]["README.md"] == written
     assert "trial" in hub.branches and hub.private["team/e"] and not hub.private["team/model"]
     assert not any(str(tmp_path.parent).encode() in content for *_, content in hub.uploads)
+    assert (output / TRAINING_ROWS_NAME).is_file() and not any(TRAINING_ROWS_NAME in name for _, name, _ in hub.uploads)
     assert not any(name.endswith((".bin", ".pt")) for _, name, _ in hub.uploads)
     assert not any(b"hf_secret" in file.read_bytes() for file in output.rglob("*") if file.is_file())
 

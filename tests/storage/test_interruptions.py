@@ -12,6 +12,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from safetensors import SafetensorError
@@ -208,6 +209,35 @@ def test_without_links_a_kill_never_loses_the_only_copy_nor_leaves_a_mix_that_lo
     for copy in copies:
         writing.clear_drafts(copy)
         assert result(copy) == old and leftovers(copy) == {"expected.json"}
+
+
+def test_under_windows_rules_a_kill_of_any_command_loses_nothing_and_a_rerun_finishes(
+    cli, command, tmp_path, monkeypatch
+):
+    """No link is made, and no file that is open is moved, replaced or removed."""
+    (arguments, folder), copies = command, {}
+    monkeypatch.setattr(writing, "_CAN_SWITCH_LINKS", False)
+
+    def look(event, given):
+        assert event not in ("os.symlink", "os.link")
+        if event in ("os.rename", "os.remove") and str(folder) in given[0]:
+            touched = [Path(name) for name in given[: 2 if event == "os.rename" else 1]]
+            held = [file.path for file in psutil.Process().open_files()]
+            assert not [path for path in held if any(map(Path(path).is_relative_to, touched))]
+            state = phase(folder), (folder / "config.json").exists()
+            if state not in copies:
+                copies[state] = shutil.copytree(folder, tmp_path / f"killed-{len(copies)}")
+
+    old = result(folder)
+    with watching(look):
+        cli(*arguments)
+    new = result(folder)
+    for copy in copies.values():
+        writing.clear_drafts(copy)
+        assert result(copy) in (old, new) and all((copy / name).read_bytes() == USERS[name] for name in USERS)
+    restore(copy, folder)
+    cli(*arguments)
+    assert result(folder).keys() == new.keys() != old.keys() or arguments[0] == "explain"
 
 
 def test_a_file_that_another_program_holds_open_leaves_the_old_model(model, as_on_windows):

@@ -9,6 +9,7 @@ from transformers import AutoModel, pipeline
 from concept_models import (
     ConceptTrainer,
     ConceptTrainingArguments,
+    InputError,
     ModelForConceptClassification,
     RobertaForConceptClassification,
     refit_classifier,
@@ -128,3 +129,38 @@ def test_only_a_bounded_part_of_a_very_long_text_is_kept_for_the_gradient(model,
     torch.manual_seed(0)
     torch.testing.assert_close(model(**inputs).logits, expected)
     assert 0 < sum(kept) < len(kept) / 5
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_the_encoder_trains_under_checkpointing(encoder, tmp_path, reentrant):
+    checkpointing = {"activation_checkpointing": True, "activation_checkpointing_kwargs": {"use_reentrant": reentrant}}
+    trainer = make_trainer(encoder, tmp_path, max_steps=3, weight_decay=0, **checkpointing)
+    top = trainer.model.base_model.encoder.layer[-1].output.dense.weight
+    before = top.detach().clone()
+    trainer.train()
+    assert not torch.equal(top, before)
+
+
+def test_evaluation_may_keep_its_batches_apart(encoder, tmp_path):
+    joined, apart = (make_trainer(encoder, tmp_path, eval_do_concat_batches=flag) for flag in (True, False))
+    assert apart.evaluate()["eval_accuracy"] == joined.evaluate()["eval_accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"label_smoothing_factor": 0.1, "label_column": "faults"}, "label_smoothing_factor"),
+        ({"label_smoothing_factor": 0.1, "label_column": "stars"}, "label_smoothing_factor"),
+        ({"fsdp": True}, "fsdp"),
+        ({"deepspeed": {"zero_optimization": {"stage": 3}}}, "deepspeed"),
+    ],
+)
+def test_what_cannot_work_is_refused_at_the_start(encoder, tmp_path, arguments, said):
+    with pytest.raises(InputError, match=said):
+        make_trainer(encoder, tmp_path, **arguments)
+
+
+def test_a_model_with_adapters_is_refused(model, tokenizer):
+    model.peft_config = {"default": {}}  # as PEFT marks it
+    with pytest.raises(InputError, match="PEFT"):
+        ConceptTrainer(model, processing_class=tokenizer)

@@ -6,29 +6,31 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data.encoded import EncodedDataset
-from ..data.loading import load_evaluation_data, load_training_data
+from ..data.loading import load_evaluation_data
 from ..errors import InputError, JudgeError
 from ..explaining.clauses import find_clauses
 from ..explaining.editing import edit_concepts
 from ..explaining.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages, write_exemplars
-from ..explaining.quizzes import score_names
+from ..judging.quizzes import score_names
+from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure, survey
-from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.sentences import measured_texts
 from ..reporting.overview import make_overview
 from ..reporting.report import write_report
 from ..reporting.summary import build_report, report_without_data
 from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
+from ..storage.training_rows import write_rows
 from ..training.growing import grow_concepts
 from ..training.labelling import describe_task, task_of
 from ..training.refitting import refit_classifier
 from .models import load_trained, reads_pairs
+from .more_data import is_stand_in, load_more_data
 from .options import (
     data_options,
     described_concepts,
@@ -52,15 +54,17 @@ def run(options: argparse.Namespace) -> None:
     folder = OutputFolder(options.output, options.overwrite, vars(options), inputs, options.model)
     task, edited, held_out = task_of(model), _simple_edits(model, options), None
     if needs_training_data:
-        splits, _ = load_training_data(options.data, data_options(options), task=task)
-        held_out = splits.get("test", splits["validation"])
+        splits = load_more_data(options, model, needs_labels=options.refit)
+        held_out = splits.get("test") or splits.get("validation") or splits["train"]
         if options.split or options.add:
             added = described_concepts(options.add)
             edited = grow_concepts(edited, tokenizer, splits["train"], split=options.split, add=added)
         if options.refit:
             refit_classifier(edited, tokenizer, splits["train"])
     elif options.data:
-        held_out = load_evaluation_data(options.data, task, data_options(options), pairs=reads_pairs(model))
+        held_out = load_evaluation_data(
+            options.data, task, data_options(options), None, reads_pairs(model), not is_stand_in(model)
+        )
 
     title, changes = folder.path.absolute().name, {}
     if held_out is None:
@@ -78,13 +82,17 @@ def run(options: argparse.Namespace) -> None:
         report = build_report(edited, found, held_out.labels, metrics, title)
     with folder.replacing() as draft:
         edited.write_files(draft)
+        write_rows(edited, draft)
         write_report(report, draft / REPORT_NAME)
         if exemplars:
             write_exemplars(exemplars, draft / EXEMPLARS_NAME)
     folder.finish()
     print_model(edited)
     print()
-    print_metrics((changes or {"accuracy": "not measured; give --data"}) | {"flipped direction": _flips(model, edited)})
+    print_metrics(
+        (changes or {"accuracy": "not measured; give --data with labels"})
+        | {"flipped direction": _flips(model, edited)}
+    )
     logger.info(f"Saved the edited model in {options.output}, with a new report.")
 
 
@@ -102,12 +110,16 @@ def _simple_edits(model: ConceptPreTrainedModel, options: argparse.Namespace) ->
 def _record_change(
     model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, rows: EncodedDataset, found: Survey
 ) -> dict[str, str]:
+    if rows.labels is None or found.basis is None:
+        return {}
     earlier = survey(model, tokenizer, rows.inputs["text"], rows.inputs.get("text_pair"))
-    before, after = (task_metrics(each.logits, np.array(rows.labels), model.problem_type) for each in (earlier, found))
+    before, after = (found.basis.metrics(each.logits, rows.labels, model.problem_type) for each in (earlier, found))
     if summary := edited.config.training_summary:
-        summary["metrics"] = {f"edited_{name}": value for name, value in after.items()}
+        summary |= {"metrics": {}, "measured_on": {}}
+        publish(edited, "edited", after, found.basis)
         summary["overview"] = make_overview(edited, found, rows.labels)
-    return {name: f"{before[name]:.3f} -> {after[name]:.3f} ({after[name] - before[name]:+.3f})" for name in after}
+    changes = {name: f"{before[name]:.3f} -> {after[name]:.3f} ({after[name] - before[name]:+.3f})" for name in after}
+    return changes | {"measured on": measured_texts(found.basis.record)}
 
 
 def _score_new_names(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from accelerate import PartialState
 
 from ..data.encoded import EncodedDataset
@@ -16,6 +15,7 @@ from ..data.tables import Table
 from ..deploying.bulk import explain_to_file, parts_folder
 from ..deploying.runtime import OnnxConceptModel
 from ..deploying.writers import WRITERS, as_json
+from ..devices import usual_device
 from ..errors import InputError
 from ..explaining.explanation import Explainer
 from ..explaining.reading import read_texts
@@ -80,7 +80,7 @@ def _check_target(target: Path, options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> None:
     if bool(options.texts) == bool(options.input):
         raise InputError("Give either some TEXT or --input DATA.")
-    processes = PartialState(cpu=not torch.accelerator.is_available())  # under torchrun, this also picks the device
+    processes = PartialState(cpu=usual_device().type == "cpu")  # under torchrun, this also picks the device
     if options.output:
         _check_target(Path(options.output), options)
     elif processes.num_processes > 1:

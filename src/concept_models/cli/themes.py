@@ -12,6 +12,6 @@ from .tables import check_output, chunks_from, show
 def run(options: argparse.Namespace) -> None:
     check_output(options, options.data)
     model, tokenizer = load_for_prediction(options.model)
-    result = count_themes(model, tokenizer, chunks_from(options.data, model, options), options.by)
+    result = count_themes(model, tokenizer, chunks_from(options.data, model, options), options.by, options.dates)
     title = Path(options.data).name
     show(result, options, lambda: print_themes(result), lambda: theme_rows(result), lambda: themes_page(result, title))

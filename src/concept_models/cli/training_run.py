@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
 from ..errors import DivergenceError, JudgeError
 from ..explaining.evidence import write_exemplars
+from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure
 from ..progress import progress_bar
 from ..reporting.overview import make_overview
@@ -23,6 +25,7 @@ from ..reporting.summary import build_report
 from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
+from ..storage.training_rows import write_rows
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.processes import on_first_process
@@ -74,9 +77,10 @@ class TrainingRun:
 
     def __init__(
         self, options: argparse.Namespace, args: ConceptTrainingArguments, loaded: Loaded,
-        splits: Mapping[str, EncodedDataset],
+        splits: Mapping[str, EncodedDataset], lacks_labels: bool = False,
     ) -> None:  # fmt: skip
         model, tokenizer = loaded
+        self._lacks_labels = lacks_labels
         self._options, self._args = options, args
         self._held_out_name = "test" if "test" in splits else "validation"
         self.held_out = splits[self._held_out_name]
@@ -129,12 +133,13 @@ class TrainingRun:
         trainer.accelerator.wait_for_everyone()
         if not trainer.is_world_process_zero():
             return None
-        found, metrics = measure(model, trainer.processing_class, self.held_out.columns)
-        summary = model.config.training_summary
-        summary["metrics"] |= {
-            f"{self._held_out_name}_{key}": value for key, value in metrics.items() if value is not None
-        }
-        summary["overview"] = make_overview(model, found, self.held_out.labels)
+        if self._lacks_labels:  # its own predictions stood in, and say nothing of its quality
+            model.config.forget_results()
+            self.held_out = replace(self.held_out, labels=None)
+        found, metrics = measure(model, trainer.processing_class, self.held_out.columns, self.held_out.imitates)
+        assert found.basis is not None
+        publish(model, self._held_out_name, metrics, found.basis)
+        model.config.training_summary["overview"] = make_overview(model, found, self.held_out.labels)
         report = build_report(model, found, self.held_out.labels, metrics, folder.path.absolute().name)
         with folder.replacing() as draft:
             self._write_model(draft)
@@ -163,6 +168,7 @@ class TrainingRun:
 
     def _write_model(self, folder: Path) -> None:
         self.trainer.model.write_files(folder)
+        write_rows(self.trainer.model, folder)
         if self.trainer.concept_exemplars:
             write_exemplars(self.trainer.concept_exemplars, folder / EXEMPLARS_NAME)
 

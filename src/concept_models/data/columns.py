@@ -36,8 +36,9 @@ def find_text_column(table: Table, name: str | None, taken: Sequence[str | None]
         return require_column(table, name)
     taken_keys = {name_key(other) for other in taken if other}
     free = [column for column in table.columns if name_key(column) not in taken_keys]
-    named = _with_known_name(free, TEXT_NAMES)
     prose = [column for column in free if _is_prose(table, column)]
+    # What a column holds outranks its name: "feedback" may be a flag.
+    named = _with_known_name([column for column in free if not (prose and _holds_codes(table, column))], TEXT_NAMES)
     if len(named) == 1:
         if name_key(named[0]) != "text" and (others := [column for column in prose if column != named[0]]):
             logger.info(f"{table.source}: {listing(others)} may hold texts too; --text-column chooses.")
@@ -103,13 +104,27 @@ def _sample(table: Table, column: str) -> list[str]:
     return [cell_text(value) for value in drawn if not is_blank(value)]
 
 
+def _is_wordy(cell: str) -> bool:
+    """Two words, or a run of a script that is written without spaces. A date with its time zone is mostly digits."""
+    start = cell[:200]
+    has_words = re.search(r"[^\W\d]\W* \W*[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}", start) is not None
+    return has_words and sum(map(str.isalpha, start)) > sum(map(str.isdigit, start))
+
+
 def _is_prose(table: Table, column: str) -> bool:
     if not any(isinstance(value, str) for value in table.columns[column]):
         return False
     values = _sample(table, column)
-    # Two words, or a run of a script that is written without spaces.
-    wordy = sum(bool(re.search(r"[^\W\d]\W* \W*[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}", v[:200])) for v in values)
-    return 2 * wordy > len(values) and 2 * len(set(values)) > len(values)
+    return 2 * sum(map(_is_wordy, values)) > len(values) and 2 * len(set(values)) > len(values)
+
+
+def _holds_codes(table: Table, column: str) -> bool:
+    """Numbers, or a few single words."""
+    if name_key(column) not in set.union(*TEXT_NAMES):
+        return False
+    values = _sample(table, column)
+    has_letters = any(letter.isalpha() for value in values for letter in value[:200])
+    return bool(values) and not any(map(_is_wordy, values)) and (not has_letters or _has_few_values(table, column))
 
 
 def _has_few_values(table: Table, column: str) -> bool:
@@ -119,6 +134,12 @@ def _has_few_values(table: Table, column: str) -> bool:
 
 def _has_header(table: Table) -> bool:
     """Whether unfamiliar column names are names at all: taking a row of data for them would lose it."""
-    return len(table.columns) > 1 and not any(
-        name.isdigit() or len(name.split()) > 5 or name in _sample(table, name) for name in table.columns
-    )
+    samples = {name: _sample(table, name) for name in table.columns}
+    if len(samples) < 2 or any(name.isdigit() or name in values for name, values in samples.items()):
+        return False
+
+    def heads_figures(name: str) -> bool:
+        return bool(samples[name]) and all(value[:1].isdigit() for value in samples[name]) and not name[0].isdigit()
+
+    # A form's questions are as long as texts, but no row of data has words above a column of figures.
+    return all(len(name.split()) <= 5 or name.endswith("?") for name in samples) or any(map(heads_figures, samples))

@@ -8,7 +8,16 @@ from typing import Any
 
 from ..errors import InputError
 from .columns import FLAGS
-from .labels import MULTI_LABEL, Task, encode_labels, find_unlabelled, infer_task, read_categories, resolve_ids
+from .labels import (
+    MULTI_LABEL,
+    Task,
+    encode_labels,
+    find_unlabelled,
+    infer_task,
+    is_empty_list,
+    read_categories,
+    resolve_ids,
+)
 from .tables import Table, cell_text, is_blank, listing, warn_skipped
 
 logger = logging.getLogger(__name__)
@@ -29,6 +38,7 @@ class EncodedDataset:
     input_columns: Sequence[str] = ()  # the table's names for the inputs
     probabilities: list[list[float]] | None = None  # of every label, to train on in place of the ids
     categories: list[list[str]] | None = None  # people's own topics for each row; none where the cell is empty
+    imitates: bool = False  # whether the labels are another classifier's predictions
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -60,7 +70,9 @@ class EncodedDataset:
         probabilities = self.probabilities and [self.probabilities[row] for row in rows]
         positions = [self.positions[row] for row in rows]
         categories = self.categories and [self.categories[row] for row in rows]
-        return EncodedDataset(inputs, labels, self.table, positions, self.input_columns, probabilities, categories)
+        return replace(
+            self, inputs=inputs, labels=labels, positions=positions, probabilities=probabilities, categories=categories
+        )
 
     def with_categories(self, column: str) -> "EncodedDataset":
         cells = [self.table.columns[column][at] for at in self.positions]
@@ -96,6 +108,11 @@ def read_labelled(
     if not kept:
         raise InputError(f"{table.source} has no usable rows: they lack a label in {listing(label_columns)}.")
     labels = [labels[at] for at in kept.positions]
+    if empty := sum(map(is_empty_list, labels)):
+        logger.warning(
+            f"{table.source}: {empty:,} of {len(labels):,} rows have an empty list of labels, which is read as 'no "
+            "label applies'. If nobody has annotated those rows, remove them."
+        )
     try:
         task = task or infer_task(labels, problem_type, class_names, ",".join(label_columns))
         return EncodedDataset(kept.inputs, encode_labels(labels, task), table, kept.positions, texts), task

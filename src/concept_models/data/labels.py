@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import InputError
 from .numeric import as_number, read_numbers
-from .tables import cell_text, is_blank, listing
+from .tables import cell_text, is_blank, listing, natural_key
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,9 @@ PROBLEM_TYPES = (SINGLE_LABEL, MULTI_LABEL, REGRESSION)
 MAX_LABELS = 1_000
 
 _PLACEHOLDERS = {"na", "n/a", "nan", "null", "none", "-", "?"}
+_HASH = r"(?<=\w)#(?=\w)"  # as in "food#service", but not in "C#" or "#1"
+_JOINER = re.compile(f"[;|,]|{_HASH}")
+_JSON_OBJECT = re.compile(r"""\s*\[?\s*\{\s*["'].*["']\s*:""")
 _EXCEL_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 
 
@@ -49,6 +52,10 @@ def infer_task(
     values = [value for value, missing in zip(values, find_unlabelled(values), strict=True) if not missing]
     if not values:
         raise InputError(f"The column {column!r} holds no labels.")
+    if nested := next((value for value in values if isinstance(value, str) and _JSON_OBJECT.match(value)), None):
+        raise InputError(
+            f"The column {column!r} holds JSON, such as {listing([nested])}. Export the labels alone, as food;service."
+        )
     problem_type = problem_type or _guess_problem_type(values, bool(class_names))
     if problem_type == REGRESSION:
         if len(values) > 1 and len({cell_text(value) for value in values}) == 1:
@@ -86,7 +93,7 @@ def find_unlabelled(values: Sequence[Any], known: Sequence[str] = ()) -> list[bo
     """Which rows have no label. "NA" is a gap among numbers, but among words (or `known` labels) it may be a class."""
     words = {value for value in values if isinstance(value, str) and not is_blank(value)}
     gaps = {word for word in words if word.strip() in _EXCEL_ERRORS}
-    placeholders = {word for word in words if _key(word) in _PLACEHOLDERS}
+    placeholders = {word for word in words if category_key(word) in _PLACEHOLDERS}
     if all(as_number(word) is not None for word in words - gaps - placeholders):
         gaps |= placeholders
     gaps -= set(known)
@@ -115,17 +122,12 @@ def read_categories(values: Sequence[Any], class_names: Sequence[str] | None) ->
     """Each cell's categories, of which it may hold several. "n/a" and the like are an empty cell."""
     gaps = _PLACEHOLDERS | {error.casefold() for error in _EXCEL_ERRORS}
     cells = _as_lists(resolve_ids(values, class_names))
-    return [[_name(item) for item in items if _key(item) not in gaps] for items in cells]
+    return [[_name(item) for item in items if category_key(item) not in gaps] for items in cells]
 
 
 def category_names(cells: Iterable[Sequence[str]]) -> list[str]:
     """The distinct categories, each in its commonest spelling."""
     return _in_natural_order(_merge_spellings(Counter(name for cell in cells for name in cell)))
-
-
-def category_key(name: str) -> str:
-    """What the spellings of one category share."""
-    return _key(name)
 
 
 def _name(value: Any) -> str:
@@ -136,7 +138,8 @@ def _name(value: Any) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", name)
 
 
-def _key(name: str) -> str:
+def category_key(name: str) -> str:
+    """What the spellings of one label or category share."""
     folded = unicodedata.normalize("NFKC", _name(name)).replace("\N{MINUS SIGN}", "-").casefold()
     return re.sub(r"(?<=\w)\.$", "", folded)
 
@@ -181,7 +184,7 @@ def _merge_spellings(counts: Counter[str]) -> Counter[str]:
     """Count labels that differ only in case or a final full stop under their commonest spelling."""
     spellings: dict[str, list[str]] = {}
     for name, _ in counts.most_common():
-        spellings.setdefault(_key(name), []).append(name)
+        spellings.setdefault(category_key(name), []).append(name)
     if merged := [names for names in spellings.values() if len(names) > 1]:
         logger.warning(f"Each of these groups of spellings counts as one label, its first: {listing(merged)}.")
     return Counter({names[0]: sum(counts[name] for name in names) for names in spellings.values()})
@@ -190,8 +193,7 @@ def _merge_spellings(counts: Counter[str]) -> Counter[str]:
 def _in_natural_order(names: Iterable[str]) -> list[str]:
     def order(name: str) -> tuple[Any, ...]:
         number = as_number(name)
-        parts = re.split(r"(\d+)", _key(name))
-        return number is None, number or 0, [float(part) if i % 2 else part for i, part in enumerate(parts)], name
+        return number is None, number or 0, natural_key(category_key(name)), name
 
     return sorted(names, key=order)
 
@@ -213,19 +215,19 @@ def _check_classes(counts: Counter[str], num_labels: int, problem_type: str, col
         return
     if lone := [name for name in names if counts[name] == 1]:
         logger.warning(f"These labels have only one example each; check them for typing mistakes: {listing(lone)}.")
-    if placeholders := [name for name in names if _key(name) in _PLACEHOLDERS]:
+    if placeholders := [name for name in names if category_key(name) in _PLACEHOLDERS]:
         logger.warning(f"{listing(placeholders)} counts as a label. Leave the cell empty for a row without one.")
-    if joined := [name for name in names if re.search("[;|,]", name) and re.split("[;|,]", name)[0] in counts]:
+    if joined := [name for name in names if _JOINER.search(name) and _JOINER.split(name)[0] in counts]:
         logger.warning(f"{listing(joined[:1])} counts as one label. If it is several: --problem-type {MULTI_LABEL}.")
 
 
 def _label_ids(names: Iterable[str], task: Task) -> dict[str, int]:
     exact = {_name(name): i for i, name in enumerate(task.label_names)}
-    folded = {_key(name): i for i, name in enumerate(task.label_names)}
+    folded = {category_key(name): i for i, name in enumerate(task.label_names)}
     distinct = list(dict.fromkeys(names))
-    unseen = [name for name in distinct if _key(name) not in folded]
+    unseen = [name for name in distinct if category_key(name) not in folded]
     if not unseen:
-        return {name: exact.get(name, folded[_key(name)]) for name in distinct}
+        return {name: exact.get(name, folded[category_key(name)]) for name in distinct}
     if unseen == distinct and _are_ids(distinct, task):
         if task.label_names[0] != "LABEL_0":
             logger.warning(f"Read the labels as ids, counted from 0, of {listing(task.label_names)}.")
@@ -245,6 +247,10 @@ def _are_ids(names: Sequence[str], task: Task) -> bool:
     return "0" in names or all(re.findall(r"\d+", name) in ([], [str(i)]) for i, name in enumerate(task.label_names))
 
 
+def is_empty_list(value: Any) -> bool:
+    return value in ([], ()) or (isinstance(value, str) and value.strip() == "[]")
+
+
 def _is_written_list(value: Any) -> bool:
     """Whether a cell is a list as pandas writes one to CSV."""
     return isinstance(value, str) and bool(re.fullmatch(r"\[(['\"\d].*)?\]", value.strip()))
@@ -253,15 +259,15 @@ def _is_written_list(value: Any) -> bool:
 def _as_lists(values: Sequence[Any], known: Sequence[str] = ()) -> list[list[Any]]:
     # One separator for the column, so that "food, drink; service" keeps its comma.
     cells = [value for value in values if isinstance(value, str)]
-    marks = [mark for mark in ";|\n," if not any(mark in name for name in known)]
-    separator = next((mark for mark in marks if any(mark in cell for cell in cells)), ";")
+    marks = [mark for mark in (";", r"\|", "\n", ",", _HASH) if not any(re.search(mark, name) for name in known)]
+    separator = next((mark for mark in marks if any(re.search(mark, cell) for cell in cells)), ";")
 
     def items(value: Any) -> Sequence[Any]:
         if _is_written_list(value):
             found = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", value.strip()[1:-1])
             return [single or double or (as_number(bare) if bare else "") for single, double, bare in found]
         if isinstance(value, str):
-            return value.split(separator)
+            return re.split(separator, value)
         return value if isinstance(value, list | tuple) else [value]
 
     return [[item for item in items(value) if not is_blank(item)] for value in values]

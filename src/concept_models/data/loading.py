@@ -4,16 +4,18 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from ..errors import InputError
 from .columns import find_column, find_label_columns, find_pair_column, find_text_column, require_column
 from .encoded import EncodedDataset, has_labels, read_labelled, read_texts, with_texts
-from .files import read_file
+from .files import JSON_SUFFIXES, read_file
 from .labels import MULTI_LABEL, SINGLE_LABEL, Task
 from .sources import SPLIT_NAMES, WHOLE_FILE, Splits, find_splits
-from .splitting import split_off_validation
+from .splitting import TrainedOn, split_off_validation
 from .streaming import stream_file
+from .subheaders import without_subheaders
 from .tables import Table, listing
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class DataOptions:
     encoding: str | None = None
     sheet: str | None = None
     topic_column: str | None = None
+    skip_rows: int | None = None
 
 
 AUTOMATIC = DataOptions()
@@ -38,11 +41,12 @@ AUTOMATIC = DataOptions()
 
 def load_training_data(
     source: str | os.PathLike, options: DataOptions = AUTOMATIC, problem_type: str | None = None, seed: int = 42,
-    task: Task | None = None,
+    task: Task | None = None, were_trained_on: TrainedOn | None = None,
 ) -> tuple[dict[str, EncodedDataset], Task]:  # fmt: skip
     """The splits "train", "validation" (split off when absent) and "test" (if labelled), and their task.
 
-    Pass a trained model's `task` to keep its labels and their order.
+    Pass a trained model's `task` to keep its labels and their order, and `were_trained_on` to keep its old training
+    rows out of the validation split.
     """
     splits = _open(source, options)
     first = "train" if "train" in splits else WHOLE_FILE
@@ -62,7 +66,9 @@ def load_training_data(
         if split in splits and (part := _read_held_out(splits[split](), texts, labels, task)):
             parts[split] = part
     if "validation" not in parts:
-        parts["train"], parts["validation"] = split_off_validation(train, task.problem_type, seed)
+        parts["train"], parts["validation"] = split_off_validation(
+            train, task.problem_type, seed, were_trained_on=were_trained_on
+        )
     return parts, task
 
 
@@ -128,7 +134,16 @@ def _images(table: Table) -> EncodedDataset:
 def _open(source: str | os.PathLike, options: DataOptions, read: Callable = read_file) -> Splits:
     names = [options.text_column, options.text_pair_column, *(options.label_column or "").split(",")]
     wanted = [name for name in names if name]
-    return find_splits(source, partial(read, encoding=options.encoding, wanted=wanted, sheet=options.sheet))
+
+    def read_data(path: Path) -> Table | Iterator[Table]:
+        found = read(path, encoding=options.encoding, wanted=wanted, sheet=options.sheet)
+        if options.skip_rows is None and path.suffix.lower() in (".parquet", *JSON_SUFFIXES):
+            return found
+        if isinstance(found, Table):
+            return without_subheaders(found, options.skip_rows)
+        return chain([without_subheaders(next(found), options.skip_rows)], found)
+
+    return find_splits(source, read_data)
 
 
 def _candidate_splits(source: str | os.PathLike, splits: Splits, split: str | None) -> list[str]:

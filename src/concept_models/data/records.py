@@ -28,10 +28,10 @@ def read_records(source: str, text: str) -> Table:
     return _from_records(source, records, range(1, len(records) + 1), "record")
 
 
-def read_record_lines(source: str, text: str, first_line: int) -> Table:
-    """Some lines of a JSON Lines file."""
+def read_record_lines(source: str, text: str, first_line: int, names: Sequence[str] = ()) -> Table:
+    """Some lines of a JSON Lines file. They get the columns in `names` even if they have no such field."""
     lines, values = zip(*_values(source, text, first_line), strict=True)
-    return _from_records(source, values, lines, "line")
+    return _from_records(source, values, lines, "line", names)
 
 
 def _values(source: str, text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
@@ -74,11 +74,13 @@ def _from_columns(source: str, columns: dict[str, Any]) -> Table:
     return Table(source, columns, range(1, max(lengths.values()) + 1))
 
 
-def _from_records(source: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
+def _from_records(
+    source: str, records: Sequence[Any], numbers: Sequence[int], unit: str, names: Sequence[str] = ()
+) -> Table:
     if all(isinstance(record, str) for record in records):
         return Table(source, {"text": list(records)}, numbers, unit)
-    columns: dict[str, list[Any]] = {}
-    spellings: dict[str, str] = {}
+    columns: dict[str, list[Any]] = {name: [None] * len(records) for name in names}
+    spellings = {name.strip().casefold(): name for name in reversed(names)}
     for i, record in enumerate(records):
         if not isinstance(record, dict):
             raise InputError(

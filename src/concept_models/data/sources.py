@@ -17,6 +17,8 @@ SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"} | dict.fro
 WHOLE_FILE = "all"
 """The name of a single file's only split."""
 
+TRANSFORMED_ROWS = 256
+
 _HUB_ID = re.compile(r"(?P<repo>(?P<owner>\w[\w.-]*)/[\w.-]+)(:(?P<config>[\w.-]+))?", re.ASCII)
 _OTHER_FILE_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".gz", ".zip", ".arrow")
 
@@ -81,15 +83,24 @@ class _DatasetColumns(Mapping[str, list[Any]]):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset, self._read = dataset, dict[str, list[Any]]()
-        self._names = getattr(dataset, "column_names", None) or list(dataset[0])
+        # Another format would drop a transform, which may be there to redact the texts.
+        self._has_transform = hasattr(dataset, "with_format") and dataset.format["type"] == "custom"
+        stored_names = None if self._has_transform else getattr(dataset, "column_names", None)
+        self._names = stored_names or list(dataset[0])
 
     def __getitem__(self, name: str) -> list[Any]:
-        if name not in self._read and hasattr(self._dataset, "with_format"):
-            self._read[name] = self._dataset.with_format("arrow")[:][name].to_pylist()
-        elif name not in self._read:
-            cells = (self._dataset[row][name] for row in range(len(self._dataset)))
-            self._read[name] = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+        if name not in self._read:
+            self._read[name] = self._column(name)
         return self._read[name]
+
+    def _column(self, name: str) -> list[Any]:
+        if self._has_transform:
+            cells = (cell for batch in self._dataset.iter(TRANSFORMED_ROWS) for cell in batch[name])
+        elif hasattr(self._dataset, "with_format"):
+            return self._dataset.with_format("arrow")[:][name].to_pylist()
+        else:
+            cells = (self._dataset[row][name] for row in range(len(self._dataset)))
+        return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

@@ -3,7 +3,8 @@
 import logging
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from ..errors import InputError
 from .encoded import EncodedDataset
@@ -14,9 +15,15 @@ logger = logging.getLogger(__name__)
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_ROWS = 2_000
 
+TrainedOn = Callable[[Sequence[str], Sequence[str] | None], Any]  # a flag for each text or pair, or `None` if unknown
+
 
 def split_off_validation(
-    dataset: EncodedDataset, problem_type: str, seed: int, purpose: str = "validation"
+    dataset: EncodedDataset,
+    problem_type: str,
+    seed: int,
+    purpose: str = "validation",
+    were_trained_on: TrainedOn | None = None,
 ) -> tuple[EncodedDataset, EncodedDataset]:
     """The training part, and the validation part."""
     classes: list[list[int]] = [[] for _ in range(len(dataset))]
@@ -26,7 +33,12 @@ def split_off_validation(
         classes = [[label] for label in dataset.labels]
     rows = zip(*dataset.inputs.values(), strict=True)
     texts = [tuple(" ".join(text.casefold().split()) for text in row) for row in rows]
-    chosen = choose_validation_rows(texts, classes, seed)
+    seen = were_trained_on and were_trained_on(dataset.inputs["text"], dataset.inputs.get("text_pair"))
+    unseen = [] if seen is None else [row for row, is_seen in enumerate(seen) if not is_seen]
+    if 0 < len(unseen) <= len(dataset) / 2:  # mostly the earlier data, whose held-out rows stay so
+        chosen = set(unseen[:MAX_VALIDATION_ROWS])
+    else:
+        chosen = choose_validation_rows(texts, classes, seed)
     logger.info(f"Kept {len(chosen):,} of {len(dataset):,} rows aside as the {purpose} split.")
     return dataset.select(row for row in range(len(dataset)) if row not in chosen), dataset.select(sorted(chosen))
 

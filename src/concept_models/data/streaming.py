@@ -33,13 +33,21 @@ def stream_file(
             if suffix not in JSON_SUFFIXES and not is_fasttext(opening):
                 yield from stream_delimited(str(path), file, wanted, ROWS_PER_TABLE)
             elif _holds_json_lines(file):
-                first_line = 1
-                while lines := list(islice(file, ROWS_PER_TABLE)):
-                    if (text := "".join(lines)).strip():
-                        yield read_record_lines(str(path), text, first_line)
-                    first_line += len(lines)
+                names: list[str] = []
+                for table in _line_tables(path, file, names):  # a field may first come in the last record
+                    names[:] = table.columns
+                file.seek(start)
+                yield from _line_tables(path, file, names)
             else:
                 yield read_file(path, encoding, wanted)
+
+
+def _line_tables(path: Path, file: TextIO, names: Sequence[str]) -> Iterator[Table]:
+    first_line = 1
+    while lines := list(islice(file, ROWS_PER_TABLE)):
+        if (text := "".join(lines)).strip():
+            yield read_record_lines(str(path), text, first_line, names)
+        first_line += len(lines)
 
 
 @contextmanager

@@ -71,6 +71,11 @@ def name_key(name: Any) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", cell_text(name)).casefold())
 
 
+def natural_key(name: str) -> list[Any]:
+    """For sorting, so that "room 9" comes before "room 10"."""
+    return [float(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
+
+
 def listing(items: Sequence[Any], most: int = 8) -> str:
     """The first few items, short enough for a message."""
     shorten = reprlib.Repr()

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..reporting.markup import name_of
 
 Lines = Callable[[], Iterator[list[str]]]  # starts a pass over the explanations, as chunks of JSON lines
 SHOWN_WORDS = 6
+_NUMBER = re.compile(r"(-[0-9]+|\+[0-9]{1,6})([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")  # +441632960000 is a telephone's
 
 
 def _write_json_lines(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
@@ -115,7 +117,7 @@ def as_json(explanation: Mapping[str, Any]) -> str:
 
 def as_cell(value: Any) -> Any:
     """Put an apostrophe before a text that a spreadsheet might take for a formula."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or _NUMBER.fullmatch(value):
         return value
     visible = (letter for letter in value if not unicodedata.category(letter).startswith(("Z", "C")))
     first = unicodedata.normalize("NFKC", next(visible, " "))[0]

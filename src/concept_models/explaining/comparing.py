@@ -14,35 +14,37 @@ from .phrases import clause_phrases, debris_mask
 from .presence import find_present
 from .present_code import use_present_code
 from .reading import Reading
+from .rising import first_sightings, rising_phrases
 from .themes import Chunks, Z, chunks_of, describe, read_chunks
 
 # Without "other", a clause goes to its nearest concept, however far. Below this cosine, it is about something else.
 LEAST_TOPIC_FIT = 0.25
 KEPT_PHRASES = 20_000
-SHOWN_PHRASES = 10
 
 
 class _Tally:
-    """Sums over one set of texts, in memory that does not grow with their number."""
+    """Sums over one set of texts. Of each text, only a hash is kept."""
 
     def __init__(self, model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks) -> None:
         self._model, self._tokenizer = model, tokenizer
         self.texts = self.words = self.uncovered_words = 0
-        self.phrases: Counter[str] = Counter()  # in uncovered clauses, by the number of texts
-        totals, squares = np.zeros((2, model.config.num_concepts))
-        predictions = np.zeros(model.config.num_labels)
+        self.phrases: Counter[str] = Counter()  # in uncovered clauses, by the number of different texts
+        self.copies: Counter[int] = Counter()  # by a text's hash
+        # Over the different texts: (2, concepts), the sums of the activations and of their squares.
+        self.moments = np.zeros((2, model.config.num_concepts))
+        totals, predictions = np.zeros(model.config.num_concepts), np.zeros(model.config.num_labels)
         with_topic_fit = hasattr(model, "topics") and model.config.other_topic is None
-        for _, readings in read_chunks(model, tokenizer, chunks, with_topic_fit):
-            activations = np.array([reading.activations for reading in readings.values()])
+        for rows, readings in read_chunks(model, tokenizer, chunks, with_topic_fit):
+            activations = np.array([reading.activations for reading in readings.values()], dtype=float)
+            are_new = first_sightings(rows, self.copies)
             totals += activations.sum(0)
-            squares += np.square(activations).sum(0)
+            self.moments += [activations[are_new].sum(0), np.square(activations[are_new]).sum(0)]
             predictions += self._predictions(np.array([reading.logits for reading in readings.values()])).sum(0)
             self.texts += len(readings)
-            self._count_uncovered(readings)
+            self._count_uncovered(readings, are_new)
         if self.texts < 2:
             raise InputError("A comparison needs at least two texts on each side.")
         self.means, self.predictions = totals / self.texts, predictions / self.texts
-        self.squared_errors = (squares / self.texts - self.means**2).clip(min=0) / (self.texts - 1)  # of the means
 
     def _predictions(self, logits: np.ndarray) -> np.ndarray:
         """(texts, labels): 1 for a predicted label, or a regression's value."""
@@ -50,7 +52,7 @@ class _Tally:
             return np.arange(logits.shape[1]) == logits.argmax(1)[:, None]
         return logits > 0 if self._model.problem_type == MULTI_LABEL else logits.astype(float)
 
-    def _count_uncovered(self, readings: dict[int, Reading]) -> None:
+    def _count_uncovered(self, readings: dict[int, Reading], are_new: np.ndarray) -> None:
         found: dict[int, set[str]] = {}
         debris: dict[int, list[np.ndarray]] = {}
         for clause, activations in cut_clauses(self._model, self._tokenizer, readings):
@@ -62,9 +64,22 @@ class _Tally:
                 if clause.row not in debris:
                     debris[clause.row] = list(map(debris_mask, reading.words.texts))
                 found.setdefault(clause.row, set()).update(dict(clause_phrases(reading, clause, debris[clause.row])))
-        self.phrases.update(phrase for phrases in found.values() for phrase in sorted(phrases))
+        self.phrases.update(phrase for row in found if are_new[row] for phrase in sorted(found[row]))
         if len(self.phrases) > 2 * KEPT_PHRASES:
             self.phrases = Counter(dict(self.phrases.most_common(KEPT_PHRASES)))
+
+
+def standard_errors(moments: np.ndarray, old: Counter[int], new: Counter[int]) -> np.ndarray:
+    """(concepts,) of the difference between two means, from both sides' `moments` and each one's copies of its texts.
+
+    The spread is that of both sides together, since a small side may lack a concept altogether and so show none.
+    """
+    different = len(old) + len(new)
+    variances = (moments[1] - moments[0] ** 2 / different).clip(min=0) / max(1, different - 1)
+    old_total, new_total = old.total(), new.total()
+    # Copies move together, so a text weighs by all of its copies at once. On both sides, they cancel.
+    weight = sum((new[text] / new_total - old[text] / old_total) ** 2 for text in old.keys() | new.keys())
+    return np.sqrt(variances * max(weight, 1 / old_total + 1 / new_total))
 
 
 def compare(
@@ -85,7 +100,7 @@ def compare_chunks(
     old, new = _Tally(model, tokenizer, before), _Tally(model, tokenizer, after)
     weight = model.contribution_weights()[0].detach().cpu().double().numpy()  # (labels, concepts)
     changes = weight * (new.means - old.means)
-    reaches = Z * np.abs(weight) * np.sqrt(old.squared_errors + new.squared_errors)
+    reaches = Z * np.abs(weight) * standard_errors(old.moments + new.moments, old.copies, new.copies)
 
     def account(label: int) -> dict[str, Any]:
         concepts = []
@@ -104,20 +119,6 @@ def compare_chunks(
         "uncovered": {
             "before": old.uncovered_words / max(1, old.words),
             "after": new.uncovered_words / max(1, new.words),
-            "phrases": _rising_phrases(old, new),
+            "phrases": rising_phrases(old.phrases + new.phrases, before, after),
         },
     }
-
-
-def _rising_phrases(old: _Tally, new: _Tally) -> list[dict[str, Any]]:
-    """The commonest phrases that no concept covers, where they rose by more than chance. None is a part of another."""
-    ratio = new.texts / old.texts
-    excess = {phrase: count - ratio * old.phrases[phrase] for phrase, count in new.phrases.items()}
-    errors = {phrase: (count + ratio**2 * old.phrases[phrase]) ** 0.5 for phrase, count in new.phrases.items()}
-    rising = [phrase for phrase in excess if excess[phrase] > Z * errors[phrase]]
-    chosen: list[str] = []
-    # A longer phrase wins where it is nearly as common as its words.
-    for phrase in sorted(rising, key=lambda phrase: -excess[phrase] * 1.2 ** phrase.count(" ")):
-        if len(chosen) < SHOWN_PHRASES and not any(set(phrase.split()) & set(other.split()) for other in chosen):
-            chosen.append(phrase)
-    return [{"phrase": phrase, "before": old.phrases[phrase], "after": new.phrases[phrase]} for phrase in chosen]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..judging.protocol import ConceptEvidence, Exemplar, Span
 from .clauses import ClauseTable
+from .excerpts import ConceptEvidence, Exemplar, Span
 from .phrases import MAX_WORD_CHARACTERS, find_phrases, is_debris
 from .reading import Reading
 from .topics import leads_of

@@ -15,12 +15,16 @@ from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError
 from ..models.framing import framed, with_backend
+from .patterns import can_match_nothing, compiled, translated
 
 GAP = "\ufdd0"  # a code point that Unicode keeps for a program's own use
+CHECKED_TEXTS = 2000
+SECONDS_PER_TEXT = 1.0
+MOST_DIFFERENT = 0.01  # of the texts; the dialects also differ on whether a few rare characters are letters
 
 
 def _removals(pattern: str) -> list[normalizers.Replace]:
-    """A match takes one space with it, since to many tokenizers two spaces are not the same as one."""
+    """As the models of earlier releases apply a pattern: in Oniguruma's dialect, and twice at the start of a text."""
     try:
         Regex(pattern)
         forms = (rf"\A(?:(?:{pattern})\s?)+", rf" ?(?:{pattern})(?!\w)|(?:{pattern})")
@@ -45,17 +49,18 @@ def naming_slow_patterns(normalizer: Any, texts: Sequence[str]) -> Iterator[None
 
 
 def _user_patterns(step: dict[str, Any]) -> Iterator[str]:
-    if found := re.fullmatch(r"(?s)\\A\(\?:\(\?:(.*)\)\\s\?\)\+", step.get("pattern", {}).get("Regex", "")):
-        yield found[1]  # from the first form in `_removals`
+    if pattern := step.get("pattern", {}).get("Regex"):
+        found = re.fullmatch(r"(?s)\\A\(\?:\(\?:(.*)\)\\s\?\)\+", pattern)  # the first form in `_removals`
+        yield found[1] if found else pattern
     for inner in step.get("normalizers", ()):
         yield from _user_patterns(inner)
 
 
 def _panics(texts: Sequence[str], pattern: str) -> bool:
-    steps = normalizers.Sequence(_removals(pattern))
+    step = normalizers.Replace(Regex(pattern), "")
     try:
         for text in texts:
-            steps.normalize_str(text)
+            step.normalize_str(text)
     except BaseException as error:
         if "retry-limit-in-match" in str(error):
             return True
@@ -64,15 +69,26 @@ def _panics(texts: Sequence[str], pattern: str) -> bool:
 
 
 def _gaps(pattern: str) -> list[normalizers.Replace]:
-    """As `_removals`, but the pattern is applied once, and two words that it stood between stay apart."""
+    """A match takes one space with it, as two are not one to many tokenizers. Words on either side stay apart."""
     steps = [(pattern, GAP), (rf"\A[ {GAP}]*{GAP}\s*| ?{GAP}++(?![^\s\p{{P}}])", ""), (f" ?{GAP}+", " ")]
     return [normalizers.Replace(Regex(form), content) for form, content in steps]
 
 
-def _has_step(tokenizer: PreTrainedTokenizerBase, ending: str) -> bool:
-    """Whether one of the tokenizer's normalisers has a pattern that ends so."""
+def _user_steps(pattern: str, ignores_once: bool) -> list[normalizers.Replace]:
+    if not ignores_once:
+        return _removals(pattern)
+    leaves_gaps = not can_match_nothing(pattern)  # or it would leave one between any two letters
+    try:
+        return _gaps(translated(pattern)) if leaves_gaps else [normalizers.Replace(Regex(translated(pattern)), "")]
+    except Exception as error:  # tokenizers has no class of its own for this
+        raise InputError(f"The pattern to ignore {pattern!r} cannot be used by a tokenizer: {error}") from error
+
+
+def _has_step(tokenizer: PreTrainedTokenizerBase, pattern: str, is_whole: bool = True) -> bool:
+    """Whether one of the tokenizer's normalisers has this pattern, or one that ends with it."""
     normalizer = tokenizer.backend_tokenizer.normalizer
-    return normalizer is not None and json.dumps(ending, ensure_ascii=False)[1:].encode() in normalizer.__getstate__()
+    quoted = json.dumps(pattern, ensure_ascii=False).encode()
+    return normalizer is not None and (quoted if is_whole else quoted[1:]) in normalizer.__getstate__()
 
 
 def _with_first_steps(tokenizer: PreTrainedTokenizerBase, steps: list[normalizers.Replace]) -> PreTrainedTokenizerBase:
@@ -83,17 +99,39 @@ def _with_first_steps(tokenizer: PreTrainedTokenizerBase, steps: list[normalizer
     return with_backend(tokenizer, backend)
 
 
-def ignoring(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:
+def ignoring(
+    tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str], ignores_once: bool = True
+) -> PreTrainedTokenizerBase:
     """A copy of `tokenizer` that gives no token for what the `patterns` match, or itself if it does that already."""
-    missing = [pattern for pattern in patterns if not _has_step(tokenizer, f"|(?:{pattern})")]
-    return _with_first_steps(tokenizer, [step for pattern in missing for step in _removals(pattern)])
+
+    def is_applied(pattern: str) -> bool:
+        in_the_earlier_way = _has_step(tokenizer, f"|(?:{pattern})", is_whole=False)
+        return in_the_earlier_way or (ignores_once and _has_step(tokenizer, translated(pattern)))
+
+    missing = [pattern for pattern in patterns if not is_applied(pattern)]
+    return _with_first_steps(tokenizer, [step for pattern in missing for step in _user_steps(pattern, ignores_once)])
 
 
-def without_ignored(texts: Sequence[str], patterns: Sequence[str]) -> list[str]:
+def without_ignored(texts: Sequence[str], patterns: Sequence[str], ignores_once: bool = True) -> list[str]:
     """What `ignoring` leaves of the texts."""
-    steps = normalizers.Sequence([step for pattern in patterns for step in _removals(pattern)])
+    steps = normalizers.Sequence([step for pattern in patterns for step in _user_steps(pattern, ignores_once)])
     with naming_slow_patterns(steps, texts):
         return [steps.normalize_str(text) for text in texts]
+
+
+def ignored_share(texts: Sequence[str], pattern: str) -> float:
+    """Of some texts' characters, spacing aside. A pattern that means something else to Python is refused."""
+    sample = texts[:: -(-len(texts) // CHECKED_TEXTS)]
+    left = ["".join(text.split()) for text in without_ignored(sample, [pattern])]
+    try:
+        meant = ["".join(compiled(pattern).sub("", text, timeout=SECONDS_PER_TEXT).split()) for text in sample]
+    except TimeoutError:
+        meant = left
+    if sum(map(str.__ne__, left, meant)) > MOST_DIFFERENT * len(sample):
+        raise InputError(
+            f"A tokenizer reads the pattern to ignore {pattern!r} otherwise than Python. Write it more simply."
+        )
+    return 1 - sum(map(len, left)) / max(1, sum(len("".join(text.split())) for text in sample))
 
 
 def setting_aside(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:
@@ -107,4 +145,6 @@ def as_trained(tokenizer: PreTrainedTokenizerBase, config: Any) -> PreTrainedTok
     if config.frames_texts:
         tokenizer = framed(tokenizer)
     # The later steps come first, so the user's own patterns see the text as it was given.
-    return ignoring(setting_aside(tokenizer, config.aside_patterns or []), config.ignored_patterns or [])
+    return ignoring(
+        setting_aside(tokenizer, config.aside_patterns or []), config.ignored_patterns or [], config.ignores_once
+    )

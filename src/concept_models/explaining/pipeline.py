@@ -1,6 +1,7 @@
 """The `concept-classification` pipeline."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from transformers import Pipeline
@@ -12,6 +13,8 @@ from .present_code import use_present_code
 from .reading import Reading, pad_inputs, read_texts
 from .tokenizing import words_of_texts
 
+NEEDLESS = ("truncation", "padding", "max_length")  # no text is too long, so these are taken and have no effect
+
 
 def _text_and_pair(inputs: Any) -> tuple[Any, Any]:
     return (inputs.get("text"), inputs.get("text_pair")) if isinstance(inputs, Mapping) else (inputs, None)
@@ -22,6 +25,7 @@ class ConceptClassificationPipeline(Pipeline):
 
     Call it with a text, a `{"text": ..., "text_pair": ...}` dictionary, or a list of either. `without=[3, "long wait"]`
     gives the prediction that the model would make without those concepts.
+    `top_k` limits `scores` to the likeliest labels.
     """
 
     _load_tokenizer = True
@@ -42,7 +46,7 @@ class ConceptClassificationPipeline(Pipeline):
             return super().__call__(inputs, *args, **kwargs)
         # A list is read in the model's own batches, which hold almost no padding, whatever `batch_size` is.
         options = {name: value for name, value in kwargs.items() if name not in ("batch_size", "num_workers")}
-        explain = Explainer(self.model, **self._postprocess_params | self._sanitize_parameters(**options)[2])
+        explain = self._explainer(**self._postprocess_params | self._sanitize_parameters(**options)[2])
         rows = [_text_and_pair(each) for each in inputs]
         explanations: dict[int, Explanation] = {}
         for are_pairs in (False, True):
@@ -52,10 +56,28 @@ class ConceptClassificationPipeline(Pipeline):
             explanations |= dict(zip(chosen, map(explain, readings), strict=True))
         return [explanations[at] for at in range(len(rows))]
 
-    def _sanitize_parameters(self, without: Collection[int | str] | int | str | None = None) -> tuple[dict, dict, dict]:
-        if without is None:
-            return {}, {}, {}
-        return {}, {}, {"without": [without] if isinstance(without, int | str) else without}
+    def _sanitize_parameters(
+        self, without: Collection[int | str] | int | str | None = None, **others: Any
+    ) -> tuple[dict, dict, dict]:
+        if unknown := sorted(others.keys() - {"top_k", *NEEDLESS}):
+            raise InputError(f"The concept-classification pipeline takes without and top_k, but not {unknown[0]}.")
+        options = {"top_k": others["top_k"]} if "top_k" in others else {}
+        if without is not None:
+            options["without"] = [without] if isinstance(without, int | str) else without
+        return {}, {}, options
+
+    def _explainer(
+        self, without: Collection[int | str] = (), top_k: int | None = None
+    ) -> Callable[[Reading], Explanation]:
+        explainer = Explainer(self.model, without)
+
+        def explain(reading: Reading) -> Explanation:
+            explanation = explainer(reading)
+            if top_k is not None and "scores" in explanation:
+                explanation["scores"] = dict(Counter(explanation["scores"]).most_common(top_k))
+            return explanation
+
+        return explain
 
     def preprocess(self, inputs: str | Mapping[str, str]) -> dict[str, Any]:
         text, pair = _text_and_pair(inputs)
@@ -72,7 +94,7 @@ class ConceptClassificationPipeline(Pipeline):
             "words": words,
         }
 
-    def postprocess(self, outputs: dict[str, Any], without: Collection[int | str] = ()) -> Explanation:
+    def postprocess(self, outputs: dict[str, Any], **options: Any) -> Explanation:
         attention = outputs["attention"][0][:, outputs["mask"][0].bool()]  # a batch arrives here still padded
         reading = Reading.from_tokens(outputs["words"], attention, outputs["logits"][0])
-        return Explainer(self.model, without)(reading)
+        return self._explainer(**options)(reading)

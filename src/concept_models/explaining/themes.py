@@ -83,25 +83,34 @@ def _typicality(clause: Clause, activations: np.ndarray, top_words: list[str]) -
 
 
 def themes(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, data: Any, by: str | None = None
+    model: ConceptPreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    data: Any,
+    by: str | None = None,
+    dates: str | None = None,
 ) -> dict[str, Any]:
     """How many texts hold each concept, with 95% intervals and a typical clause. This is `themes --json`.
 
     Args:
         data: A list of texts, a list of dictionaries, or a `Dataset`.
         by: A column to group the texts by. Dates are grouped by month.
+        dates: `"day-first"` or `"month-first"` to say how that column's dates are written, or `"none"` if it has none.
     """
-    return count_themes(use_present_code(model), tokenizer, chunks_of(data), by)
+    return count_themes(use_present_code(model), tokenizer, chunks_of(data), by, dates)
 
 
 def count_themes(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks, by: str | None
+    model: ConceptPreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    chunks: Chunks,
+    by: str | None,
+    dates: str | None = None,
 ) -> dict[str, Any]:
     def cells(rows: EncodedDataset) -> list[Any]:
         column = rows.table.columns[name := require_column(rows.table, by or "")]
         return resolve_ids([column[at] for at in rows.positions], rows.table.class_names.get(name))
 
-    group_of = Grouping(by, (cell for chunk in chunks() for cell in cells(chunk))) if by else None
+    group_of = Grouping(by, (cell for chunk in chunks() for cell in cells(chunk)), dates) if by else None
     config = model.config
     sizes: Counter[str] = Counter()
     counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(config.num_concepts, dtype=int))

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 FORMS_AT_ONCE = 24  # each step reads all of the weights, but each form keeps its own keys and values
 TOKENS_PER_STEP = 512
 BLANK_TOKENS = 14
-FAVOUR = 3.0  # added to the logit of a favoured word
+FAVOUR = 2.5  # added to the logit of a favoured word
 _PLACEHOLDER = "MESSAGE-OF-THE-FORM"
 _END_OF_BLANK = regex.compile(r'["”“»\n,;(，、]')
 
@@ -157,7 +157,8 @@ class ChatModel:
 
     def _write(self, filling: _Filling, logits: torch.Tensor) -> None:
         logits[self._unwanted] = -torch.inf
-        logits[list(filling.favoured - set(filling.written))] += FAVOUR
+        if filling.favoured.isdisjoint(filling.written):  # once, or the blank would be a list of them
+            logits[list(filling.favoured)] += FAVOUR
         token = int(logits.argmax())
         filling.written.append(token)
         text, *rest = _END_OF_BLANK.split(self._tokenizer.decode(filling.written, skip_special_tokens=True))

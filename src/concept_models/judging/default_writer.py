@@ -9,11 +9,11 @@ from huggingface_hub import constants, try_to_load_from_cache
 from ..devices import usual_device
 from .half_precision import products_per_second
 
-DEFAULT_WRITER = "ibm-granite/granite-3.3-2b-instruct"
-WEIGHTS = 2.53e9
+DEFAULT_WRITER = "HuggingFaceTB/SmolLM3-3B"
+WEIGHTS = 3.08e9
 FILE_BYTES = 2 * WEIGHTS
 LEAST_MEMORY = 7.5e9  # what a machine that is sold as having 8 GB reports
-USUAL_TOKENS = 4500  # for twenty topics
+USUAL_TOKENS = 4000  # for twenty topics
 MOST_MINUTES = 12
 
 

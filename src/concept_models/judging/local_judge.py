@@ -44,7 +44,7 @@ class LocalJudge:
         encoder: A sentence encoder with mean pooling, as a folder or a Hub model id. The default reads 50 languages,
             and has an entailment model beside it for English. An encoder of your own reads alone.
         writer: The chat model that writes the names, as a folder or a Hub model id. With `None`, names are phrases of
-            the data. `"auto"` is a model of 5 GB if the encoder is the default and this machine can bear it, and
+            the data. `"auto"` is a model of 6 GB if the encoder is the default and this machine can bear it, and
             otherwise `None`.
     """
 

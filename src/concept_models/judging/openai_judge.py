@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from huggingface_hub import constants
 
 from ..errors import InputError
-from ..explaining.quizzes import QUIZ_CLAUSES
 from . import prompts
 from .answer_cache import AnswerCache
 from .answers import read_choice, read_heading, read_highlights, read_names, read_verdict
@@ -20,6 +19,7 @@ from .budget import Budget
 from .chat import Chat
 from .endpoint import Endpoint
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
+from .quizzes import QUIZ_CLAUSES
 
 logger = logging.getLogger(__name__)
 

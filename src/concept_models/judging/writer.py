@@ -36,10 +36,10 @@ _LANGUAGE = "Write in the language of the quotes, and not in English."
 _EXAMPLES = {
     "A (late, never):\n- it came a week late\n- the courier never rang\nB (quick, early):\n- arrived a day early\n"
     "Typical words: parcel, courier, arrived": (
-        'Topic: "parcels and couriers"\nA: "late or missing"\nB: "arrives quickly"'
+        'Topic: "parcels and couriers"\nA: "arrives late"\nB: "quick delivery"'
     ),
     "A (faded, ugly):\n- the blue is almost grey\n- an ugly pink\n"
-    "Typical words: red, blue, black": 'Topic: "colours"\nA: "dull or unattractive"',
+    "Typical words: red, blue, black": 'Topic: "colours"\nA: "dull shades"',
     "A (dead, slowly):\n- my battery is dead by noon\n"
     "Typical words: battery, hours, charge": 'Topic: "battery life"\nA: "runs out fast"',
 }

@@ -1,7 +1,7 @@
 """Measuring a model on a data set."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -14,10 +14,10 @@ from ..explaining.reading import Reading, read_texts
 from ..explaining.words import is_punctuation
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..progress import progress_bar
+from .basis import Basis, find_basis
 from .concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
 from .leakage import leakage, sentences, with_swapped_sentence
 from .perturbing import nearest_words, real_words, rewrite, with_synonyms, with_typos
-from .task import task_metrics
 
 MAX_KEPT_TEXTS = 10_000
 MAX_KEPT_CHARACTERS = 10_000_000
@@ -36,6 +36,7 @@ class Survey:
     logits: np.ndarray  # (texts, labels)
     activations: np.ndarray  # (texts, concepts)
     sample: dict[int, Reading]  # by row, in random order
+    basis: Basis | None = None  # of the figures that `measure` gave with it
 
     @property
     def readings(self) -> list[Reading]:
@@ -89,12 +90,19 @@ def concept_metrics(model: ConceptPreTrainedModel, found: Survey) -> Metrics:
 
 
 def measure(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, rows: Mapping[str, list]
+    model: ConceptPreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    rows: Mapping[str, list],
+    is_agreement: bool = False,
 ) -> tuple[Survey, Metrics]:
-    """The metrics that one pass over the columns `text`, `text_pair` and `label` gives. The last two are optional."""
+    """The metrics that one pass over the columns `text`, `text_pair` and `label` gives. The last two are optional.
+
+    The task's are on the rows that the model was not trained on.
+    """
     found = survey(model, tokenizer, rows["text"], rows.get("text_pair"))
-    task = task_metrics(found.logits, np.array(rows["label"]), model.problem_type) if "label" in rows else {}
-    return found, {**task, **concept_metrics(model, found)}
+    basis = find_basis(model, len(rows["text"]), rows["text"], rows.get("text_pair"), is_agreement)
+    task = basis.metrics(found.logits, rows["label"], model.problem_type) if "label" in rows else {}
+    return replace(found, basis=basis), {**task, **concept_metrics(model, found)}
 
 
 def perturbation_metrics(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, found: Survey) -> Metrics:

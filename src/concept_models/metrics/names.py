@@ -9,9 +9,9 @@ from sklearn.model_selection import KFold
 
 from ..data.labels import SINGLE_LABEL
 from ..explaining.clauses import ClauseTable
-from ..explaining.quizzes import name_attempts, take_quizzes
 from ..explaining.reading import Reading
 from ..judging.protocol import Judge, verdicts_of
+from ..judging.quizzes import name_attempts, take_quizzes
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
 

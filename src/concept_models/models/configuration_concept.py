@@ -73,7 +73,8 @@ class ConceptHeadConfig(PreTrainedConfig):
             turns the scaling off.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
-        aside_patterns: The same for what training set aside by itself, such as handles and signatures.
+        ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
+        aside_patterns: Regular expressions for what training set aside by itself, such as handles and signatures.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         concept_remarks: By a concept's id, what it says of its topic, such as "lost or late bags". It stands in the
             concept's name in place of its side's label.
@@ -120,6 +121,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     reference_length: int | None = None
     silent_token_ids: list[int] | None = None
     ignored_patterns: list[str] | None = None
+    ignores_once: bool = False
     aside_patterns: list[str] | None = None
     concept_names: list[str] | None = None
     concept_remarks: dict[str, str] | None = None
@@ -199,6 +201,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         """After a change to the predictions, which the metrics and the overview no longer describe."""
         if self.training_summary:
             self.training_summary["metrics"] = {}
+            self.training_summary.pop("measured_on", None)
             self.training_summary.pop("overview", None)
             self.training_summary.pop("categories", None)
 

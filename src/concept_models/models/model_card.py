@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from .configuration_concept import shown_name
-from .sentences import quality_sentence, trust_sentence
+from .sentences import measured_texts, quality_sentence, trust_sentence
 from .topic_list import ListedTopic, list_topics
 
 USAGE = """\
@@ -26,6 +26,8 @@ Without it, the code in this repository is enough to predict:
 ```python
 pipeline("text-classification", model=MODEL, trust_remote_code=True)("Your text.")
 ```
+
+Either way needs transformers 5.27 or later.
 
 `MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well a reader given only the name picks
 out the concept's clauses in held-out text. Do not rely on a name that is marked as doubtful.
@@ -84,6 +86,16 @@ def _topic_table(topics: list[ListedTopic]) -> str:
     return markdown_table(["Id", "Name", "Importance", "Share of the training texts, by side"], rows)
 
 
+def _metrics_table(summary: dict[str, Any]) -> str:
+    def basis(name: str) -> str:
+        if (record := summary.get("measured_on", {}).get(name.partition("_")[0])) is None:
+            return "not recorded"
+        return measured_texts(record) + (", labelled by the imitated classifier" if record["is_agreement"] else "")
+
+    rows = [[name, f"{value:.4f}", basis(name)] for name, value in sorted(summary["metrics"].items())]
+    return markdown_table(["Metric", "Value", "Measured on"], rows)
+
+
 def _overview(model: Any, summary: dict[str, Any]) -> str:
     config, overview = model.config, summary.get("overview", {})
     parts = (
@@ -120,8 +132,7 @@ def render_model_card(model: Any) -> str:
     if summary:
         sections.append("## In short\n\n" + _overview(model, summary))
     if summary.get("metrics"):
-        rows = [[name, f"{value:.4f}"] for name, value in sorted(summary["metrics"].items())]
-        sections.append("## Metrics\n\n" + markdown_table(["Metric", "Value"], rows))
+        sections.append("## Metrics\n\n" + _metrics_table(summary))
     if topics := list_topics(model.config):
         sections.append("## Topics\n\n" + _topic_table(topics))
     if model.config.concept_words:

@@ -7,19 +7,31 @@ from .configuration_concept import is_doubtful
 SHOWN_NAMES = 8
 
 
+def measured_texts(record: dict[str, Any]) -> str:
+    """What a figure was measured on. An earlier release did not record whether the texts were held out."""
+    kinds = {
+        True: "held-out texts",
+        False: "texts that it was trained on",
+        None: "texts, which may include training texts",
+    }
+    return f"{record.get('texts', 0):,} {kinds[record.get('held_out')]}"
+
+
 def quality_sentence(model: Any, overview: dict[str, Any]) -> str:
     is_stand_in = (model.config.training_summary or {}).get("is_stand_in")
     opening = "This model is a stand-in, trained to imitate another classifier. It explains itself, and not that one. "
-    texts = f"{overview.get('texts', 0):,} texts"
+    texts = measured_texts(overview)
+    is_agreement = overview.get("is_agreement", is_stand_in)
     if "score" not in overview:
         sentence = "How often it is right was not measured here."
     elif model.problem_type == "regression":
+        verb = "differs from that classifier" if is_agreement else "is off"
         sentence = (
-            f"On {texts}, it is off by {overview['score']:,.3g} on average. "
+            f"On {texts}, it {verb} by {overview['score']:,.3g} on average. "
             f"Always guessing the middle value would be off by {overview['baseline']:,.3g}."
         )
     else:
-        verb = "agrees with that classifier on" if is_stand_in else "is right on"
+        verb = "agrees with that classifier on" if is_agreement else "is right on"
         sentence = (
             f"It {verb} {overview['score']:.0%} of {texts}. "
             f"Always guessing the commonest answer would reach {overview['baseline']:.0%}."

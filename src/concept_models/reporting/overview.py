@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, unmeasured_labels
 from ..explaining.presence import reach_thresholds
+from ..metrics.basis import Basis
 from ..metrics.evaluation import Survey
-from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..training.labelling import task_of
 
@@ -21,14 +21,14 @@ def make_overview(model: ConceptPreTrainedModel, found: Survey, labels: Sequence
     overview: dict[str, Any] = {"texts": len(found.logits), "outcomes": _outcomes(model, found)}
     if labels is None:
         return overview
-    truth = np.array(labels)
-    metrics = task_metrics(found.logits, truth, model.problem_type)
+    basis = found.basis or Basis(np.arange(len(labels)), None)
+    truth, metrics = np.array(labels)[basis.rows], basis.metrics(found.logits, labels, model.problem_type)
     if model.problem_type == REGRESSION:
         score, baseline = metrics["mean_absolute_error"], np.abs(truth - np.median(truth, axis=0)).mean()
     else:
         score, baseline = metrics["accuracy"], np.unique(truth, axis=0, return_counts=True)[1].max() / len(truth)
-    unmeasured = unmeasured_labels(labels, task_of(model))
-    return overview | {"score": score, "baseline": float(baseline), "unmeasured_labels": unmeasured}
+    unmeasured = unmeasured_labels(truth.tolist(), task_of(model))
+    return overview | basis.record | {"score": score, "baseline": float(baseline), "unmeasured_labels": unmeasured}
 
 
 def _outcomes(model: ConceptPreTrainedModel, found: Survey) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
@@ -57,7 +58,9 @@ def build_report(
     truths, confusion = labels, None
     if labels is not None and model.problem_type == SINGLE_LABEL:
         truths = [names[label] for label in labels]
-        confusion = confusion_matrix(labels, found.logits.argmax(1), labels=range(len(names))).tolist()
+        scored = found.basis.rows if found.basis else slice(None)
+        pairs = np.array(labels)[scored], found.logits.argmax(1)[scored]
+        confusion = confusion_matrix(*pairs, labels=range(len(names))).tolist()
     elif labels is not None and model.problem_type == MULTI_LABEL:
         truths = [[name for name, on in zip(names, row, strict=True) if on] for row in labels]
     shares, readings = importance_shares(model, found.activations), found.readings

@@ -86,6 +86,7 @@ def label_with(
 
 
 def _labelled(teacher: TeacherReader, rows: EncodedDataset) -> EncodedDataset:
+    rows = replace(rows, imitates=True)
     logits = torch.zeros(len(rows), teacher.model.config.num_labels)
     batches = batches_by_length([len(text) for text in rows.inputs["text"]], CHARACTERS_PER_BATCH)
     for batch in progress_bar("Asking the classifier", batches, unit="batch"):

@@ -17,10 +17,10 @@ DESCRIPTIVE = {
     *("topic_names", "concept_topics", "fixed_topics", "other_topic", "side_names", "concept_shares"),
     "concept_remarks",
 }
-# The fields that format 3 added. At their defaults they are left out, so that a run begun before it still resumes.
+# The fields added since format 2. At their defaults they are left out, so that a run begun before it still resumes.
 LATER = (
     *("num_topics", "least_clause_words", "most_clause_words", "most_sentence_words", "phrase_sharing"),
-    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor"),
+    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor", "ignores_once"),
 )
 
 

@@ -16,6 +16,7 @@ from transformers.dynamic_module_utils import get_relative_imports
 from ..errors import InputError
 from ..models import model_card
 from .fingerprints import fingerprint
+from .training_rows import SUMMARY_KEY, TRAINING_ROWS_NAME
 from .writing import draft_in, switch
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def result_files(folder: Path) -> set[str]:
     """The files that make up the model, export or explainer in `folder`. Any others are the user's."""
     present = {path.name for path in folder.glob("*") if path.is_file()}
     config, weights = read_config(folder), set(filter(_WEIGHTS.fullmatch, present))
-    own = weights | ({CONFIG_NAME, *_PROCESSOR} if config else set())
+    own = weights | ({CONFIG_NAME, TRAINING_ROWS_NAME, *_PROCESSOR} if config else set())
     if "concept_format_version" in config and not weights:  # a graph beside the weights was put there by the user
         own |= {GRAPH_NAME, GRAPH_WEIGHTS_NAME}
     code = ["modeling_concept.py"] if "concept_format_version" in config and config.get("auto_map") else []
@@ -112,4 +113,10 @@ def whole_folder(target: Path) -> Iterator[Path]:
             own = set()
         if (companions := own & {REPORT_NAME, EXEMPLARS_NAME} - written) and model_in(new) == model_in(target):
             own -= companions
+        if TRAINING_ROWS_NAME not in written and _training_rows_of(new) == _training_rows_of(target):
+            own.discard(TRAINING_ROWS_NAME)
         switch(draft, own)
+
+
+def _training_rows_of(folder: Path) -> str | None:
+    return (read_config(folder).get("training_summary") or {}).get(SUMMARY_KEY)

@@ -118,7 +118,14 @@ class ConceptTrainingArguments(TrainingArguments):
             self.use_cpu = True
         if not torch.accelerator.is_available():
             self.dataloader_pin_memory = False  # there is no device to pin for, and torch warns of it
+        self._refuse_unsupported()
         super().__post_init__()
+
+    def _refuse_unsupported(self) -> None:
+        """Discovery and naming read the whole model in each process, which a sharded one does not allow."""
+        for name in ("fsdp", "deepspeed"):
+            if getattr(self, name, None) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
+                raise InputError(f"ConceptTrainer does not support {name}. For several GPUs, start it with torchrun.")
 
     @property
     def top_k(self) -> int:

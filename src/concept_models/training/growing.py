@@ -87,7 +87,6 @@ def grow_concepts(
         names[_add(model, name, own, _words(model, texts, states.items()))] = name
 
     old_scores = list(config.concept_name_scores)
-    config.fixed_names = [concept for concept in config.fixed_names or () if concept not in halves]
     kept = [lead for lead, concepts in leads_of(config).items() if not set(concepts) <= set(halves)]
     readings = runner.read(texts, states.items())
     clauses = find_clauses(model, tokenizer, readings)

@@ -9,6 +9,7 @@ from ..explaining.ignoring import as_trained
 from ..explaining.present_code import use_present_code
 from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..storage.training_rows import known_rows, record_rows
 from .fitting import fit_linear
 from .labelling import DatasetEncoder
 from .runner import Runner
@@ -30,3 +31,4 @@ def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokeniz
     if model.config.training_summary:
         model.config.concept_importances = importance_shares(model, activations.numpy()).tolist()
     model.config.forget_results()
+    record_rows(model, known_rows(model), examples.texts, examples.pairs)

@@ -14,6 +14,7 @@ from ..judging.protocol import Exemplar
 from ..models.model_card import is_own_card, render_model_card
 from ..models.uploading import upload_files
 from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, REPORT_NAME, result_files, whole_folder
+from ..storage.training_rows import TRAINING_ROWS_NAME, write_rows
 from ..storage.writing import whole_file
 
 CARD_FIELDS = {"language": "language", "license": "license", "finetuned_from": "base_model", "dataset_tags": "datasets"}
@@ -37,6 +38,8 @@ class SharingTrainer(Trainer):
             self.accelerator.unwrap_model(self.model).write_files(draft, state_dict=state_dict)
             if self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-"):
                 self._complete_checkpoint(draft)
+            else:  # a checkpoint may be uploaded whole
+                write_rows(self.model, draft)
             if self.concept_exemplars:
                 write_exemplars(self.concept_exemplars, draft / EXEMPLARS_NAME)
 
@@ -54,7 +57,7 @@ class SharingTrainer(Trainer):
                 draft.write_text(render_model_card(self.model), encoding="utf-8")
 
     def _upload_model(self, folder: str, message: str | None, **options: Any) -> Any:
-        names = result_files(Path(folder)) | {CARD_NAME}
+        names = result_files(Path(folder)) - {TRAINING_ROWS_NAME} | {CARD_NAME}
         if not self.args.hub_push_training_texts:
             names -= {EXEMPLARS_NAME, REPORT_NAME}
         options = {"token": self.args.hub_token, "revision": self.args.hub_revision} | {

@@ -24,6 +24,7 @@ class TokenizedTexts(torch.utils.data.Dataset):
         self.categories = dataset.categories or []
         self.labels = None if dataset.labels is None else torch.tensor(dataset.labels)
         self._probabilities = dataset.probabilities
+        self.imitates = dataset.imitates
         self.texts: list[str] | None = dataset.inputs.get("text")
         self.pairs: list[str] | None = dataset.inputs.get("text_pair")
         self._store_tokens(tokenizer, [_without_padding(dataset.inputs)] if self.texts is None else None)

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import SequentialSampler
@@ -16,19 +17,21 @@ from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
 from ..data.encoded import EncodedDataset
-from ..data.labels import unmeasured_labels
+from ..data.labels import SINGLE_LABEL, unmeasured_labels
 from ..data.loading import DataOptions
 from ..data.tables import listing
 from ..errors import DivergenceError, InputError
 from ..explaining.clauses import find_clauses
 from ..explaining.evidence import gather_evidence
-from ..explaining.ignoring import as_trained
+from ..explaining.ignoring import as_trained, ignored_share
 from ..explaining.present_code import use_present_code
 from ..explaining.reading import batches_by_length
 from ..judging.local_judge import LocalJudge
 from ..judging.protocol import Judge
+from ..metrics.basis import find_basis, publish
 from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
+from ..storage.training_rows import known_rows, record_rows
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
 from .caching.cache import CACHE_FOLDER, remove_cache_file
@@ -89,6 +92,8 @@ class ConceptTrainer(SharingTrainer):
     ) -> None:
         if args is not None and not isinstance(args, ConceptTrainingArguments):
             raise InputError(f"ConceptTrainer takes ConceptTrainingArguments, not {type(args).__name__}.")
+        if hasattr(model, "peft_config"):
+            raise InputError("ConceptTrainer does not train PEFT models. To train few weights, set trainable_layers.")
         self._ready = False
         super().__init__(model, args or ConceptTrainingArguments(), *others, **kwargs)
         if not isinstance(self.processing_class, PreTrainedTokenizerBase):
@@ -103,6 +108,7 @@ class ConceptTrainer(SharingTrainer):
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._given_tokenizer = self.processing_class
         self._asides: list[Aside] = []
+        self._ignored_shares: dict[str, float] = {}
         self._adopt(self.model)
         self._ready = True
 
@@ -120,9 +126,15 @@ class ConceptTrainer(SharingTrainer):
         )
         self._encode = DatasetEncoder(model, columns)
         encoded = None if self.train_dataset is None else self._encode.for_training(self.train_dataset)
+        if args.label_smoothing_factor and encoded is not None and model.problem_type != SINGLE_LABEL:
+            raise InputError(f"label_smoothing_factor is for a single label, and this task is {model.problem_type}.")
         if patterns := list(dict.fromkeys([*(model.config.ignored_patterns or ()), *(args.ignore or ())])):
             model.config.ignored_patterns = patterns
         is_new = model.config.training_summary is None and not model.has_topics
+        if may_set_aside and is_new and patterns:
+            model.config.ignores_once = True
+            texts = encoded.inputs.get("text") if encoded else None
+            self._ignored_shares = {pattern: ignored_share(texts, pattern) for pattern in patterns if texts}
         if may_set_aside and is_new and args.recipe != PAPER.name and encoded and "text" in encoded.inputs:
             self._set_aside(encoded)
         self._adopt_tokenizer(model)
@@ -167,7 +179,9 @@ class ConceptTrainer(SharingTrainer):
         return model
 
     def _task_metrics(self, prediction: EvalPrediction) -> dict[str, float]:
-        return task_metrics(prediction.predictions, prediction.label_ids, self.model.problem_type)
+        parts = prediction.predictions, prediction.label_ids
+        logits, labels = parts if self.args.eval_do_concat_batches else map(np.concatenate, parts)
+        return task_metrics(logits, labels, self.model.problem_type)
 
     # Data
 
@@ -230,9 +244,9 @@ class ConceptTrainer(SharingTrainer):
     def _restore_head(self) -> None:
         """Give the model the shape of the checkpoint's, before Trainer loads the weights."""
         if self._checkpoint is not None:
-            patterns = checkpoints.aside_patterns(self._checkpoint)
-            if patterns != self.model.config.aside_patterns:  # an earlier release set other text aside, or none
-                self.model.config.aside_patterns = patterns
+            saved = checkpoints.text_settings(self._checkpoint)
+            if saved != {name: getattr(self.model.config, name) for name in saved}:  # as from an earlier release
+                self.model.config.update(saved)
                 self._adopt(self.model, may_set_aside=False)
             checkpoints.check_data(self._checkpoint, self._examples(self.train_dataset))
             checkpoints.restore_head_config(self.model, self._checkpoint)
@@ -263,6 +277,8 @@ class ConceptTrainer(SharingTrainer):
             self._prepare_encoder()
         else:
             if self.is_world_process_zero():
+                for pattern, share in self._ignored_shares.items():
+                    logger.info(f"The pattern {pattern!r} takes {share:.1%} of the text away.")
                 announce(self._asides)
             shortcuts = [aside.pattern for aside in self._asides if aside.is_shortcut]
             self._context_cost = start_concepts(
@@ -376,6 +392,7 @@ class ConceptTrainer(SharingTrainer):
         config, has_pairs = model.config, examples.pairs is not None
         config.context = config.context or "text"
         found = {"context": config.context, "learning_rate": encoder_learning_rate(model, args)}
+        earlier_rows = known_rows(model)
         source, earlier = config.name_or_path, config.training_summary or {}
         are_ids = self._encode.numbers_are_ids
         config.training_summary = {
@@ -384,6 +401,7 @@ class ConceptTrainer(SharingTrainer):
             "numbers_are_ids": earlier.get("numbers_are_ids") if are_ids is None else are_ids,
             "card": {"base_model": source} if source and not Path(source).exists() else {},
         }
+        record_rows(model, earlier_rows, examples.texts, examples.pairs)
         self._record_metrics()
         if self.is_world_process_zero():
             for advice in filter(None, [context_advice(config.context, self._context_cost, has_pairs), self._gaps()]):
@@ -397,13 +415,15 @@ class ConceptTrainer(SharingTrainer):
         return f"The validation data has no text labelled {listing(names)}, so that is not measured." if names else None
 
     def _record_metrics(self) -> None:
-        metrics = {}
+        self.model.config.training_summary |= {"metrics": {}, "measured_on": {}}
         if (examples := self._validation_examples()) is not None:
             assert examples.labels is not None
             states = self._runner.token_states(examples, range(len(examples)), "Validating")
             logits = self._runner.logits(examples, states)
-            metrics = task_metrics(logits.numpy(), examples.labels.numpy(), self.model.problem_type)
-        self.model.config.training_summary["metrics"] = {f"validation_{name}": value for name, value in metrics.items()}
+            is_agreement = self._examples(self.train_dataset).imitates
+            basis = find_basis(self.model, len(examples), examples.texts, examples.pairs, is_agreement)
+            metrics = basis.metrics(logits.numpy(), examples.labels.numpy(), self.model.problem_type)
+            publish(self.model, "validation", metrics, basis)
         if self.args.topic_column and self.model.config.shares_topics:
             train = self._examples(self.train_dataset)
             scores = measure_categories(self._runner, train, examples, self.args.topic_column)
@@ -416,7 +436,7 @@ class ConceptTrainer(SharingTrainer):
         round left it.
 
         Args:
-            judge: `LocalJudge()` by default, which may download a chat model of 5 GB.
+            judge: `LocalJudge()` by default, which may download a chat model of 6 GB.
             task_description: What the model predicts, in a sentence. By default it is made from the label names.
         """
         if self.model.config.training_summary is None or self.train_dataset is None:
@@ -436,5 +456,8 @@ class ConceptTrainer(SharingTrainer):
         rounds, self.concept_exemplars, head, descriptions = on_first_process(self.accelerator, run)
         self.model.load_state_dict(head, strict=False)
         config.update(descriptions)
+        if any(done.kept for done in rounds):
+            train = self._examples(self.train_dataset)
+            record_rows(self.model, known_rows(self.model), train.texts, train.pairs)
         self._record_metrics()
         return rounds

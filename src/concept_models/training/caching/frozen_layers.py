@@ -72,7 +72,9 @@ class FrozenLayers:
             self._use(self._stack if states is None else self._stack[self.depth :])
 
         def substitute(_: nn.Module, args: Any, embedded: torch.Tensor) -> torch.Tensor:
-            return embedded if states is None else states.to(embedded)
+            found = embedded if states is None else states.to(embedded)
+            # Reentrant checkpointing gives a layer's weights no gradient unless its input needs one.
+            return found.requires_grad_() if encoder.is_activation_checkpointing and torch.is_grad_enabled() else found
 
         with (
             encoder.register_forward_pre_hook(look_up, with_kwargs=True),

@@ -6,9 +6,9 @@ from itertools import combinations
 
 from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
-from ...explaining.quizzes import make_quizzes, make_topic_quizzes, take_quizzes
 from ...explaining.topics import leads_of
 from ...judging.protocol import ConceptEvidence, Judge, Naming, SideEvidence, Writer, proposals_of
+from ...judging.quizzes import make_quizzes, make_topic_quizzes, take_quizzes
 from ...models.configuration_concept import is_doubtful
 from ...models.modeling_concept import ConceptPreTrainedModel
 

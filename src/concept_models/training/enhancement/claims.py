@@ -11,10 +11,10 @@ import torch
 from torch.nn import functional as F
 
 from ...explaining.clauses import ClauseTable
-from ...explaining.quizzes import make_topic_quizzes, take_quizzes
 from ...explaining.reading import Reading
 from ...explaining.topics import prototypes_of
 from ...judging.protocol import Judge, verdicts_of
+from ...judging.quizzes import make_topic_quizzes, take_quizzes
 from ...models.configuration_concept import VERDICT_TOPIC
 from ...models.modeling_concept import ConceptPreTrainedModel
 

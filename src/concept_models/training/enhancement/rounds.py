@@ -15,10 +15,10 @@ from ...errors import JudgeError
 from ...explaining.clauses import find_clauses
 from ...explaining.editing import merge_topics_in_place
 from ...explaining.evidence import gather_evidence, topic_evidence
-from ...explaining.quizzes import score_names
 from ...explaining.reading import Reading
 from ...explaining.topics import kept_topic_names, leads_of, topic_importances
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
+from ...judging.quizzes import score_names
 from ...metrics.task import HEADLINE, task_metrics
 from ...models.configuration_concept import VERDICT_TOPIC
 from ...models.modeling_concept import ConceptPreTrainedModel

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit
 from torch.nn import functional as F
 
-from ..judging.protocol import Judge, verdicts_of
+from ..explaining.clauses import ClauseTable
+from ..explaining.topics import leads_of
 from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .clauses import ClauseTable
-from .topics import leads_of
+from .protocol import Judge, verdicts_of
 
 QUIZ_CLAUSES = 24  # that hold the concept
 LEAST_CLAUSES = 5  # with fewer, a score would be mostly luck
