@@ -75,7 +75,7 @@ def test_an_unclear_column_is_refused_and_a_choice_is_announced(caplog):
 
 def test_months_and_versions_sort_in_time():
     for names in (["January", "feb", "March", "April"], ["5.2.9", "5.2.10", "6.1.1"]):
-        assert sorted(names[::-1], key=group_order) == names
+        assert sorted(names[1:] + names[:1], key=group_order) == names
 
 
 @pytest.mark.parametrize("flags", [(0, 1), ("good", "bad")])

@@ -1,5 +1,6 @@
 """The chat model in this process. A tiny random one checks the machinery, and a small real one the whole path."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -83,6 +84,14 @@ def test_a_form_is_short_whatever_the_texts_and_its_blanks_become_plain_names(ti
     assert all(len(writer._model.encode(form.message)) <= FORM_TOKENS for form in forms[::2])
     assert "soup" in forms[0].favoured and "was" not in forms[0].message.splitlines()[-1].split(", ")[:2]
     assert max(map(len, forms[1].message.splitlines())) < 100 and len(forms[1].message.splitlines()) < 8
+
+
+def test_a_remark_that_only_repeats_one_quote_is_dropped(tiny, monkeypatch):
+    writer, usual = ChatWriter(tiny), topic("soup", "cold")
+    side = SideEvidence(1, ("cold",), ("the soup had saffron", *usual.clauses))
+    monkeypatch.setattr(writer._model, "fill", lambda *_: [["soup", "saffron soup"], ["soup", "chilly soup"]])
+    namings = writer.write_names([replace(usual, sides=(side,))] * 2, "")
+    assert [naming.remarks for naming in namings] == [(None,), ("chilly soup",)]
 
 
 def test_a_real_model_heads_each_topic_with_a_word_of_its_own(encoder):

@@ -53,7 +53,7 @@ def _read(cell: Any) -> _Date | None:
     if (days := as_number(text)) is not None:  # so 2024.1 is a number or a version, and no month
         # A spreadsheet that has lost a date's format shows its number of days.
         day = SPREADSHEET_EPOCH + datetime.timedelta(days) if FIRST_DAY <= days < LAST_DAY else None
-        return day and _Date(day.year, day.month, could_be_a_code=True)
+        return _Date(day.year, day.month, could_be_a_code=True) if day else None
     if found := _YEAR_FIRST.fullmatch(text):
         return _Date(int(found["year"]), int(found["month"]))
     if found := _YEAR_LAST.fullmatch(text):

@@ -15,6 +15,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from .protocol import Judge, verdicts_of
 
 QUIZ_CLAUSES = 24  # that hold the concept
+SIDE_QUIZ_CLAUSES = 12  # fewer, since there are more sides than topics and their scores are not shown
 LEAST_CLAUSES = 5  # with fewer, a score would be mostly luck
 ABSENT_SHARE = 0.1  # of a clause's attention; between this and holding the concept, a clause is not asked about
 SAME_SIDE = 0.5  # the cosine between two concepts' classifier weights
@@ -57,6 +58,13 @@ def make_topic_quizzes(
         rivals = sorted(set(every) - {lead}, key=lambda other: -topics[other] @ topics[lead])
         quizzes[lead] = _make_quiz(by_topic, lead, size, [(rivals[:NEAR_TOPICS], 0.5), (rivals, 1.0)])
     return quizzes
+
+
+def make_side_quizzes(config: Any, table: ClauseTable, concepts: Iterable[int]) -> dict[int, Quiz]:
+    """For what a concept says of its topic. Its rivals are the topic's other sides, as far as they have clauses."""
+    topics, live = config.live_topics, config.live_concepts
+    sources = {concept: [(topics[config.concept_topics[concept]], 1.0), (live, 1.0)] for concept in concepts}
+    return {concept: _make_quiz(table, concept, SIDE_QUIZ_CLAUSES, own) for concept, own in sources.items()}
 
 
 def _concept_vectors(model: ConceptPreTrainedModel) -> np.ndarray:

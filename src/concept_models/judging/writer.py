@@ -24,6 +24,7 @@ MOST_QUOTE_CHARACTERS = 90
 MOST_OTHER_NAMES = 30
 MOST_TASK_CHARACTERS = 300
 SHORT_WORD = 3  # letters; such a word is seldom a subject
+RARE_WORD = 0.02  # of a side's clauses
 PARTS = "ABC"
 
 _WORD = regex.compile(r"(?<![\w@#&/.'’])\p{L}[\p{L}\p{M}]+(?![\w/'’]|:/)")
@@ -64,7 +65,7 @@ class ChatWriter:
     def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
         everywhere = _word_counts([text for each in concepts for text in (*each.clauses, *each.other_clauses)])
         forms = [self._form(concept, _key_words(concept, everywhere)) for concept in concepts]
-        return list(map(_read, concepts, self._model.fill(_opening(concepts, task), forms)))
+        return list(map(_read, concepts, forms, self._model.fill(_opening(concepts, task), forms)))
 
     def _form(self, concept: ConceptEvidence, key_words: list[str]) -> Form:
         """Quotes are added while they fit, each to the part that has the fewest for its size."""
@@ -134,10 +135,21 @@ def _quotes(clauses: Sequence[str], key_words: Sequence[str]) -> list[str]:
     return [f"- {quote[:MOST_QUOTE_CHARACTERS]}" for quote in shortened]
 
 
-def _read(concept: ConceptEvidence, blanks: list[str]) -> Naming | None:
+def _repeats_one_quote(remark: str, side: SideEvidence, message: str) -> bool:
+    """Whether it takes from the message a word that the side hardly uses, as "salty chicken" does of all cooking."""
+    counts, shown = _word_counts(side.clauses), _word_counts([message])
+    rare = max(1, RARE_WORD * len(side.clauses))
+    return any(len(word) > SHORT_WORD and word in shown and counts[word] <= rare for word in _word_counts([remark]))
+
+
+def _read(concept: ConceptEvidence, form: Form, blanks: list[str]) -> Naming | None:
     """A concept that is no whole topic is named by its heading and its remark together."""
     namings = (read_naming({"name": blank.rstrip(".")}) for blank in blanks)
     heading, *remarks = (naming.name if naming else None for naming in namings)
     if heading is None:
         return None
-    return Naming(heading, tuple(remarks)) if concept.is_topic else Naming(": ".join(filter(None, [heading, *remarks])))
+    if not concept.is_topic:
+        return Naming(": ".join(filter(None, [heading, *remarks])))
+    said = zip(remarks, concept.sides, strict=False)
+    general = (None if not each or _repeats_one_quote(each, side, form.message) else each for each, side in said)
+    return Naming(heading, tuple(general))

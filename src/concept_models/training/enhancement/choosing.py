@@ -8,14 +8,13 @@ from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
 from ...explaining.topics import leads_of
 from ...judging.protocol import ConceptEvidence, Judge, Naming, SideEvidence, Writer, proposals_of
-from ...judging.quizzes import make_quizzes, make_topic_quizzes, take_quizzes
+from ...judging.quizzes import make_side_quizzes, make_topic_quizzes, take_quizzes
 from ...models.configuration_concept import is_doubtful
 from ...models.modeling_concept import ConceptPreTrainedModel
 
 SHOWN_CLAUSES = 200  # to find names in; among fewer, a phrase would win by occurring in one of them
 SHOWN_SIDES = 3
 LEAST_SIDE_SHARE = 0.15  # of a topic's activation; a smaller side goes by its label
-REMARK_QUIZ_CLAUSES = 12
 CLEARLY_FALSE = 0.25  # the score of a name that orders clauses no better than a coin
 
 Ranking = list[tuple[float, str]]  # a concept's candidates with their scores, best first
@@ -163,7 +162,7 @@ class Chooser:
             for concept, remark in zip(self._main_sides[lead], naming.remarks, strict=False)
             if remark and not is_debris(remark)
         }
-        quizzes = make_quizzes(self._model, self._clauses, remarks, REMARK_QUIZ_CLAUSES)
+        quizzes = make_side_quizzes(self._model.config, self._clauses, remarks)
         scores = take_quizzes(self._judge, [(remarks[c], quizzes[c]) for c in remarks], self._task)
         return {c: remarks[c] for c, score in zip(remarks, scores, strict=True) if score and not is_doubtful(score)}
 
