@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from common import load, parser, print_table, remembered
-from enhancement import shortened
 
 from concept_models import LocalJudge
 from concept_models.cli.models import load_trained
@@ -19,6 +18,13 @@ from concept_models.judging.local_judge import EXAMINING_ENCODER
 from concept_models.metrics import judged
 from concept_models.metrics.evaluation import survey
 from concept_models.metrics.names import shuffled
+
+HELD_OUT_CHARACTERS = 240_000
+
+
+def shortened(rows):
+    shuffled = rows.shuffle(seed=0)
+    return shuffled.take(int((np.cumsum([len(text) for text in shuffled["text"]]) <= HELD_OUT_CHARACTERS).sum()))
 
 
 def scrambled(model, tokenizer, sample: dict[int, Reading]) -> dict[int, Reading]:

@@ -25,7 +25,7 @@ from concept_models.explaining.reading import Reading
 from concept_models.judging.local_judge import EXAMINING_ENCODER
 from concept_models.metrics.concepts import is_filler
 from concept_models.metrics.names import name_scores
-from concept_models.training.enhancement.choosing import choose_names
+from concept_models.training.enhancement.choosing import Chooser
 
 NAMING_TEXTS = 2000
 judge = cache(LocalJudge)
@@ -66,7 +66,7 @@ def score_names(rival: Rival, trainer, activations: np.ndarray, labels: np.ndarr
 
     if rival.names is None:
         readings, seen = clauses_of(trainer.train_dataset["text"][:NAMING_TEXTS])
-        names = choose_names(stand_in, gather_evidence(readings, seen, concepts), seen, {}, judge(), "")
+        names = Chooser(stand_in, gather_evidence(readings, seen, concepts), seen, {}, judge(), "").choose().names
         config.concept_names = [names.get(concept) or "unnamed" for concept in range(config.num_concepts)]
         config.match_names()
     return name_scores(stand_in, clauses_of(texts)[1], judge(EXAMINING_ENCODER), "") | {"names": config.concept_names}

@@ -28,7 +28,14 @@ NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "t
 BROAD_SHARE = 0.12  # of a topic's clauses; a rarer phrase is an example of it, as "duck" is of the cooking
 LENGTH_MERITS = {1: 1.0, 2: 1.6, 3: 1.0}  # by words: "wine list" says more than "list"
 
-_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
+_ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
+_OTHER_DETERMINERS = {
+    *("der", "die", "das", "den", "dem", "ein", "eine", "einen", "mein", "meine"),  # German
+    *("el", "la", "los", "las", "un", "una", "del", "al", "mi", "mis", "su"),  # Spanish
+    *("le", "les", "une", "du", "mon", "ma", "mes"),  # French
+    *("il", "lo", "gli", "uno", "della", "o", "os", "um", "uma", "meu", "minha"),  # Italian and Portuguese
+    *("de", "het", "een", "mijn"),  # Dutch
+}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CHUNK = regex.compile(rf"[^\s{_UNSPACED}，。、；！？]+")
 _WHOLE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*(?:['’-][\p{L}\p{M}]+)*")
@@ -105,7 +112,9 @@ class _Headings:
     """How well a phrase would head a whole topic: as "service" does, and "excellent service" does not."""
 
     def __init__(self, table: ClauseTable) -> None:
-        self._table, self._is_english = table, is_english(clause.text for clause in table.clauses)
+        self._table = table
+        are_english = is_english(clause.text for clause in table.clauses)
+        self._determiners = _ENGLISH_DETERMINERS if are_english else _ENGLISH_DETERMINERS | _OTHER_DETERMINERS
         self._sides: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)  # by phrase and topic; "" for all
         self._uses: Counter[str] = Counter()
         self._noun_uses: Counter[str] = Counter()
@@ -118,13 +127,13 @@ class _Headings:
         self._sides[phrase, int(self._table.holders[clause])][int(self._table.sides[clause])] += 1
         before = self._table.clauses[clause].text.lower().partition(phrase)[0].split() if phrase else []
         self._uses[phrase] += 1
-        self._noun_uses[phrase] += bool(before) and before[-1] in _DETERMINERS
+        self._noun_uses[phrase] += bool(before) and before[-1] in self._determiners
 
     def merit(self, phrase: str, topic: int) -> float:
         """Highest for a short noun phrase that is said on each side as often as the topic is."""
         own, every = self._sides[phrase, topic], self._sides["", topic]
         evenness = sum(min(own[side] / own.total(), every[side] / every.total()) for side in own)
-        noun_share = self._noun_uses[phrase] / self._uses[phrase] if self._is_english else 0
+        noun_share = self._noun_uses[phrase] / self._uses[phrase]
         breadth = min(1.0, own.total() / every.total() / BROAD_SHARE) ** 2
         length = LENGTH_MERITS.get(len(phrase.split()), 0)
         return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * breadth * length

@@ -14,7 +14,7 @@ WEIGHTS = 3.08e9
 FILE_BYTES = 2 * WEIGHTS
 LEAST_MEMORY = 7.5e9  # what a machine that is sold as having 8 GB reports
 USUAL_TOKENS = 4000  # for twenty topics
-MOST_MINUTES = 12
+MOST_MINUTES = 20
 
 
 def obstacle() -> str | None:

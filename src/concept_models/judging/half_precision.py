@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 WEIGHTS_AT_ONCE = 2**21  # few enough to stay in the processor's cache once they are widened
-TRIAL_TOKENS, TRIAL_WIDTH = 128, 1024
-TRIALS = 5
+TRIAL_TOKENS, TRIAL_WIDTH = 256, 1024
+TRIALS = 10  # the best counts, since other programs may be busy for a moment
 
 
 class Widening(TorchFunctionMode):
