@@ -71,6 +71,15 @@ def reviews(count, seed=0):
     return Dataset.from_list(rows)
 
 
+def varied(count, seed):
+    """The same reviews, with a number in each clause so that none comes twice. The model ignores numbers."""
+
+    def vary(row, at):
+        return {"text": ", ".join(f"{seed}0{at} {clause}" for clause in row["text"].split(", "))}
+
+    return reviews(count, seed).map(vary, with_indices=True)
+
+
 def make_trainer(encoder, output, train=None, config=None, trainer=None, **arguments):
     set_seed(0)
     model = ModelForConceptClassification.from_backbone(encoder, **{"num_concepts": 6, **(config or {})})

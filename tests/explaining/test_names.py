@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from tiny import make_trainer, reviews
+from tiny import make_trainer, reviews, varied
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts
@@ -34,15 +34,6 @@ class LiteralJudge:
 
     def name_concepts(self, concepts, task):
         return [Naming(None)] * len(concepts)
-
-
-def varied(count, seed):
-    """The same reviews, with a number in each clause so that none comes twice. The model ignores numbers."""
-
-    def vary(row, at):
-        return {"text": ", ".join(f"{seed}0{at} {clause}" for clause in row["text"].split(", "))}
-
-    return reviews(count, seed).map(vary, with_indices=True)
 
 
 @pytest.fixture(scope="module")

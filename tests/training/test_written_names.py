@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from tiny import TOPICS, assert_same_weights, make_trainer, reviews
+from tiny import TOPICS, assert_same_weights, make_trainer, varied
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts, grow_concepts
@@ -43,16 +43,9 @@ class Writer:
         return [False] * len(pairs)
 
 
-def varied(count, seed):
-    def vary(row, at):
-        return {"text": ", ".join(f"{seed}0{at} {clause}" for clause in row["text"].split(", "))}
-
-    return reviews(count, seed).map(vary, with_indices=True)
-
-
 @pytest.fixture(scope="module")
 def source(encoder, tmp_path_factory):
-    """A model with one given-free topic for each subject, more or less."""
+    """A model with one topic for each subject, more or less."""
     settings = {"num_concepts": None, "num_topics": 3}
     folder = tmp_path_factory.mktemp("topics")
     trainer = make_trainer(encoder, folder, varied(300, 0), settings, num_train_epochs=5, ignore=r"\d+")

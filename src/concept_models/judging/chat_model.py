@@ -1,5 +1,6 @@
 """A chat model in this process, which fills in the blanks of many short forms at once."""
 
+import datetime
 import logging
 import os
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ FORMS_AT_ONCE = 24  # each step reads all of the weights, but each form keeps it
 TOKENS_PER_STEP = 512
 BLANK_TOKENS = 14
 FAVOUR = 2.5  # added to the logit of a favoured word
+TEMPLATE_DAY = datetime.date(2026, 12, 29)  # some templates state the date, and names should not change with it
 _PLACEHOLDER = "MESSAGE-OF-THE-FORM"
 _END_OF_BLANK = regex.compile(r'["”“»\n,;(，、]')
 
@@ -124,8 +126,12 @@ class ChatModel:
 
     def _frame(self, opening: Conversation) -> tuple[list[int], list[int]]:
         """The template's tokens before a message, and between it and the reply."""
-        turns = [*opening, {"role": "user", "content": _PLACEHOLDER}]
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        # The opening quotes labels and names, which must not end its turn either.
+        own_tokens = regex.compile(r"\L<tokens>", tokens=[*self._tokenizer.get_added_vocab(), _PLACEHOLDER])
+        turns = [turn | {"content": own_tokens.sub(" ", turn["content"])} for turn in opening]
+        turns.append({"role": "user", "content": _PLACEHOLDER})
+        options: dict[str, Any] = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        options["strftime_now"] = TEMPLATE_DAY.strftime
         try:
             text = self._tokenizer.apply_chat_template(turns, **options)
         except jinja2.TemplateError:  # some templates know no system role

@@ -15,7 +15,6 @@ from ...explaining.reading import Reading
 from ...explaining.topics import prototypes_of
 from ...judging.protocol import Judge, verdicts_of
 from ...judging.quizzes import make_topic_quizzes, take_quizzes
-from ...models.configuration_concept import VERDICT_TOPIC
 from ...models.modeling_concept import ConceptPreTrainedModel
 
 GOOD_NAME = 0.95  # the score from which a topic claims clauses, and under which it gives them up
@@ -69,7 +68,7 @@ def ask_for_claims(
     quizzes = make_topic_quizzes(model, by_topic, named)
     scores = take_quizzes(judge, [(named[lead], quizzes[lead]) for lead in named], task)
     good = [lead for lead, score in zip(named, scores, strict=True) if score and score >= GOOD_NAME]
-    vague = {*names, *_without_subject(model)} - set(good)
+    vague = {*names, *config.other_concepts} - set(good)
     is_stray = np.isin(by_topic.holders, list(vague)) & (strengths >= np.quantile(strengths, FAINT_CLAUSES))
     strays = np.flatnonzero(is_stray)
 
@@ -82,12 +81,6 @@ def ask_for_claims(
         claimed = asked[is_claimed]
         wanted[strays[claimed]] = F.one_hot(prototypes[nearest[claimed]], logits.shape[1]).float()
     return WantedTopics(own_states, wanted, strengths / strengths.sum())
-
-
-def _without_subject(model: ConceptPreTrainedModel) -> list[int]:
-    config = model.config
-    is_verdict = [config.topic_names[topic] == VERDICT_TOPIC for topic in config.concept_topics]
-    return [*config.other_concepts, *np.flatnonzero(is_verdict).tolist()]
 
 
 def _are_described(judge: Judge, name: str, clauses: tuple[str, ...], own: tuple[str, ...], task: str) -> np.ndarray:

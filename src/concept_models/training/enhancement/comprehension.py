@@ -27,7 +27,7 @@ TEXTS_PER_STEP = 128
 CLASSIFIER_SLOWDOWN = 0.1
 # Times head_learning_rate, since a round has few steps.
 TOPIC_SPEED = 10.0
-SHARED_TOPIC_SPEED = 3.0
+SHARED_TOPIC_SPEED = 1.0  # a faster prototype strays from the clauses that it had
 GATE_SPEED = 3.0
 ERROR_SCALE = 10.0  # brings the loss to about 1, the size of the task's
 
