@@ -76,6 +76,12 @@ def test_a_text_cannot_end_its_turn(tiny):
     assert chat._frame(planted) == chat._frame([{"role": "system", "content": "Answer. "}])
 
 
+def test_a_template_does_not_read_the_clock(tiny):
+    chat = ChatModel(tiny)
+    chat._tokenizer.chat_template = "{{ strftime_now('%H:%M') }} {{ messages[-1].content }}"
+    assert chat._tokenizer.decode(chat._frame(OPENING)[0]).strip() == chat_model.TEMPLATE_DAY
+
+
 def test_a_form_is_short_whatever_the_texts_and_its_blanks_become_plain_names(tiny, monkeypatch):
     writer, forms = ChatWriter(tiny), []
     blanks = [["soup", "too\x1b cold.", ""], ["", "x"], ["room", "loud"]]

@@ -43,6 +43,13 @@ class Writer:
         return [False] * len(pairs)
 
 
+class BlindWriter(Writer):
+    """Its reader tells no clause from another."""
+
+    def verdicts(self, items, task):
+        return [0.0] * len(items)
+
+
 @pytest.fixture(scope="module")
 def source(encoder, tmp_path_factory):
     """A model with one topic for each subject, more or less."""
@@ -106,20 +113,26 @@ def test_a_false_heading_gives_way_to_a_phrase_and_an_empty_remark_to_the_label(
     assert trainer.model.config.concept_remarks is None
 
 
-def test_a_twin_is_asked_about_again_beside_the_name_that_is_taken(fresh):
-    trainer, numbers = fresh(), iter(["one", "two"])
-    trainer.enhance(judge := Writer(lambda topic: f"zebra {next(numbers)}" if topic.taken_names else "zebra"))
-    assert sorted(topic_names(trainer.model.config)) == ["zebra", "zebra one", "zebra two"]
+def test_twins_are_asked_about_again_each_beside_the_other(fresh):
+    trainer = fresh()
+    trainer.enhance(judge := Writer(lambda topic: subject_of(topic.clauses) if topic.taken_names else "zebra"))
     first, again = judge.shown
-    [winner] = [topic for topic in first if topic.clauses not in [each.clauses for each in again]]
-    assert all(each.taken_names == ("zebra",) and set(winner.clauses) <= set(each.other_clauses) for each in again)
+    assert {subject_of(topic.clauses) for topic in first} <= set(topic_names(trainer.model.config))
+    assert len(again) == 3 and all(each.taken_names == ("zebra",) for each in again)
+    assert all(any(set(other.clauses) <= set(each.other_clauses) for other in first) for each in again)
+
+
+def test_a_vague_name_does_not_join_topics_that_a_phrase_tells_apart(fresh):
+    trainer = fresh(enhancement_rounds=0, max_accuracy_drop=1)
+    trainer.enhance(Writer(lambda _: "zebra"))
+    assert len(set(topic_names(trainer.model.config))) > 1
 
 
 @pytest.mark.parametrize(("later_score", "topics"), [(0.9, 1), (0.5, 3)])
 def test_topics_that_can_only_be_called_the_same_are_joined_unless_that_costs(fresh, monkeypatch, later_score, topics):
     trainer, scores = fresh(enhancement_rounds=0), iter([0.9, later_score])
     monkeypatch.setattr(rounds.Enhancement, "_score", lambda _: next(scores))
-    trainer.enhance(Writer(lambda _: "zebra"))
+    trainer.enhance(BlindWriter(lambda _: "zebra"))
     names = topic_names(trainer.model.config)
     assert len(set(names)) == len(names) == topics and "zebra" in names
     if topics == 3:
@@ -131,11 +144,11 @@ def test_a_resumed_call_has_the_joins_and_the_remarks_without_writing_again(fres
         return "food" if subject_of(topic.clauses) == "food" else "zebra"
 
     whole, resumed = fresh(max_accuracy_drop=1), fresh(max_accuracy_drop=1)
-    whole.enhance(Writer(alike))
+    whole.enhance(BlindWriter(alike))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(rounds, "train_to_targets", lambda *_: 1 / 0)
-        fresh(max_accuracy_drop=1).enhance(Writer(alike))
-    resumed.enhance(judge := Writer(alike))
+        fresh(max_accuracy_drop=1).enhance(BlindWriter(alike))
+    resumed.enhance(judge := BlindWriter(alike))
     assert not judge.shown and len(topic_names(whole.model.config)) < 3
     assert_same_weights(resumed.model, whole.model)
     assert resumed.model.config.concept_names == whole.model.config.concept_names

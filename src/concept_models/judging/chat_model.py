@@ -1,6 +1,5 @@
 """A chat model in this process, which fills in the blanks of many short forms at once."""
 
-import datetime
 import logging
 import os
 from collections.abc import Sequence
@@ -26,7 +25,8 @@ FORMS_AT_ONCE = 24  # each step reads all of the weights, but each form keeps it
 TOKENS_PER_STEP = 512
 BLANK_TOKENS = 14
 FAVOUR = 2.5  # added to the logit of a favoured word
-TEMPLATE_DAY = datetime.date(2026, 12, 29)  # some templates state the date, and names should not change with it
+TEMPLATE_DAY = "29 December 2026"  # some templates state the date, and names should not change with it
+_CLOCK = regex.compile(r"strftime_now\([^)]*\)")
 _PLACEHOLDER = "MESSAGE-OF-THE-FORM"
 _END_OF_BLANK = regex.compile(r'["”“»\n,;(，、]')
 
@@ -43,6 +43,7 @@ class Form:
     message: str
     leads: tuple[str, ...]
     favoured: tuple[str, ...] = ()  # words for the first blank, without which a small model writes a vague one
+    avoided: Sequence[str] = field(default=(), repr=False)  # words that the first blank may not start with
 
 
 @dataclass
@@ -52,6 +53,7 @@ class _Filling:
     unread: list[int]  # the tokens that the model is to read next
     leads: list[list[int]]  # of the blanks after the present one
     favoured: set[int]  # tokens, in the present blank
+    avoided: set[int]  # tokens, in the next step only
     written: list[int] = field(default_factory=list)  # in the present blank
     answers: list[str] = field(default_factory=list)
 
@@ -98,7 +100,8 @@ class ChatModel:
         fillings = []
         for form in forms:
             first, *later = map(self.encode, form.leads)
-            fillings.append(_Filling([*self.encode(form.message), *after, *first], later, self._starts(form.favoured)))
+            unread = [*self.encode(form.message), *after, *first]
+            fillings.append(_Filling(unread, later, self._starts(form.favoured), self._starts(form.avoided)))
         model = self._load_weights()
         total = sum(len(filling.unread) for filling in fillings)
         batches = -(-len(fillings) // FORMS_AT_ONCE)
@@ -131,7 +134,7 @@ class ChatModel:
         turns = [turn | {"content": own_tokens.sub(" ", turn["content"])} for turn in opening]
         turns.append({"role": "user", "content": _PLACEHOLDER})
         options: dict[str, Any] = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-        options["strftime_now"] = TEMPLATE_DAY.strftime
+        options["chat_template"] = _CLOCK.sub(repr(TEMPLATE_DAY), self._tokenizer.get_chat_template())
         try:
             text = self._tokenizer.apply_chat_template(turns, **options)
         except jinja2.TemplateError:  # some templates know no system role
@@ -162,12 +165,14 @@ class ChatModel:
             fillings = [fillings[at] for at in unfinished]
 
     def _write(self, filling: _Filling, logits: torch.Tensor) -> None:
-        logits[self._unwanted] = -torch.inf
+        logits[[*self._unwanted, *filling.avoided]] = -torch.inf
+        filling.avoided = set()
         if filling.favoured.isdisjoint(filling.written):  # once, or the blank would be a list of them
             logits[list(filling.favoured)] += FAVOUR
         token = int(logits.argmax())
         filling.written.append(token)
-        text, *rest = _END_OF_BLANK.split(self._tokenizer.decode(filling.written, skip_special_tokens=True))
+        decoded = self._tokenizer.decode(filling.written, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        text, *rest = _END_OF_BLANK.split(decoded)
         has_ended = bool(rest) or token in self._tokenizer.all_special_ids
         if not has_ended and len(filling.written) < BLANK_TOKENS:
             filling.unread = [token]

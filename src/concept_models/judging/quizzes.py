@@ -20,6 +20,7 @@ LEAST_CLAUSES = 5  # with fewer, a score would be mostly luck
 ABSENT_SHARE = 0.1  # of a clause's attention; between this and holding the concept, a clause is not asked about
 SAME_SIDE = 0.5  # the cosine between two concepts' classifier weights
 NEAR_TOPICS = 4
+GOOD_NAME = 0.95  # the score from which a name is acted on, and not just shown
 # A logistic fit of whether a name is right, by people's labels, to the share of pairs of clauses in the right order.
 CALIBRATION_SLOPE, EVEN_ODDS_ORDER = 12.3, 0.587
 

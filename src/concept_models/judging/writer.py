@@ -74,9 +74,10 @@ class ChatWriter:
         unshown = [_quotes(part.clauses, key_words) for part in parts]
         sections = [[f"{PARTS[at]} ({', '.join(part.words[:MARKED_WORDS])}):"] for at, part in enumerate(parts)]
         ending = [f"Typical words: {', '.join(key_words)}"]
-        if concept.is_topic and not concept.sides and concept.taken_names:
+        twin = concept.taken_names[0] if concept.is_topic and not concept.sides and concept.taken_names else ""
+        if twin:
             near_misses = _quotes(concept.other_clauses, [])[:NEAR_MISSES]
-            ending = [f'Not in this topic, but in "{concept.taken_names[0]}":', *near_misses, *ending]
+            ending = [f'Not in this topic, but in "{twin}":', *near_misses, *ending]
 
         def message() -> str:
             return "\n".join([*chain.from_iterable(sections), *ending])
@@ -88,7 +89,7 @@ class ChatWriter:
                 sections[at].pop()
         remarks = len(parts) if concept.sides or not concept.is_topic else 0
         leads = ('Topic: "', *(f'"\n{letter}: "' for letter in PARTS[:remarks]))
-        return Form(message(), leads, tuple(word for word in key_words if len(word) > SHORT_WORD))
+        return Form(message(), leads, tuple(word for word in key_words if len(word) > SHORT_WORD), twin.split()[:1])
 
 
 def _opening(concepts: Sequence[ConceptEvidence], task: str) -> Conversation:

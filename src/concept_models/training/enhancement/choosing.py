@@ -8,12 +8,13 @@ from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
 from ...explaining.topics import leads_of
 from ...judging.protocol import ConceptEvidence, Judge, Naming, SideEvidence, Writer, proposals_of
-from ...judging.quizzes import make_side_quizzes, make_topic_quizzes, take_quizzes
+from ...judging.quizzes import GOOD_NAME, QUIZ_CLAUSES, Quiz, make_side_quizzes, make_topic_quizzes, take_quizzes
 from ...models.configuration_concept import is_doubtful
 from ...models.modeling_concept import ConceptPreTrainedModel
 
 SHOWN_CLAUSES = 200  # to find names in; among fewer, a phrase would win by occurring in one of them
 SHOWN_SIDES = 3
+PARTING_PHRASES = 2
 LEAST_SIDE_SHARE = 0.15  # of a topic's activation; a smaller side goes by its label
 CLEARLY_FALSE = 0.25  # the score of a name that orders clauses no better than a coin
 
@@ -44,7 +45,7 @@ class Chooser:
         self._shown = {
             lead: replace(
                 evidence[lead],
-                clauses=sample.holding or by_topic.texts(by_topic.holding(lead, SHOWN_CLAUSES)),
+                clauses=sample.holding or self._clauses_of(lead, SHOWN_CLAUSES),
                 other_clauses=sample.lacking,
                 sides=tuple(self._main_sides[lead].values()),
                 is_topic=model.config.shares_topics,
@@ -101,28 +102,45 @@ class Chooser:
         return {lead: (score, name) for (lead, name), score in tested if score >= CLEARLY_FALSE}
 
     def _part_twins(self, headings: dict[int, tuple[float, str]]) -> tuple[dict[int, str], dict[int, int]]:
-        """Of two topics with the same heading, the one that it fits less is asked about again, beside the other.
+        """Two topics with the same heading are asked about again, each beside the other.
 
         Returns the distinct headings, and the topics that were called the same twice, each with the one that won.
         """
-        settled = {lead: (float("inf"), name) for lead, name in self._settled.items()}
-        losers = self._losers(settled | headings)
-        kept = {lead: name for lead, (_, name) in (settled | headings).items() if lead not in losers}
+        best = {lead: (float("inf"), name) for lead, name in self._settled.items()} | headings
+        losers = self._losers(best)
+        rivals = {winner: lead for lead, winner in losers.items()} | losers
+        taken = [name for lead, (_, name) in best.items() if lead not in losers]
         again = {
             lead: replace(
                 self._shown[lead],
-                other_clauses=self._by_topic.texts(self._by_topic.holding(winner, SHOWN_CLAUSES)),
+                other_clauses=self._clauses_of(rival, SHOWN_CLAUSES),
                 sides=(),
-                taken_names=tuple(dict.fromkeys([kept[winner], *kept.values()])),
+                taken_names=tuple(dict.fromkeys([best[rival][1], *taken])),
             )
-            for lead, winner in losers.items()
-            if lead not in settled
+            for lead, rival in rivals.items()
+            if lead in headings
         }
         rewritten = self._unless_false({lead: new.name for lead, new in self._write(again).items() if new.name})
-        still_losers = self._losers({lead: (float("inf"), name) for lead, name in kept.items()} | rewritten)
-        kept |= {lead: name for lead, (_, name) in rewritten.items() if lead not in still_losers}
-        twins = {lead: winner for lead, winner in still_losers.items() if winner == losers.get(lead)}
-        return kept, {lead: winner for lead, winner in twins.items() if winner not in settled}
+        best |= {lead: new for lead, new in rewritten.items() if lead in losers or new[0] > best[lead][0]}
+        still_losers = self._losers(best)
+        twins = {
+            lead: winner
+            for lead, winner in still_losers.items()
+            if winner == rivals.get(lead) and {lead, winner} <= rewritten.keys() and not self._differ(lead, winner)
+        }
+        return {lead: name for lead, (_, name) in best.items() if lead not in still_losers}, twins
+
+    def _clauses_of(self, lead: int, count: int) -> tuple[str, ...]:
+        return self._by_topic.texts(self._by_topic.holding(lead, count))
+
+    def _differ(self, one: int, other: int) -> bool:
+        """Whether a key phrase tells them apart. A vague heading such as "flights" fits many different topics."""
+        attempts = [
+            (phrase, Quiz(self._clauses_of(lead, QUIZ_CLAUSES), self._clauses_of(rival, QUIZ_CLAUSES)))
+            for lead, rival in ((one, other), (other, one))
+            for phrase in self._shown[lead].phrases[:PARTING_PHRASES]
+        ]
+        return any(score and score >= GOOD_NAME for score in take_quizzes(self._judge, attempts, self._task))
 
     def _losers(self, best: Mapping[int, tuple[float, str]]) -> dict[int, int]:
         """The topics whose names say the same as one with a higher score, each with that one."""

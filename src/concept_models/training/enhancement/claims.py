@@ -14,10 +14,9 @@ from ...explaining.clauses import ClauseTable
 from ...explaining.reading import Reading
 from ...explaining.topics import prototypes_of
 from ...judging.protocol import Judge, verdicts_of
-from ...judging.quizzes import make_topic_quizzes, take_quizzes
+from ...judging.quizzes import GOOD_NAME, make_topic_quizzes, take_quizzes
 from ...models.modeling_concept import ConceptPreTrainedModel
 
-GOOD_NAME = 0.95  # the score from which a topic claims clauses, and under which it gives them up
 TYPICAL_VERDICT = 0.25  # a claimed clause must get a better verdict than this share of the topic's own
 FAINT_CLAUSES = 0.3  # the share of the clauses that count too little to be worth a verdict
 TEMPERATURE = 3.0  # of a prototype's score, since the shares themselves are nearly always 0 or 1
