@@ -1,6 +1,13 @@
 import pytest
 
-from concept_models.judging.answers import find_object, read_choice, read_highlights, read_naming, read_verdict
+from concept_models.judging.answers import (
+    find_object,
+    read_choice,
+    read_heading,
+    read_highlights,
+    read_naming,
+    read_verdict,
+)
 from concept_models.judging.protocol import Naming
 
 
@@ -60,3 +67,8 @@ def test_verdicts_and_choices():
     assert [read_verdict(answer) for answer in (True, "False", "maybe", None)] == [True, False, None, None]
     answers = (1, "Good", "GOOD ", "other", None, ["1"])
     assert [read_choice(answer, ["1", "good", "Good", "None"]) for answer in answers] == [0, 2, 1, None, None, None]
+
+
+def test_a_remark_that_is_a_sentence_is_dropped_and_not_cut():
+    remarks = ["Most clauses express satisfaction or dissatisfaction with the service.", "slow", 3]
+    assert read_heading({"name": "service", "remarks": remarks}) == Naming("service", (None, "slow", None))

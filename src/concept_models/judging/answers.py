@@ -11,6 +11,7 @@ from ..explaining.words import is_punctuation, word_spans
 from .protocol import MAX_NAME_WORDS, Naming, Span
 
 _MAX_NAME_CHARACTERS = 120  # bounds names in scripts that have no spaces
+_MAX_REMARK_WORDS = 6
 _PLACEHOLDERS = {"none", "null", "n/a"}
 # Persian and emoji need the two joiners, which Unicode files with the control characters.
 _UNPRINTABLE = regex.compile(r"[\p{C}--[\u200c\u200d]]", regex.V1)
@@ -50,11 +51,12 @@ def read_names(answer: Any) -> list[str] | None:
 
 
 def read_heading(answer: Any) -> Naming | None:
-    """The name with its remarks."""
+    """The name with its remarks. A small model often writes a sentence there, which would make no sense if cut."""
     naming = read_naming(answer)
     if naming is None or not isinstance(answer.get("remarks"), list):
         return naming
-    remarks = (read_naming({"name": remark}) for remark in answer["remarks"])
+    short = (remark if len(str(remark).split()) <= _MAX_REMARK_WORDS else None for remark in answer["remarks"])
+    remarks = (read_naming({"name": remark}) for remark in short)
     return Naming(naming.name, tuple(remark.name if remark else None for remark in remarks))
 
 

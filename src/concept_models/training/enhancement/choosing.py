@@ -177,7 +177,8 @@ class Chooser:
         remarks = {
             concept: remark
             for lead, naming in written.items()
-            for concept, remark in zip(self._main_sides[lead], naming.remarks, strict=False)
+            if len(naming.remarks) == len(self._main_sides[lead])  # or it is unclear which side each is about
+            for concept, remark in zip(self._main_sides[lead], naming.remarks, strict=True)
             if remark and not is_debris(remark)
         }
         quizzes = make_side_quizzes(self._model.config, self._clauses, remarks)
