@@ -14,7 +14,7 @@ from common import RUNS, linear_probe, load, make_trainer, parser, print_table, 
 from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_leakage, theme_f1
 from variants import TRAIN_ROWS
 
-from concept_models import ConceptTrainer
+from concept_models import ConceptTrainer, LocalJudge
 from concept_models.explaining.presence import find_present
 from concept_models.metrics.evaluation import Survey, concept_strengths, survey
 
@@ -97,7 +97,7 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     trainer = make_trainer(splits, task, options.model, options.seed, **arguments)
     trainer.train()
     if options.enhance:
-        trainer.enhance()
+        trainer.enhance(LocalJudge(writer=None))
     trainer.save_model(folder)
 
     config, rows, held_out = trainer.model.config, tables[options.split], splits[options.split]
@@ -123,7 +123,9 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     arguments.add_argument("--seed", type=int, default=0)
-    arguments.add_argument("--enhance", action="store_true", help="with the local judge, as the command does")
+    arguments.add_argument(
+        "--enhance", action="store_true", help="with phrases for names; enhancement.py has the writer"
+    )
     arguments.add_argument("--baselines", action="store_true", help="also TF-IDF, and a probe on the frozen encoder")
     options = arguments.parse_args()
     for case in options.cases:

@@ -43,7 +43,7 @@ class Form:
     message: str
     leads: tuple[str, ...]
     favoured: tuple[str, ...] = ()  # words for the first blank, without which a small model writes a vague one
-    avoided: Sequence[str] = field(default=(), repr=False)  # words that the first blank may not start with
+    avoided: Sequence[str] = ()  # words that the first blank may not start with
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,8 @@ def _make_quiz(table: ClauseTable, concept: int, size: int, sources: Sequence[tu
     return Quiz(table.texts(holding[: len(lacking)]), table.texts(lacking))
 
 
-def take_quizzes(
-    judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str, least_clauses: int = LEAST_CLAUSES
-) -> list[float | None]:
-    """The score of each name on its quiz, or `None` if fewer than `least_clauses` of a kind got an answer."""
+def _answers(judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each attempt, the verdicts that were given on its holding clauses, and on its lacking ones."""
     distinct = dict.fromkeys(attempts)  # the concepts of one topic have the same
     items = [(name, clause) for name, quiz in distinct for clause in (*quiz.holding, *quiz.lacking)]
     answers = dict(zip(items, verdicts_of(judge, items, task), strict=True))
@@ -95,15 +94,31 @@ def take_quizzes(
     def given(name: str, clauses: Sequence[str]) -> np.ndarray:
         return np.array([answers[name, clause] for clause in clauses if answers[name, clause] is not None])
 
-    def score(name: str, quiz: Quiz) -> float | None:
-        holding, lacking = given(name, quiz.holding), given(name, quiz.lacking)
+    return [(given(name, quiz.holding), given(name, quiz.lacking)) for name, quiz in attempts]
+
+
+def take_quizzes(
+    judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str, least_clauses: int = LEAST_CLAUSES
+) -> list[float | None]:
+    """The score of each name on its quiz, or `None` if fewer than `least_clauses` of a kind got an answer."""
+
+    def score(holding: np.ndarray, lacking: np.ndarray) -> float | None:
         if min(len(holding), len(lacking)) < least_clauses:
             return None
         # Only the order counts. A reader is slow to say yes to a wide heading, and quick with a phrase of the data.
         right_order = float((1 + np.sign(holding[:, None] - lacking).mean()) / 2)
         return float(expit(CALIBRATION_SLOPE * (right_order - EVEN_ODDS_ORDER)))
 
-    return [score(name, quiz) for name, quiz in attempts]
+    return list(starmap(score, _answers(judge, attempts, task)))
+
+
+def coverage(judge: Judge, attempts: Sequence[tuple[str, Quiz]], task: str) -> list[float]:
+    """The F1 of each name's verdicts, for choosing among phrases. By order alone, "pork" would do for all cooking."""
+
+    def f1(holding: np.ndarray, lacking: np.ndarray) -> float:
+        return float(2 * holding.mean() / (1 + holding.mean() + lacking.mean())) if len(holding) and len(lacking) else 0
+
+    return list(starmap(f1, _answers(judge, attempts, task)))
 
 
 def name_attempts(

@@ -1,6 +1,6 @@
 """Choosing names: a written one unless it is clearly false, or else the proposal that tests best. No two are alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -8,7 +8,15 @@ from ...explaining.clauses import ClauseTable
 from ...explaining.phrases import is_debris
 from ...explaining.topics import leads_of
 from ...judging.protocol import ConceptEvidence, Judge, Naming, SideEvidence, Writer, proposals_of
-from ...judging.quizzes import GOOD_NAME, QUIZ_CLAUSES, Quiz, make_side_quizzes, make_topic_quizzes, take_quizzes
+from ...judging.quizzes import (
+    GOOD_NAME,
+    QUIZ_CLAUSES,
+    Quiz,
+    coverage,
+    make_side_quizzes,
+    make_topic_quizzes,
+    take_quizzes,
+)
 from ...models.configuration_concept import is_doubtful
 from ...models.modeling_concept import ConceptPreTrainedModel
 
@@ -91,13 +99,11 @@ class Chooser:
         answers = zip(shown, self._judge.write_names(list(shown.values()), self._task), strict=True)
         return {lead: naming for lead, naming in answers if naming and not (naming.name and is_debris(naming.name))}
 
-    def _scores(self, candidates: Sequence[tuple[int, str]]) -> list[float | None]:
-        attempts = [(name, self._quizzes[lead]) for lead, name in candidates]
-        return take_quizzes(self._judge, attempts, self._task, least_clauses=1)
-
     def _unless_false(self, headings: Mapping[int, str]) -> dict[int, tuple[float, str]]:
         """Each heading that may stay, with its score."""
-        scores = [CLEARLY_FALSE if score is None else score for score in self._scores(list(headings.items()))]
+        attempts = [(name, self._quizzes[lead]) for lead, name in headings.items()]
+        taken = take_quizzes(self._judge, attempts, self._task, least_clauses=1)
+        scores = [CLEARLY_FALSE if score is None else score for score in taken]
         tested = zip(headings.items(), scores, strict=True)
         return {lead: (score, name) for (lead, name), score in tested if score >= CLEARLY_FALSE}
 
@@ -161,7 +167,8 @@ class Chooser:
         candidates = [(lead, name) for lead, own in proposals.items() for name in dict.fromkeys(own or ())]
         candidates = [(lead, name) for lead, name in candidates if not is_debris(name)]
         contested = [(lead, name) for lead, name in candidates if len(proposals[lead] or ()) > 1]
-        scores = dict(zip(contested, self._scores(contested), strict=True))
+        attempts = [(name, self._quizzes[lead]) for lead, name in contested]
+        scores = dict(zip(contested, coverage(self._judge, attempts, self._task), strict=True))
         rankings: dict[int, Ranking] = {lead: [(float("inf"), name)] for lead, name in kept.items()}
         for lead, name in sorted(candidates, key=lambda candidate: -(scores.get(candidate) or 0)):
             rankings.setdefault(lead, []).append((scores.get((lead, name)) or 0, name))
