@@ -112,9 +112,9 @@ def ignoring(
     return _with_first_steps(tokenizer, [step for pattern in missing for step in _user_steps(pattern, ignores_once)])
 
 
-def without_ignored(texts: Sequence[str], patterns: Sequence[str], ignores_once: bool = True) -> list[str]:
+def without_ignored(texts: Sequence[str], patterns: Sequence[str]) -> list[str]:
     """What `ignoring` leaves of the texts."""
-    steps = normalizers.Sequence([step for pattern in patterns for step in _user_steps(pattern, ignores_once)])
+    steps = normalizers.Sequence([step for pattern in patterns for step in _user_steps(pattern, ignores_once=True)])
     with naming_slow_patterns(steps, texts):
         return [steps.normalize_str(text) for text in texts]
 

@@ -16,9 +16,8 @@ def leads_of(config: Any) -> dict[int, list[int]]:
     return {concepts[0]: concepts for concepts in config.live_topics.values()}
 
 
-def prototypes_of(config: Any, lead: int) -> list[int]:
-    """Those of a shared topic, with the ones that came to it by a merge."""
-    concepts = leads_of(config)[lead]
+def prototypes_of(config: Any, concepts: list[int]) -> list[int]:
+    """The shared prototypes of these concepts, with the ones that came to them by a merge."""
     merged = [source for source, target in config.merged_concepts or () if target in concepts]
     return sorted({own for concept in (*concepts, *merged) for own in config.concept_prototypes[concept] or ()})
 

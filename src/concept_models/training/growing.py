@@ -16,7 +16,7 @@ from ..explaining.evidence import gather_evidence
 from ..explaining.explanation import find_concepts
 from ..explaining.ignoring import as_trained
 from ..explaining.present_code import use_present_code
-from ..explaining.topics import leads_of
+from ..explaining.topics import leads_of, prototypes_of
 from ..models.configuration_concept import MAX_CONCEPTS, OTHER
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .discovery.clustering import cluster
@@ -139,10 +139,7 @@ def _split_prototypes(
 ) -> list[int]:
     """The prototypes for the smaller half. A topic that has several gives some up, and one that has one gains one."""
     config, head = model.config, model.topics
-    merged = [source for source, target in config.merged_concepts or () if target in concepts]
-    own = sorted(
-        {prototype for concept in (*concepts, *merged) for prototype in config.concept_prototypes[concept] or ()}
-    )
+    own = prototypes_of(config, concepts)
     if len(own) > 1:
         leanings = F.normalize(head.prototypes[own].float().cpu(), dim=-1) @ (smaller - larger)
         count = int((leanings > 0).sum().clamp(1, len(own) - 1))

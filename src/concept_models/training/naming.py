@@ -39,7 +39,8 @@ def prune(model: ConceptPreTrainedModel, readings: Sequence[Reading], merge_dupl
     others = {config.concept_sides[concept]: concept for concept in config.other_concepts if concept in before}
     activations = np.array([reading.activations for reading in readings])
     # A trace of every side goes with a topic, so what counts is how often a side leads it.
-    totals = activations @ summing_matrix(config) @ summing_matrix(config).T
+    summing = summing_matrix(config)
+    totals = activations @ summing @ summing.T
     leading = (activations > totals / 2).mean(0)
     for concept in free[:-1]:
         is_dead = config.concept_importances[concept] < DEAD_SHARE / len(before)

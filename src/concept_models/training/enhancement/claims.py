@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from ...explaining.clauses import ClauseTable
 from ...explaining.reading import Reading
-from ...explaining.topics import prototypes_of
+from ...explaining.topics import leads_of, prototypes_of
 from ...judging.protocol import Judge, verdicts_of
 from ...judging.quizzes import GOOD_NAME, make_topic_quizzes, take_quizzes
 from ...models.modeling_concept import ConceptPreTrainedModel
@@ -73,7 +73,7 @@ def ask_for_claims(
 
     wanted = logits.softmax(1)
     for lead in good:
-        prototypes = torch.tensor(prototypes_of(config, lead))
+        prototypes = torch.tensor(prototypes_of(config, leads_of(config)[lead]))
         nearness, nearest = logits[strays][:, prototypes].max(1)
         asked = nearness.topk(min(count, len(strays))).indices.numpy()
         is_claimed = _are_described(judge, named[lead], by_topic.texts(strays[asked]), quizzes[lead].holding, task)

@@ -96,7 +96,7 @@ def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> tuple[list[i
     if not config.shares_topics:
         concepts = sorted(set(range(config.num_concepts)) - moving)
         return concepts, concepts
-    own = {prototype for lead in free for prototype in prototypes_of(config, lead)}
+    own = set(prototypes_of(config, sorted(moving)))
     return sorted(set(range(config.num_prototypes)) - own), list(range(config.num_concepts))  # no verdict is on gates
 
 
