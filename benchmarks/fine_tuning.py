@@ -49,12 +49,12 @@ def accuracy(found) -> dict[str, float]:
 
 
 def fine_tune_until(data: Path, encoder: str, target: float) -> dict:
-    """The first check that reaches `target` on cebab, or else the last. A rerun goes on from the last checkpoint."""
-    folder = RUNS / f"{Path(encoder).name}_cebab_stock"
+    """The first check that reaches `target` on the set `data`, or else the last. A rerun goes on where it stopped."""
+    folder = RUNS / f"{Path(encoder).name}_{data.name}_stock"
     folder.mkdir(parents=True, exist_ok=True)
     stopwatch = Stopwatch(folder / "checks.json", target)
     if stopwatch.reached is None and len(stopwatch.checks) < CHECKS:
-        splits, task = load(data / "cebab")
+        splits, task = load(data)
         transformers.set_seed(0)
         tokenizer = AutoTokenizer.from_pretrained(encoder)
         model = AutoModelForSequenceClassification.from_pretrained(encoder, id2label=dict(enumerate(task.label_names)))
@@ -77,6 +77,7 @@ def fine_tune_until(data: Path, encoder: str, target: float) -> dict:
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--target", type=float, default=1.0, help="the validation accuracy to stop at")
+    arguments.add_argument("--set", default="cebab")
     options = arguments.parse_args()
-    result = fine_tune_until(options.data, options.model, options.target)
+    result = fine_tune_until(options.data / options.set, options.model, options.target)
     print_table([result], list(result))

@@ -17,6 +17,7 @@ from .models.configuration_concept import ConceptConfig, RobertaConceptConfig
 from .models.modeling_concept import ModelForConceptClassification, RobertaForConceptClassification
 from .models.saving import SavingMixin
 from .storage.folders import whole_folder
+from .storage.training_rows import write_rows
 
 if TYPE_CHECKING:
     from .explaining.comparing import compare
@@ -87,6 +88,7 @@ def __getattr__(name: str) -> Any:
 
 
 SavingMixin.open_folder = staticmethod(whole_folder)
+SavingMixin.write_local_files = write_rows  # type: ignore[method-assign,assignment]
 for _model in (RobertaForConceptClassification, ModelForConceptClassification):
     AutoConfig.register(_model.config_class.model_type, _model.config_class)
     AutoModel.register(_model.config_class, _model)

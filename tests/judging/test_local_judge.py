@@ -1,9 +1,12 @@
+import json
+
 import pytest
-from transformers import AutoModelForSequenceClassification, DebertaV2Config
+import torch
+from transformers import AutoModel, AutoModelForSequenceClassification, DebertaV2Config
 
 from concept_models import JudgeError, LocalJudge
 from concept_models.judging.protocol import Case, ConceptEvidence, Exemplar, Span
-from concept_models.judging.readers import Entailment
+from concept_models.judging.readers import Embedder, Entailment
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +79,25 @@ def test_leaving_out_far_distances_changes_no_verdict(tokenizer, tmp_path):
     for text in ("loud room", "slow service, " * 8, "tasty food, " * 20):
         logits = plain(**tokenizer(text, "rude", return_tensors="pt")).logits[0].tolist()
         assert Entailment(tmp_path, "{}")([("rude", text)])[0] == pytest.approx(logits[0] - logits[1], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_an_encoder_that_finds_all_texts_alike_still_says_no(tmp_path):
+    plain = Embedder("sentence-transformers/all-MiniLM-L6-v2")
+    plain._model.encoder.layer[-1].output.LayerNorm.bias.data += 1  # one direction in every vector, as e5 has
+    plain._model.save_pretrained(tmp_path), plain._tokenizer.save_pretrained(tmp_path)
+    assert Embedder(tmp_path)(["lost luggage", "the soup was cold"]).prod(0).sum() > 0.85
+    judge = LocalJudge(tmp_path)
+    verdicts = judge.verdicts([("lost luggage", "my bag never arrived"), ("lost luggage", "the soup was cold")], "")
+    assert verdicts[0] > 0.5 > verdicts[1]
+    assert judge.same_meaning([("lost luggage", "luggage lost"), ("lost luggage", "cold soup")], "") == [True, False]
+
+
+def test_an_encoders_own_pooling_and_prompt_are_used(encoder, tokenizer, tmp_path):
+    model = AutoModel.from_pretrained(encoder)
+    model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
+    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"query": "zebra "}}))
+    first = model(**tokenizer("zebra loud room", return_tensors="pt"))[0][0, 0].detach()
+    torch.testing.assert_close(torch.tensor(Embedder(tmp_path)(["loud room"])[0]), first / first.norm())

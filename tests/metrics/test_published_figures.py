@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from tiny import reviews
+from transformers import AutoModel
 
 from concept_models.cli import main
-from concept_models.storage.training_rows import TRAINING_ROWS_NAME
+from concept_models.storage.training_rows import TRAINING_ROWS_NAME, were_trained_on
 
 
 def distinct(count, seed):
@@ -71,3 +72,9 @@ def test_a_stand_in_keeps_agreement_and_accuracy_apart_and_needs_no_labels(first
     for name in ("enhanced", "split"):
         assert not any("accuracy" in metric for metric in summary(tmp_path / name)["metrics"])
         assert "was not measured" in (tmp_path / name / "README.md").read_text()
+
+
+def test_a_model_saved_by_itself_still_knows_its_training_rows(model, tmp_path):
+    model.save_pretrained(tmp_path / "copy")
+    texts = [reviews(160)[0]["text"], "zebra quartz"]
+    assert were_trained_on(AutoModel.from_pretrained(tmp_path / "copy"), texts, None).tolist() == [True, False]

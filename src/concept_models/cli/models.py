@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig, SettingError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding import model_files
-from ..storage.folders import EXPLAINER_NAME, GRAPH_NAME, GRAPH_WEIGHTS_NAME
+from ..storage.folders import EXPLAINER_NAME, GRAPH_NAME, GRAPH_WEIGHTS_NAME, find_file
 from ..storage.writing import clear_drafts
 from ..training.new_model import new_model
 
@@ -58,15 +58,15 @@ def _concept_config(name: str) -> ConceptHeadConfig:
 
 def _exported_graph(name: str) -> str | None:
     """A graph that someone has put beside a model's own weights does not make it an export."""
-    graph = model_files.find_file(name, GRAPH_NAME)
-    return None if graph is None or model_files.find_file(name, SAFE_WEIGHTS_NAME) else graph
+    graph = find_file(name, GRAPH_NAME)
+    return None if graph is None or find_file(name, SAFE_WEIGHTS_NAME) else graph
 
 
 def load_for_prediction(name: str) -> Loaded:
     """A trained model, or an exported one."""
     with loading_model(name):
         if graph := _exported_graph(name):
-            model_files.find_file(name, GRAPH_WEIGHTS_NAME)  # from the Hub, this fetches it beside the graph
+            find_file(name, GRAPH_WEIGHTS_NAME)  # from the Hub, this fetches it beside the graph
             return _with_tokenizer(OnnxConceptModel(_concept_config(name), graph), name)
     return load_trained(name)
 
@@ -96,7 +96,7 @@ def load_teacher(name: str) -> tuple[Any, Any]:
 def load_explainer(name: str) -> Any:
     """The `LearnedExplainer` at `name`, or `None` if that is another kind of model."""
     with loading_model(name):
-        if model_files.find_file(name, EXPLAINER_NAME) is None:
+        if find_file(name, EXPLAINER_NAME) is None:
             return None
         from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
 

@@ -41,8 +41,8 @@ class LocalJudge:
     """Names concepts and reads clauses on this machine, in the language of the data.
 
     Args:
-        encoder: A sentence encoder with mean pooling, as a folder or a Hub model id. The default reads 50 languages,
-            and has an entailment model beside it for English. An encoder of your own reads alone.
+        encoder: A sentence encoder, as a folder or a Hub model id. The default reads 50 languages, and has an
+            entailment model beside it for English. An encoder of your own reads alone.
         writer: The chat model that writes the names, as a folder or a Hub model id. With `None`, names are phrases of
             the data. `"auto"` is a model of 6 GB if the encoder is the default and this machine can bear it, and
             otherwise `None`.
@@ -50,7 +50,8 @@ class LocalJudge:
 
     def __init__(self, encoder: str | os.PathLike = DEFAULT_ENCODER, writer: str | os.PathLike | None = AUTO) -> None:
         self._name = _short_name(encoder)
-        self._embed = Embedder(encoder)
+        # The constants above were fitted to our own two encoders, which give unrelated texts a cosine near 0.
+        self._embed = Embedder(encoder, centred=str(encoder) not in ENTAILMENT)
         self._entailment = Entailment(*ENTAILMENT[str(encoder)]) if str(encoder) in ENTAILMENT else None
         self._may_fall_back = writer == AUTO
         self._writer_name = writer if writer != AUTO else DEFAULT_WRITER if encoder == DEFAULT_ENCODER else None

@@ -1,7 +1,9 @@
 """The two small models with which the local judge reads: a sentence encoder, and an entailment model."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,20 @@ from ..devices import usual_device
 from ..errors import JudgeError
 from ..explaining.reading import batches_by_length, pad_inputs
 from ..progress import progress_bar
+from ..storage.folders import find_file
 
 MAX_TOKENS = 128
 TOKENS_PER_BATCH = 1024
 LONG_READING = 30  # batches
+# What an encoder's vectors of these have in common says nothing of any subject.
+UNRELATED_TEXTS = (
+    *("tax returns", "a broken ankle", "jazz piano", "garden tools", "the printer is offline", "volcanoes"),
+    *("she missed the last train", "wedding dresses", "the referee blew his whistle", "chess openings", "soap"),
+    *("prices rose in March", "a quiet village", "our cat sleeps all day", "election results", "he writes poems"),
+    *("the paint is still wet", "prime numbers", "we sailed at dawn", "school uniforms", "it may snow", "olive oil"),
+    *("they signed the contract", "ancient coins", "please close the window", "hair colour", "I forgot my keys"),
+    *("the bridge was built in stone", "vaccines", "you sing very well", "satellite orbits", "the court adjourned"),
+)
 
 
 def _near_distances_only(attention: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
@@ -50,20 +62,46 @@ class _SmallModel:
             yield batch, output[0].cpu(), inputs["attention_mask"]
 
 
-class Embedder(_SmallModel):
-    """Knows what a text is about, but puts "fast service" next to "slow service"."""
+def _read_settings(name: str | os.PathLike, file: str) -> dict[str, Any]:
+    """A file that sentence-transformers saves beside a model. Empty if this model has none."""
+    path = find_file(name, file)
+    return json.loads(Path(path).read_bytes()) if path else {}
 
-    def __init__(self, name: str | os.PathLike) -> None:
+
+class Embedder(_SmallModel):
+    """Knows what a text is about, but puts "fast service" next to "slow service".
+
+    With `centred`, unrelated texts get a cosine near 0. Some encoders give them .8.
+    """
+
+    def __init__(self, name: str | os.PathLike, centred: bool = False) -> None:
         super().__init__(AutoModel, name)
+        self._pooling = _read_settings(name, "1_Pooling/config.json")
+        settings = _read_settings(name, "config_sentence_transformers.json")
+        self._prompt = (settings.get("prompts") or {}).get(settings.get("default_prompt_name") or "query", "")
         self._vectors: dict[str, np.ndarray] = {}
+        self._middle = self._unit_vectors(UNRELATED_TEXTS).mean(0) if centred else 0
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors (texts, hidden). Each distinct text is encoded once."""
+        vectors = self._unit_vectors(texts) - self._middle
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
+
+    def _unit_vectors(self, texts: Sequence[str]) -> np.ndarray:
         new = sorted(set(texts) - self._vectors.keys())
-        for batch, states, mask in self._run(new):
-            vectors = F.normalize((states * mask[..., None]).sum(1)).numpy()
+        for batch, states, mask in self._run([self._prompt + text for text in new]):
+            vectors = F.normalize(self._pool(states, mask)).numpy()
             self._vectors.update(zip((new[at] for at in batch), vectors, strict=True))
         return np.array([self._vectors[text] for text in texts]).reshape(len(texts), self._model.config.hidden_size)
+
+    def _pool(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        """(texts, tokens, hidden) -> (texts, hidden), in the way that the encoder was trained."""
+        mode = self._pooling.get("pooling_mode")
+        if mode == "cls" or self._pooling.get("pooling_mode_cls_token"):
+            return states[:, 0]
+        if mode == "lasttoken" or self._pooling.get("pooling_mode_lasttoken"):
+            return states[torch.arange(len(states)), mask.sum(1) - 1]
+        return (states * mask[..., None]).sum(1)
 
 
 class Entailment(_SmallModel):

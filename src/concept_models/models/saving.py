@@ -50,6 +50,9 @@ class SavingMixin:
     # The package puts its whole-folder writer here. Without the package, a model saves as any other does.
     open_folder = staticmethod(_plain_folder)
 
+    def write_local_files(self, folder: Path) -> None:
+        """What is saved but never uploaded. The package puts the record of the training rows here."""
+
     def find_tokenizer(self) -> PreTrainedTokenizerBase | None:
         """The tokenizer that is saved with the model."""
         if self._tokenizer is None and self.name_or_path:
@@ -87,6 +90,7 @@ class SavingMixin:
         repo_id = kwargs.pop("repo_id", target.absolute().name)
         with self.open_folder(target) as folder:
             self.write_files(folder, **kwargs)
+            self.write_local_files(folder)
         if push_to_hub:
             self.push_to_hub(repo_id, **hub)
 

@@ -16,10 +16,10 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import forget_local_paths
 from ..models.uploading import upload_files
 from ..storage.fingerprints import fingerprint
-from ..storage.folders import CARD_NAME, EXPLAINER_NAME, whole_folder
+from ..storage.folders import CARD_NAME, EXPLAINER_NAME, find_file, whole_folder
 from .card import render_card
 from .highlighting import explain_rows
-from .model_files import find_file, load_teacher
+from .model_files import load_teacher
 from .teacher_reader import CONCEPTS, HEADS, TeacherReader
 
 FORMAT_VERSION = 1

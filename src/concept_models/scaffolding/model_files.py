@@ -11,17 +11,10 @@ from transformers import (
     AutoModelForImageClassification,
     AutoModelForSequenceClassification,
 )
-from transformers.utils import cached_file
 
 from ..errors import InputError
 from ..models.saving import find_tokenizer
 from .inputs import require_images
-
-
-def find_file(name: str | os.PathLike, file: str, **hub: Any) -> str | None:
-    """A file of a model's folder or Hub repository, if it has one. Offline, only a cached one is found."""
-    quietly = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-    return cached_file(name, file, **quietly, **hub)
 
 
 def load_teacher(name: str | os.PathLike, **hub: Any) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ What is ours is told from the files themselves, so it holds for a copy, a downlo
 
 import json
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers.dynamic_module_utils import get_relative_imports
+from transformers.utils import cached_file
 
 from ..errors import InputError
 from ..models import model_card
@@ -42,6 +44,12 @@ _OPENINGS = {
     EXPLAINER_NAME: b'"text_pairs"',
 }
 _WHAT_IS_DESCRIBED = ("concept_names", "disabled_concepts", "merged_concepts", "id2label")
+
+
+def find_file(name: str | os.PathLike, file: str, **hub: Any) -> str | None:
+    """A file of a model's folder or Hub repository, if it has one. Offline, only a cached one is found."""
+    quietly = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+    return cached_file(name, file, **quietly, **hub)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
