@@ -18,10 +18,10 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModelForSequenceClassification
 
 from concept_models import ConceptTrainer
-from concept_models.explaining.words import is_punctuation, word_spans
+from concept_models.inference.tokenized import TokenizedTexts
+from concept_models.inference.words import is_punctuation, word_spans
 from concept_models.metrics.concepts import Coherence, EffectiveConcepts, FillerShare
 from concept_models.metrics.task import task_metrics
-from concept_models.training.tokenized import TokenizedTexts
 
 CONCEPTS = 20
 FITTED_EXCERPTS = 2000

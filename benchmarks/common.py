@@ -19,17 +19,17 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments
+from concept_models.analysis.themes import rows_of
 from concept_models.cli.models import load_untrained
+from concept_models.data.labelling import label_settings
 from concept_models.data.labels import Task
 from concept_models.data.loading import load_training_data
-from concept_models.explaining.themes import rows_of
+from concept_models.inference.tokenized import LengthGroupedSampler, TokenizedTexts
 from concept_models.judging.readers import Embedder
 from concept_models.metrics.task import task_metrics
 from concept_models.models.modeling_concept import task_loss
-from concept_models.training.labelling import label_settings
 from concept_models.training.objective import task_scale
 from concept_models.training.optimizing import encoder_learning_rate
-from concept_models.training.tokenized import LengthGroupedSampler, TokenizedTexts
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

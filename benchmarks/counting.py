@@ -13,7 +13,7 @@ from common import parser, print_table
 
 from concept_models import compare, themes
 from concept_models.cli.models import load_trained
-from concept_models.explaining import reading
+from concept_models.inference import reading
 
 SAMPLE = 400
 DRAWS = 10

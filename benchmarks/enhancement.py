@@ -21,8 +21,8 @@ from measures import airline_themes, aspect_accuracy, aspect_auc, theme_f1
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge
 from concept_models.cli.models import load_trained
-from concept_models.explaining.clauses import find_clauses
-from concept_models.explaining.presence import find_present
+from concept_models.inference.clause_table import find_clauses
+from concept_models.inference.presence import find_present
 from concept_models.judging.chat_model import ChatModel
 from concept_models.metrics.evaluation import concept_strengths
 from concept_models.models.topic_list import list_topics

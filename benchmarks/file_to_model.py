@@ -15,7 +15,7 @@ from common import CLOCKS, RUNS, load, make_trainer, parser, print_table, rememb
 from fine_tuning import fine_tune_until
 from sklearn.metrics import accuracy_score
 
-from concept_models.explaining.reading import batches_by_length
+from concept_models.inference.reading import batches_by_length
 
 SETFIT_STEPS = (150, 600)  # of 16 pairs each. Its default, every pair once, would be millions.
 SETFIT_RATE = 1e-4

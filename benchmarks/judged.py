@@ -11,9 +11,9 @@ from common import load, parser, print_table, remembered
 
 from concept_models import LocalJudge
 from concept_models.cli.models import load_trained
-from concept_models.explaining.clauses import cut_clauses, find_clauses
-from concept_models.explaining.evidence import gather_evidence
-from concept_models.explaining.reading import Reading
+from concept_models.concepts.evidence import gather_evidence
+from concept_models.inference.clause_table import cut_clauses, find_clauses
+from concept_models.inference.reading import Reading
 from concept_models.judging.local_judge import EXAMINING_ENCODER
 from concept_models.metrics import judged
 from concept_models.metrics.evaluation import survey

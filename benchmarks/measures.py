@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
-from concept_models.explaining.evidence import WordCounts
-from concept_models.explaining.reading import Reading
+from concept_models.concepts.evidence import WordCounts
+from concept_models.inference.reading import Reading
 from concept_models.metrics.concepts import is_filler
 from concept_models.metrics.evaluation import coherence
 from concept_models.metrics.leakage import leakage

@@ -18,10 +18,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from concept_models import ConceptTrainer
-from concept_models.explaining.reading import Reading, read_texts
+from concept_models.concepts.discovery.clustering import cluster
+from concept_models.inference.reading import Reading, read_texts
+from concept_models.inference.tokenized import TokenizedTexts
 from concept_models.metrics.evaluation import concept_strengths
-from concept_models.training.discovery.clustering import cluster
-from concept_models.training.tokenized import TokenizedTexts
 
 CONCEPTS = 20
 HEAD_RATE = 1e-2  # for a head with few weights

@@ -19,13 +19,13 @@ from rival_models import RIVALS, Rival
 from sklearn.linear_model import RidgeClassifier
 
 from concept_models import ConceptConfig, LocalJudge
-from concept_models.explaining.clauses import cut_clauses, find_clauses
-from concept_models.explaining.evidence import gather_evidence
-from concept_models.explaining.reading import Reading
+from concept_models.concepts.choosing import Chooser
+from concept_models.concepts.evidence import gather_evidence
+from concept_models.inference.clause_table import cut_clauses, find_clauses
+from concept_models.inference.reading import Reading
 from concept_models.judging.local_judge import EXAMINING_ENCODER
 from concept_models.metrics.concepts import is_filler
 from concept_models.metrics.names import name_scores
-from concept_models.training.enhancement.choosing import Chooser
 
 NAMING_TEXTS = 2000
 judge = cache(LocalJudge)

@@ -15,7 +15,7 @@ from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_
 from variants import TRAIN_ROWS
 
 from concept_models import ConceptTrainer, LocalJudge
-from concept_models.explaining.presence import find_present
+from concept_models.inference.presence import find_present
 from concept_models.metrics.evaluation import Survey, concept_strengths, survey
 
 # Each case's set, its training rows, and whether some of them have people's categories.

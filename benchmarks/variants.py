@@ -13,7 +13,7 @@ from common import RUNS, black_box, load, make_trainer, remembered, tf_idf
 from measures import aspect_accuracy, aspect_auc, edit_leakage, hashed_coherence, stability
 
 from concept_models import ConceptTrainer
-from concept_models.explaining.reading import Reading
+from concept_models.inference.reading import Reading
 from concept_models.metrics.evaluation import Survey, concept_metrics, concept_strengths, perturbation_metrics, survey
 from concept_models.metrics.task import task_metrics
 

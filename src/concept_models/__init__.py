@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .concepts.editing import edit_concepts
 from .errors import InputError, JudgeError
-from .explaining.editing import edit_concepts
-from .explaining.pipeline import ConceptClassificationPipeline
+from .inference.pipeline import ConceptClassificationPipeline
 from .judging.protocol import Judge
 from .models.configuration_concept import ConceptConfig, RobertaConceptConfig
 from .models.modeling_concept import ModelForConceptClassification, RobertaForConceptClassification
@@ -20,8 +20,10 @@ from .storage.folders import whole_folder
 from .storage.training_rows import write_rows
 
 if TYPE_CHECKING:
-    from .explaining.comparing import compare
-    from .explaining.themes import themes
+    from .analysis.comparing import compare
+    from .analysis.themes import themes
+    from .concepts.growing import grow_concepts
+    from .concepts.refitting import refit_classifier
     from .judging.local_judge import LocalJudge
     from .judging.openai_judge import OpenAIJudge
     from .scaffolding.arguments import ScaffoldArguments
@@ -31,8 +33,6 @@ if TYPE_CHECKING:
     from .scaffolding.simulability import simulate
     from .scaffolding.trainer import ScaffoldTrainer
     from .training.arguments import ConceptTrainingArguments
-    from .training.growing import grow_concepts
-    from .training.refitting import refit_classifier
     from .training.trainer import ConceptTrainer
 
 __version__ = "0.1.0"
@@ -71,12 +71,12 @@ _LAZY_MODULES = {
     "OpenAIJudge": ".judging.openai_judge",
     "ScaffoldArguments": ".scaffolding.arguments",
     "ScaffoldTrainer": ".scaffolding.trainer",
-    "compare": ".explaining.comparing",
-    "grow_concepts": ".training.growing",
+    "compare": ".analysis.comparing",
+    "grow_concepts": ".concepts.growing",
     "mimic": ".scaffolding.mimicking",
-    "themes": ".explaining.themes",
+    "themes": ".analysis.themes",
     "plausibility": ".scaffolding.plausibility",
-    "refit_classifier": ".training.refitting",
+    "refit_classifier": ".concepts.refitting",
     "simulate": ".scaffolding.simulability",
 }
 

@@ -9,7 +9,7 @@ from tiny import reviews
 from transformers import AutoConfig, TrainingArguments
 
 from concept_models import compare
-from concept_models.explaining.explanation import Explainer
+from concept_models.inference.explanation import Explainer
 from concept_models_cli.commands import COMMANDS
 from concept_models_cli.fields import rough_parser
 from concept_models_cli.parsing import build_parser

@@ -8,12 +8,12 @@ import pytest
 from datasets import Dataset
 
 from concept_models import InputError
+from concept_models.analysis.themes import rows_of
 from concept_models.data import streaming
 from concept_models.data.groups import Grouping, group_order
 from concept_models.data.labels import MULTI_LABEL
 from concept_models.data.loading import DataOptions, load_training_data, stream_inputs
 from concept_models.deploying.writers import as_cell
-from concept_models.explaining.themes import rows_of
 
 TEXTS = [f"The soup was {word} on day {day}." for day in range(15) for word in ("rich", "cold")]
 

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from concept_models.explaining.comparing import standard_errors
-from concept_models.explaining.rising import rising_phrases
-from concept_models.explaining.themes import Z, chunks_of
+from concept_models.analysis.comparing import standard_errors
+from concept_models.analysis.rising import rising_phrases
+from concept_models.analysis.themes import Z, chunks_of
 
 CONCEPTS, DRAWS = 40, 150
 WORDS = [f"{first}{second}ing" for first in "bcdfghjklmnpqrstvwxz" for second in ("a", "e", "i", "o", "u", "ou", "ea")]

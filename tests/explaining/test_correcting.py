@@ -9,7 +9,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoModel, AutoTokenizer, RobertaTokenizer, pipeline
 
 from concept_models import InputError, grow_concepts
-from concept_models.explaining.ignoring import ignoring
+from concept_models.inference.ignoring import ignoring
 
 PATTERNS = [r"\(zebra\)", r"(?i)ref-\d+"]
 CLEAN = "loud room, tasty food."

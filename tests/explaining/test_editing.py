@@ -6,8 +6,8 @@ from tiny import assert_same_weights, reviews
 from transformers import AutoModel
 
 from concept_models import InputError, edit_concepts, refit_classifier
-from concept_models.explaining.reading import read_texts
-from concept_models.training.naming import prune
+from concept_models.concepts.naming import prune
+from concept_models.inference.reading import read_texts
 
 
 @pytest.fixture

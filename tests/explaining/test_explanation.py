@@ -8,10 +8,10 @@ from tiny import save_encoder
 from transformers import AutoTokenizer, pipeline
 
 from concept_models import InputError, ModelForConceptClassification
-from concept_models.explaining.explanation import Explainer
-from concept_models.explaining.reading import read_texts
-from concept_models.explaining.tokenizing import words_of_ids
-from concept_models.explaining.words import word_spans
+from concept_models.inference.explanation import Explainer
+from concept_models.inference.reading import read_texts
+from concept_models.inference.tokenizing import words_of_ids
+from concept_models.inference.words import word_spans
 
 TOKENIZERS = {
     "BPE": "FacebookAI/roberta-base",

@@ -6,9 +6,9 @@ from tiny import make_trainer, reviews, varied
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts
-from concept_models.explaining.clauses import ClauseTable, find_clauses
-from concept_models.explaining.phrases import find_phrases, is_debris
-from concept_models.explaining.reading import read_texts
+from concept_models.concepts.phrases import find_phrases, is_debris
+from concept_models.inference.clause_table import ClauseTable, find_clauses
+from concept_models.inference.reading import read_texts
 from concept_models.judging.protocol import Naming
 from concept_models.judging.quizzes import Quiz, make_quizzes, take_quizzes
 from concept_models.metrics.names import name_scores, names_alone

@@ -6,7 +6,7 @@ from tiny import make_trainer, reviews
 from transformers import pipeline
 
 from concept_models import InputError
-from concept_models.explaining.ignoring import ignored_share, without_ignored
+from concept_models.inference.ignoring import ignored_share, without_ignored
 
 
 @pytest.mark.parametrize(

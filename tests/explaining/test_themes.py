@@ -10,9 +10,9 @@ from tiny import reviews
 from transformers import pipeline
 
 from concept_models import InputError, compare, themes
+from concept_models.concepts.editing import merge_in_place
 from concept_models.data.groups import Grouping
-from concept_models.explaining.editing import merge_in_place
-from concept_models.explaining.reading import read_texts
+from concept_models.inference.reading import read_texts
 
 
 def texts(loud, count=100):

@@ -3,8 +3,8 @@ import pytest
 from tiny import reviews
 from transformers import AutoModel
 
-from concept_models.explaining.reading import Reading
-from concept_models.explaining.tokenizing import words_of_texts
+from concept_models.inference.reading import Reading
+from concept_models.inference.tokenizing import words_of_texts
 from concept_models.metrics.evaluation import perturbation_metrics, survey
 from concept_models.metrics.leakage import leakage, with_swapped_sentence
 

@@ -5,7 +5,7 @@ import pytest
 from gensim.corpora import Dictionary
 from gensim.models import CoherenceModel
 
-from concept_models.explaining.tokenizing import words_of_texts
+from concept_models.inference.tokenizing import words_of_texts
 from concept_models.metrics.concepts import Coherence, DeletionRatio, EffectiveConcepts, FillerShare, Robustness
 from concept_models.metrics.judged import NameFit
 from concept_models.metrics.perturbing import rewrite, with_typos

@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer, TokenizersBackend, pipeline
 
 from concept_models import ConceptTrainingArguments
+from concept_models.concepts.discovery.asides import SHAPES, find_asides
 from concept_models.errors import InputError
-from concept_models.explaining.ignoring import setting_aside
-from concept_models.training.discovery.asides import SHAPES, find_asides
+from concept_models.inference.ignoring import setting_aside
 
 
 def left_of(text, patterns):

@@ -5,13 +5,13 @@ import torch
 from datasets import Dataset
 from tiny import make_trainer, reviews
 
-from concept_models.training.discovery import context
-from concept_models.training.discovery.clauses import Clauses
-from concept_models.training.discovery.seeding import choose_num_concepts
-from concept_models.training.discovery.sides import find_sides
-from concept_models.training.discovery.space import find_space
-from concept_models.training.discovery.topics import discover_topics, nearest_topics
-from concept_models.training.recipe import DEFAULT
+from concept_models.concepts.discovery import context
+from concept_models.concepts.discovery.clause_states import Clauses
+from concept_models.concepts.discovery.seeding import choose_num_concepts
+from concept_models.concepts.discovery.sides import find_sides
+from concept_models.concepts.discovery.space import find_space
+from concept_models.concepts.discovery.topics import discover_topics, nearest_topics
+from concept_models.training.recipes import DEFAULT
 
 SINGLE = "single_label_classification"
 

@@ -15,7 +15,7 @@ from tiny import assert_same_weights, make_trainer, reviews
 from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, JudgeError, LocalJudge
-from concept_models.explaining.phrases import is_debris
+from concept_models.concepts.phrases import is_debris
 from concept_models.judging.protocol import Naming, Span
 from concept_models.training.enhancement import rounds as enhancement
 

@@ -14,8 +14,8 @@ from concept_models import (
     RobertaForConceptClassification,
     refit_classifier,
 )
+from concept_models.inference.tokenized import LengthGroupedSampler
 from concept_models.models import encoding
-from concept_models.training.tokenized import LengthGroupedSampler
 
 
 def train(*args, **kwargs):

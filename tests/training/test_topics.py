@@ -11,12 +11,12 @@ from tiny import PLANTED, TOPICS, make_trainer, reviews
 from transformers import AutoModel, pipeline
 
 from concept_models import edit_concepts, grow_concepts, themes
+from concept_models.concepts import relevance
+from concept_models.concepts.discovery.pairing import pair_up
+from concept_models.concepts.discovery.topics import Topic
+from concept_models.concepts.naming import prune
 from concept_models.errors import InputError
-from concept_models.explaining.reading import read_texts
-from concept_models.training import relevance
-from concept_models.training.discovery.pairing import pair_up
-from concept_models.training.discovery.topics import Topic
-from concept_models.training.naming import prune
+from concept_models.inference.reading import read_texts
 
 CHOSEN = {"num_concepts": None}
 

@@ -11,8 +11,8 @@ from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallb
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
 from concept_models.training import objective
-from concept_models.training.caching.frozen_layers import FrozenLayers
-from concept_models.training.recipe import RECIPES
+from concept_models.training.freezing import FrozenLayers
+from concept_models.training.recipes import RECIPES
 
 
 def train(*args, **kwargs):

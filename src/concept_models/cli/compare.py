@@ -4,8 +4,8 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+from ..analysis.comparing import compare_chunks
 from ..data.labels import REGRESSION
-from ..explaining.comparing import compare_chunks
 from ..reporting.counts import change_rows, changes_page, print_changes
 from .models import load_for_prediction
 from .tables import check_output, chunks_from, show

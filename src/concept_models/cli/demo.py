@@ -6,8 +6,8 @@ from pathlib import Path
 
 from concept_models_cli.parsing import build_parser
 
-from ..explaining.explanation import Explainer
-from ..explaining.reading import read_texts
+from ..inference.explanation import Explainer
+from ..inference.reading import read_texts
 from ..reporting.terminal import print_explanation
 from ..storage.writing import whole_file
 from . import train

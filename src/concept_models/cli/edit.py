@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from ..concepts.editing import edit_concepts
+from ..concepts.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages, write_exemplars
+from ..concepts.growing import grow_concepts
+from ..concepts.refitting import refit_classifier
 from ..data.encoded import EncodedDataset
+from ..data.labelling import describe_task, task_of
 from ..data.loading import load_evaluation_data
 from ..errors import InputError, JudgeError
-from ..explaining.clauses import find_clauses
-from ..explaining.editing import edit_concepts
-from ..explaining.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages, write_exemplars
+from ..inference.clause_table import find_clauses
 from ..judging.quizzes import score_names
 from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure, survey
@@ -26,9 +29,6 @@ from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..storage.training_rows import write_rows
-from ..training.growing import grow_concepts
-from ..training.labelling import describe_task, task_of
-from ..training.refitting import refit_classifier
 from .models import load_trained, reads_pairs
 from .more_data import is_stand_in, load_more_data
 from .options import (

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.labelling import describe_task, task_of
 from ..data.labels import unmeasured_labels
 from ..data.loading import load_evaluation_data
 from ..data.tables import listing
@@ -16,7 +17,6 @@ from ..metrics.judged import judged_metrics
 from ..metrics.task import HEADLINE, task_metrics
 from ..reporting.terminal import print_metrics
 from ..storage.training_rows import were_trained_on
-from ..training.labelling import describe_task, task_of
 from .models import load_trained, reads_pairs
 from .options import data_options, make_judge
 

@@ -13,12 +13,12 @@ from ..data.encoded import EncodedDataset
 from ..data.loading import stream_inputs
 from ..data.tables import Table
 from ..deploying.bulk import explain_to_file, parts_folder
-from ..deploying.runtime import OnnxConceptModel
 from ..deploying.writers import WRITERS, as_json
 from ..devices import usual_device
 from ..errors import InputError
-from ..explaining.explanation import Explainer
-from ..explaining.reading import read_texts
+from ..inference.explanation import Explainer
+from ..inference.exported import OnnxConceptModel
+from ..inference.reading import read_texts
 from ..reporting.terminal import print_explanation
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.writing import clear_drafts

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from transformers import set_seed
 
+from ..data.labelling import label_settings
 from ..data.loading import load_unlabelled
 from ..errors import InputError
 from ..reporting.terminal import print_agreement
 from ..scaffolding.mimicking import label_with, measure_agreement
-from ..training.labelling import label_settings
 from .models import load_teacher, load_untrained
 from .options import data_options
 from .parsing import model_settings, training_arguments

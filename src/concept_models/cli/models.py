@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..deploying.runtime import OnnxConceptModel
 from ..devices import usual_device
 from ..errors import InputError
+from ..inference.exported import OnnxConceptModel
 from ..models.configuration_concept import ConceptHeadConfig, SettingError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding import model_files

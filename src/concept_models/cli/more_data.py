@@ -4,10 +4,10 @@ import argparse
 from functools import partial
 
 from ..data.encoded import EncodedDataset, with_texts
+from ..data.labelling import task_of
 from ..data.loading import load_evaluation_data, load_training_data, load_unlabelled
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.training_rows import were_trained_on
-from ..training.labelling import task_of
 from .models import reads_pairs
 from .options import data_options
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..inference.frozen_cache import CACHE_FOLDER
 from ..storage import folders
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import clear_drafts, discard, whole_file
-from ..training.caching.cache import CACHE_FOLDER
 from ..training.checkpoints import find_checkpoints, is_own_checkpoint
 from ..training.enhancement.rounds import STATE_NAME
 

@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 from typing import Any
 
+from ..data.labelling import task_of
 from ..data.loading import load_evaluation_data, stream_inputs
 from ..errors import InputError
 from ..metrics.evaluation import measure
@@ -13,7 +14,6 @@ from ..reporting.highlights import render_explainer_page
 from ..reporting.report import write_page, write_report
 from ..reporting.summary import build_report
 from ..scaffolding.learned import expected_inputs
-from ..training.labelling import task_of
 from .models import load_explainer, load_trained, reads_pairs
 from .options import data_options
 

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..analysis.themes import Chunks
 from ..data.loading import stream_inputs
 from ..deploying.writers import write_csv
-from ..explaining.themes import Chunks
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..reporting.report import write_page
 from ..storage.writing import whole_file

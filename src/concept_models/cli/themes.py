@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..explaining.themes import count_themes
+from ..analysis.themes import count_themes
 from ..reporting.counts import print_themes, theme_rows, themes_page
 from .models import load_for_prediction
 from .tables import check_output, chunks_from, show

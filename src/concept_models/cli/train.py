@@ -4,8 +4,8 @@ import argparse
 
 from transformers import set_seed
 
+from ..data.labelling import label_settings
 from ..data.loading import load_training_data
-from ..training.labelling import label_settings
 from .models import load_untrained
 from .options import data_options
 from .parsing import model_settings, training_arguments

@@ -12,10 +12,10 @@ from typing import Any
 
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
+from ..concepts.evidence import write_exemplars
 from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
 from ..errors import DivergenceError, JudgeError
-from ..explaining.evidence import write_exemplars
 from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure
 from ..progress import progress_bar

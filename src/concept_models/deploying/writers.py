@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..explaining.explanation import SIDES
+from ..inference.explanation import SIDES
 from ..reporting.markup import name_of
 
 Lines = Callable[[], Iterator[list[str]]]  # starts a pass over the explanations, as chunks of JSON lines

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from ..explaining.words import is_punctuation, word_spans
+from ..inference.words import is_punctuation, word_spans
 from .protocol import MAX_NAME_WORDS, Naming, Span
 
 _MAX_NAME_CHARACTERS = 120  # bounds names in scripts that have no spaces

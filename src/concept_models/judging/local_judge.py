@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from ..errors import JudgeError
-from ..explaining.words import is_english, is_punctuation, nearness, word_spans
+from ..inference.words import is_english, is_punctuation, nearness, word_spans
 from .default_writer import DEFAULT_WRITER, obstacle
 from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
 from .readers import Embedder, Entailment

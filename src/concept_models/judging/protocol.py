@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from ..explaining.excerpts import ConceptEvidence, Exemplar, Span
-from ..explaining.excerpts import SideEvidence as SideEvidence  # a judge's author finds all four here
+from ..inference.excerpts import ConceptEvidence, Exemplar, Span
+from ..inference.excerpts import SideEvidence as SideEvidence
 
 MAX_NAME_WORDS = 10
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import expit
 from torch.nn import functional as F
 
-from ..explaining.clauses import ClauseTable
-from ..explaining.topics import leads_of
+from ..inference.clause_table import ClauseTable
+from ..inference.topics import leads_of
 from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .protocol import Judge, verdicts_of

@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from ..devices import usual_device
 from ..errors import JudgeError
-from ..explaining.reading import batches_by_length, pad_inputs
+from ..inference.reading import batches_by_length, pad_inputs
 from ..progress import progress_bar
 from ..storage.folders import find_file
 

@@ -8,8 +8,8 @@ from itertools import chain
 
 import regex
 
-from ..explaining.phrases import MAX_WORD_CHARACTERS
-from ..explaining.words import is_english
+from ..concepts.phrases import MAX_WORD_CHARACTERS
+from ..inference.words import is_english
 from .answers import read_naming
 from .chat_model import ChatModel, Conversation, Form
 from .protocol import ConceptEvidence, Naming, SideEvidence

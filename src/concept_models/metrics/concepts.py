@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import entropy, kendalltau
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ..explaining.words import are_english, is_punctuation
+from ..inference.words import are_english, is_punctuation
 from .base import NUMBER, NUMBERS, WORDS, OfflineMetric
 
 # For measuring only: training finds its own fillers, in any language. A negation is not filler.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import expit, softmax
 from transformers import PreTrainedTokenizerBase
 
+from ..concepts.evidence import WordCounts
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
-from ..explaining.evidence import WordCounts
-from ..explaining.explanation import shown_words
-from ..explaining.reading import Reading, read_texts
-from ..explaining.words import is_punctuation
+from ..inference.explanation import shown_words
+from ..inference.reading import Reading, read_texts
+from ..inference.words import is_punctuation
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..progress import progress_bar
 from .basis import Basis, find_basis

@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import average_precision_score
 from transformers import PreTrainedTokenizerBase
 
+from ..concepts.evidence import Passage, gather_evidence, top_passages
 from ..data.labels import SINGLE_LABEL
-from ..explaining.clauses import find_clauses
-from ..explaining.evidence import Passage, gather_evidence, top_passages
-from ..explaining.reading import Reading
+from ..inference.clause_table import find_clauses
+from ..inference.reading import Reading
 from ..judging.protocol import Case, ConceptEvidence, Reader, Span
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .base import NUMBERS, OfflineMetric

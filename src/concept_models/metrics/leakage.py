@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..explaining.reading import Reading
-from ..explaining.tokenizing import Words
+from ..inference.reading import Reading
+from ..inference.tokenizing import Words
 from ..models.token_kinds import SENTENCE_MARKS
 from .perturbing import rewrite
 

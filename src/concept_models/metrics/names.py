@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from ..data.labels import SINGLE_LABEL
-from ..explaining.clauses import ClauseTable
-from ..explaining.reading import Reading
+from ..inference.clause_table import ClauseTable
+from ..inference.reading import Reading
 from ..judging.protocol import Judge, verdicts_of
 from ..judging.quizzes import name_attempts, take_quizzes
 from ..models.configuration_concept import is_doubtful

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
-from ..explaining.tokenizing import Words
-from ..explaining.words import is_punctuation
+from ..inference.tokenizing import Words
+from ..inference.words import is_punctuation
 
 CHANGED_SHARE = 0.05
 

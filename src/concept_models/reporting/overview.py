@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..data.labelling import task_of
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, unmeasured_labels
-from ..explaining.presence import reach_thresholds
+from ..inference.presence import reach_thresholds
 from ..metrics.basis import Basis
 from ..metrics.evaluation import Survey
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..training.labelling import task_of
 
 SHOWN_LABELS = 6
 DRIVERS = 3

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
+from ..concepts.evidence import top_passages
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
-from ..explaining.evidence import top_passages
-from ..explaining.explanation import Explainer
+from ..inference.explanation import Explainer
 from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey, importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel

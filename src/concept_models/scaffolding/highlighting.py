@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..data.labels import REGRESSION, SINGLE_LABEL
-from ..explaining.explanation import SIDES, Explanation
-from ..explaining.tokenizing import Words, words_of_texts
+from ..inference.explanation import SIDES, Explanation
+from ..inference.tokenizing import Words, words_of_texts
 from .inputs import PIXELS, open_image
 from .mixing import log_explanation, mix
 from .rows import Rows, select

@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import HfApi
 
 from ..errors import InputError
-from ..explaining.explanation import Explanation
+from ..inference.explanation import Explanation
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import forget_local_paths
 from ..models.uploading import upload_files

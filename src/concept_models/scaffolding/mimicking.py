@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..analysis.themes import rows_of
 from ..data.encoded import EncodedDataset, with_texts
+from ..data.labelling import label_settings
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task
 from ..data.splitting import split_off_validation
 from ..errors import InputError
-from ..explaining.reading import batches_by_length
-from ..explaining.themes import rows_of
+from ..inference.reading import batches_by_length
 from ..metrics.task import task_metrics
 from ..progress import progress_bar
 from ..training.arguments import ConceptTrainingArguments
-from ..training.labelling import label_settings
 from ..training.new_model import DEFAULT_ENCODER, new_model
 from ..training.trainer import ConceptTrainer
 from .model_files import load_teacher

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ..errors import InputError
-from ..explaining.explanation import SIDES
+from ..inference.explanation import SIDES
 from ..progress import progress_bar
 from .arguments import ScaffoldArguments
 from .explainers import signal_weights

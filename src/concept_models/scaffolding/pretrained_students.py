@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 from transformers import AutoModel
 
-from ..explaining.reading import batches_by_length
+from ..inference.reading import batches_by_length
 from ..models.saving import find_tokenizer
 from ..models.slot_attention import normalize
 from ..storage.fingerprints import fingerprint, model_fingerprint

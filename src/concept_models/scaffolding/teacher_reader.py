@@ -13,8 +13,8 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ..errors import InputError
-from ..explaining.reading import batches_by_length
-from ..explaining.tokenizing import check_texts
+from ..inference.reading import batches_by_length
+from ..inference.tokenizing import check_texts
 from ..models.configuration_concept import DEFAULT_WINDOW_LENGTH, MIN_WINDOW_LENGTH, longest_window
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.windows import plan_windows

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
+from ..concepts.discovery.asides import kinds_to_keep
 from ..errors import InputError
-from .discovery.asides import kinds_to_keep
-from .recipe import RECIPES
+from .recipes import RECIPES
 
 logger = logging.getLogger(__name__)
 

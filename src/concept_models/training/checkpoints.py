@@ -9,11 +9,11 @@ from typing import Any
 from safetensors import safe_open
 
 from ..errors import InputError
+from ..inference.tokenized import TokenizedTexts
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import is_draft
-from .tokenized import TokenizedTexts
 
 RUN_NAME = "training_data.json"
 RUN_FORMAT_VERSION = 2

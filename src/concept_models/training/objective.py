@@ -8,12 +8,12 @@ from torch import nn
 from torch.nn import functional as F
 
 from ..data.labels import MULTI_LABEL, REGRESSION
+from ..inference.reader import Runner
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
 from .losses import consistency_loss, distinctiveness_loss, rival_distinctiveness_loss
 from .processes import GlobalBatch
-from .recipe import DEFAULT
-from .runner import Runner
+from .recipes import DEFAULT
 
 Terms = dict[str, tuple[float, torch.Tensor]]  # by name: the weight and the loss
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from ..data.labels import MULTI_LABEL, REGRESSION
+from ..inference.tokenized import TokenizedTexts
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
-from .recipe import DEFAULT, RECIPES
-from .tokenized import TokenizedTexts
+from .recipes import DEFAULT, RECIPES
 
 MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40

@@ -9,7 +9,7 @@ from transformers import Trainer
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, HubStrategy
 from transformers.utils.hub import PushInProgress
 
-from ..explaining.evidence import write_exemplars
+from ..concepts.evidence import write_exemplars
 from ..judging.protocol import Exemplar
 from ..models.model_card import is_own_card, render_model_card
 from ..models.uploading import upload_files

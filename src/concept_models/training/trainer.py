@@ -16,16 +16,28 @@ from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedToke
 from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
+from ..concepts.discovery.asides import Aside, announce, find_asides
+from ..concepts.discovery.categories import measure_categories
+from ..concepts.discovery.context import context_advice
+from ..concepts.discovery.sides import label_matrix, name_sides, side_weights
+from ..concepts.discovery.starting import start_concepts
+from ..concepts.evidence import gather_evidence
+from ..concepts.naming import prune, record_descriptions
+from ..concepts.relevance import fit_relevance
+from ..concepts.wording import fit_wording
 from ..data.encoded import EncodedDataset
+from ..data.labelling import DatasetEncoder, task_of
 from ..data.labels import SINGLE_LABEL, unmeasured_labels
 from ..data.loading import DataOptions
 from ..data.tables import listing
 from ..errors import DivergenceError, InputError
-from ..explaining.clauses import find_clauses
-from ..explaining.evidence import gather_evidence
-from ..explaining.ignoring import as_trained, ignored_share
-from ..explaining.present_code import use_present_code
-from ..explaining.reading import batches_by_length
+from ..inference.clause_table import find_clauses
+from ..inference.frozen_cache import CACHE_FOLDER, remove_cache_file
+from ..inference.ignoring import as_trained, ignored_share
+from ..inference.present_code import use_present_code
+from ..inference.reader import Runner
+from ..inference.reading import batches_by_length
+from ..inference.tokenized import LengthGroupedSampler, TokenizedTexts, require_start_token
 from ..judging.local_judge import LocalJudge
 from ..judging.protocol import Judge
 from ..metrics.basis import find_basis, publish
@@ -34,16 +46,8 @@ from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ..storage.training_rows import known_rows, record_rows
 from . import checkpoints
 from .arguments import ConceptTrainingArguments
-from .caching.cache import CACHE_FOLDER, remove_cache_file
-from .discovery.asides import Aside, announce, find_asides
-from .discovery.categories import measure_categories
-from .discovery.context import context_advice
-from .discovery.sides import label_matrix, name_sides, side_weights
-from .discovery.starting import start_concepts
 from .enhancement.comprehension import trained_parameters
 from .enhancement.rounds import Enhancement, Round
-from .labelling import DatasetEncoder, task_of
-from .naming import prune, record_descriptions
 from .objective import Objective
 from .optimizing import (
     encoder_learning_rate,
@@ -54,12 +58,8 @@ from .optimizing import (
     with_coupled_sides,
 )
 from .processes import GlobalBatch, on_first_process
-from .recipe import PAPER, RECIPES
-from .relevance import fit_relevance
-from .runner import Runner
+from .recipes import PAPER, RECIPES
 from .sharing import SharingTrainer
-from .tokenized import LengthGroupedSampler, TokenizedTexts, require_start_token
-from .wording import fit_wording
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ...explaining.clauses import ClauseTable
-from ...explaining.reading import Reading
-from ...explaining.topics import leads_of, prototypes_of
+from ...inference.clause_table import ClauseTable
+from ...inference.reading import Reading
+from ...inference.topics import leads_of, prototypes_of
 from ...judging.protocol import Judge, verdicts_of
 from ...judging.quizzes import GOOD_NAME, make_topic_quizzes, take_quizzes
 from ...models.modeling_concept import ConceptPreTrainedModel

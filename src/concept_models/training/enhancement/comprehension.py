@@ -10,15 +10,15 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ...explaining.topics import leads_of, prototypes_of
+from ...inference.reader import in_groups
+from ...inference.tokenized import TokenizedTexts
+from ...inference.topics import leads_of, prototypes_of
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
 from ..losses import comprehensibility_loss
 from ..objective import regularisers, task_scale
 from ..optimizing import classifier_learning_rate
-from ..runner import in_groups
-from ..tokenized import TokenizedTexts
 from .targets import Target
 
 TOKENS_PER_STEP = 4096  # of texts for the task's loss, and as many again of judged clauses

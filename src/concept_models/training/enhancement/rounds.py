@@ -11,12 +11,17 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
+from ...concepts.choosing import Choice, Chooser
+from ...concepts.editing import merge_topics_in_place
+from ...concepts.evidence import gather_evidence, topic_evidence
+from ...concepts.naming import record_descriptions
+from ...data.labelling import describe_task
 from ...errors import JudgeError
-from ...explaining.clauses import find_clauses
-from ...explaining.editing import merge_topics_in_place
-from ...explaining.evidence import gather_evidence, topic_evidence
-from ...explaining.reading import Reading
-from ...explaining.topics import kept_topic_names, leads_of, topic_importances
+from ...inference.clause_table import find_clauses
+from ...inference.reader import Runner
+from ...inference.reading import Reading
+from ...inference.tokenized import TokenizedTexts
+from ...inference.topics import kept_topic_names, leads_of, topic_importances
 from ...judging.protocol import Announcing, ConceptEvidence, Judge
 from ...judging.quizzes import score_names
 from ...metrics.task import HEADLINE, task_metrics
@@ -26,12 +31,7 @@ from ...storage.fingerprints import fingerprint, model_fingerprint
 from ...storage.writing import whole_file
 from ..arguments import ConceptTrainingArguments
 from ..checkpoints import data_fingerprint
-from ..labelling import describe_task
-from ..naming import record_descriptions
 from ..optimizing import in_standard_units
-from ..runner import Runner
-from ..tokenized import TokenizedTexts
-from .choosing import Choice, Chooser
 from .claims import ask_for_claims
 from .comprehension import Lesson, judged_tokens, train_to_targets, trained_parameters
 from .targets import ask_for_targets

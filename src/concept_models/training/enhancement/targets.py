@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...explaining.clauses import Clause, ClauseTable
-from ...explaining.reading import Reading
+from ...inference.clause_table import Clause, ClauseTable
+from ...inference.reading import Reading
 from ...judging.protocol import Judge, Span, verdicts_of
 
 

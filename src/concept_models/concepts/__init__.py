@@ -1,0 +1,1 @@
+"""Finding concepts, gathering their evidence, naming them and editing them."""

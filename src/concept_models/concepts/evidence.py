@@ -1,0 +1,194 @@
+"""What the texts say about each concept: its words, key phrases and exemplars."""
+
+import heapq
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..inference.clause_table import ClauseTable
+from ..inference.excerpts import ConceptEvidence, Exemplar, Span
+from ..inference.reading import Reading
+from ..inference.topics import leads_of
+from ..inference.words import is_punctuation
+from .phrases import MAX_WORD_CHARACTERS, find_phrases, is_debris
+
+EXEMPLARS_FORMAT_VERSION = 1
+PASSAGE_WORDS = 50
+NAMING_EXEMPLARS = 10
+TOP_WORDS = 50
+MIN_TEXTS = 2  # words are saved with the model, so they must not single out one training text
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The part of a text where a concept is most active."""
+
+    index: int  # of the text, among the readings
+    words: range  # of that text's words
+    offset: int  # of the passage in its text, in characters
+    exemplar: Exemplar
+
+
+def passage(reading: Reading, index: int, concept: int) -> Passage:
+    weights, spans = reading.attention[:, concept], reading.words.spans
+    peak = int(weights.argmax())
+    side = np.flatnonzero(spans[:, 0] == spans[peak, 0])  # a passage stays within one text of a pair
+    first = max(side[0], min(peak - PASSAGE_WORDS // 2, side[-1] + 1 - PASSAGE_WORDS))
+    words = range(first, min(first + PASSAGE_WORDS, side[-1] + 1))
+    offset, end = int(spans[words[0], 1]), int(spans[words[-1], 2])
+    marked = tuple(
+        Span(int(spans[word, 1]) - offset, int(spans[word, 2]) - offset, float(weights[word]))
+        for word in words
+        if weights[word] >= 0.1 * weights[peak]
+    )
+    return Passage(index, words, offset, Exemplar(reading.words.texts[spans[peak, 0]][offset:end], marked))
+
+
+def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[Passage]:
+    """The passages of the texts that activate a concept most, strongest first, without near copies."""
+    active = (index for index, reading in enumerate(readings) if reading.activations[concept] > 0)
+    passages: list[Passage] = []
+    seen: list[set[str]] = []
+    for index in heapq.nlargest(4 * count, active, key=lambda index: readings[index].activations[concept]):
+        if not readings[index].attention[:, concept].any():  # its activation lies on no word
+            continue
+        candidate = passage(readings[index], index, concept)
+        text = candidate.exemplar.text.casefold()
+        words = set(text.split())
+        if all(len(words & other) < 0.7 * len(words | other) for other in seen):
+            passages.append(candidate)
+            seen.append(words)
+        if len(passages) == count:
+            break
+    return passages
+
+
+def write_exemplars(exemplars: Mapping[int, Sequence[Exemplar]], path: Path) -> None:
+    listed = {concept: list(map(asdict, found)) for concept, found in exemplars.items()}
+    content = {"format_version": EXEMPLARS_FORMAT_VERSION, "exemplars": listed}
+    path.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+
+
+def read_exemplars(path: Path) -> dict[int, Sequence[Exemplar]]:
+    """Empty if the model came without them."""
+    try:
+        listed = json.loads(path.read_bytes())["exemplars"]
+        return {
+            int(concept): [Exemplar(each["text"], tuple(Span(*span) for span in each["spans"])) for each in found]
+            for concept, found in listed.items()
+        }
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _votes(reading: Reading) -> np.ndarray:
+    """(words,), at least 1 each. Slots give a word a vote for each of its tokens, so rare words would win."""
+    return reading.attention.sum(1).clip(min=1)
+
+
+class WordCounts:
+    """Each word's attention from each concept, summed over texts."""
+
+    def __init__(self, readings: Iterable[Reading] = ()) -> None:
+        self.attention: dict[str, np.ndarray] = {}  # (concepts,) each
+        self.occurrences: Counter[str] = Counter()
+        self.texts: Counter[str] = Counter()
+        self.votes: dict[str, float] = {}
+        for reading in readings:
+            self.add(reading)
+
+    def add(self, reading: Reading) -> None:
+        words = [word.lower() for word in reading.words.strings()]
+        self.occurrences.update(words)
+        self.texts.update(set(words))
+        self.votes.update(zip(words, _votes(reading).tolist(), strict=True))
+        for word, weights in zip(words, reading.attention, strict=True):
+            self.attention[word] = self.attention.get(word, 0) + weights
+
+    def top_words(self, concept: int, count: int) -> list[tuple[str, float]]:
+        """The words that mark a concept, with their shares of its attention.
+
+        Attention alone would put the commonest words first in every concept, so it counts together with the part of
+        a word's occurrences that the concept takes.
+        """
+        totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
+        usable = (word for word in totals if self.is_usable(word))
+        best = heapq.nlargest(
+            count,
+            usable,
+            key=lambda word: (totals[word] / self.votes[word]) ** 1.5 / (self.occurrences[word] + 3) ** 0.5,
+        )
+        total = sum(totals.values())
+        return [(word, totals[word] / total) for word in best]
+
+    def is_usable(self, word: str) -> bool:
+        return self.texts[word] >= MIN_TEXTS and len(word) <= MAX_WORD_CHARACTERS and not is_punctuation(word)
+
+
+def gather_evidence(
+    readings: Mapping[int, Reading], table: ClauseTable, concepts: Iterable[int]
+) -> dict[int, ConceptEvidence]:
+    """`table` holds the clauses of these readings."""
+    listed = list(readings.values())
+    counts, phrases = WordCounts(listed), find_phrases(table, readings)
+    return {
+        concept: ConceptEvidence(
+            exemplars=tuple(found.exemplar for found in top_passages(listed, concept, NAMING_EXEMPLARS)),
+            phrases=tuple(phrases.get(concept, ())),
+            words=tuple(counts.top_words(concept, TOP_WORDS)),
+        )
+        for concept in concepts
+    }
+
+
+def topic_evidence(evidence: Mapping[int, ConceptEvidence], config: Any) -> dict[int, ConceptEvidence]:
+    """By leading concept: what all of a topic's concepts show, if `evidence` came from `ClauseTable.by_topic`."""
+    importances, found = config.concept_importances, {}
+    for lead, concepts in leads_of(config).items():
+        ranked = sorted(concepts, key=lambda concept: -importances[concept])
+        in_turn = chain.from_iterable(zip_longest(*(evidence[concept].exemplars for concept in ranked)))
+        words = evidence[lead].words if len(concepts) == 1 else tuple(_shared_words(evidence, concepts, importances))
+        exemplars = tuple(filter(None, in_turn))[:NAMING_EXEMPLARS]
+        found[lead] = ConceptEvidence(exemplars=exemplars, phrases=evidence[lead].phrases, words=words)
+    return found
+
+
+def _shared_words(
+    evidence: Mapping[int, ConceptEvidence], concepts: list[int], importances: Sequence[float]
+) -> list[tuple[str, float]]:
+    """A word of several sides comes first: it is the subject, where a word of one side is what is said of it."""
+    total = sum(importances[concept] for concept in concepts) or 1
+    shares: dict[str, float] = defaultdict(float)
+    merits: dict[str, float] = defaultdict(float)
+    for concept in concepts:
+        for rank, (word, share) in enumerate(evidence[concept].words):
+            shares[word] += share * importances[concept] / total
+            merits[word] += importances[concept] ** 0.5 / (rank + 3)
+    return [(word, shares[word]) for word in heapq.nlargest(TOP_WORDS, merits, key=merits.__getitem__)]
+
+
+def key_phrase_names(evidence: ConceptEvidence, are_headings: bool = False) -> list[str]:
+    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words.
+
+    The headings of a topic are in their best order already.
+    """
+    top = [] if are_headings else [word for word, _ in evidence.words[:3]]
+    typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top)]
+    return [*typical, *evidence.phrases, *(word for word, _ in evidence.words if not is_debris(word))]
+
+
+def distinct_names(candidates: Mapping[int, Sequence[str]], taken: Iterable[str] = ()) -> dict[int, str]:
+    """Give each concept, in the dictionary's order, its first candidate that is still free, if there is one."""
+    used = {name.casefold() for name in taken}
+    names = {}
+    for concept, options in candidates.items():
+        if free := next((name for name in options if name.casefold() not in used), None):
+            names[concept] = free
+            used.add(free.casefold())
+    return names

@@ -1,0 +1,188 @@
+"""The whole phrases that could name each concept. Markup, ids, numbers and pieces of words are never among them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import regex
+
+from ..inference.clause_table import Clause, ClauseTable
+from ..inference.reading import Reading
+from ..inference.words import is_english, is_punctuation, word_spans
+
+MAX_WORD_CHARACTERS = 30
+PHRASE_WORDS = 4
+TYPICAL_CLAUSE_WORDS = 7
+TOP_PHRASES = 40  # of several words
+TOP_WORDS = 150  # many, since the word that sums a concept up is seldom among its commonest
+TYPICAL_CLAUSES = 5
+LEAST_SUPPORT = 0.01  # of a concept's clauses hold a phrase that may name it
+# A whole phrase is sometimes followed by punctuation or a function word. A fragment such as "not very" is not.
+LEAST_CLOSED = 0.25
+LEAST_ENDINGS = 0.25  # of the clause endings that an average word would have
+LEAST_PROPER_SUPPORT = 0.25  # "iraq" may name a concept that is about Iraq, but one player may not name a sport
+TOP_HEADINGS = 12
+LEAST_HEADING_MERIT = 0.4  # of the best one's
+EVENNESS_POWER = 3
+NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "the" or "my"
+BROAD_SHARE = 0.12  # of a topic's clauses; a rarer phrase is an example of it, as "duck" is of the cooking
+LENGTH_MERITS = {1: 1.0, 2: 1.6, 3: 1.0}  # by words: "wine list" says more than "list"
+
+_ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
+_OTHER_DETERMINERS = {
+    *("der", "die", "das", "den", "dem", "ein", "eine", "einen", "mein", "meine"),  # German
+    *("el", "la", "los", "las", "un", "una", "del", "al", "mi", "mis", "su"),  # Spanish
+    *("le", "les", "une", "du", "mon", "ma", "mes"),  # French
+    *("il", "lo", "gli", "uno", "della", "o", "os", "um", "uma", "meu", "minha"),  # Italian and Portuguese
+    *("de", "het", "een", "mijn"),  # Dutch
+}
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_CHUNK = regex.compile(rf"[^\s{_UNSPACED}，。、；！？]+")
+_WHOLE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*(?:['’-][\p{L}\p{M}]+)*")
+_TAG = regex.compile(r"</?\p{L}[^<>]{0,300}>|&lt;.{1,300}?&gt;|\b(?:quot|amp|nbsp|lt|gt);|\bn['’]t\b")
+_ORDINARY_MARKS = ".,;:!?\"'()“”‘’«»„¿¡…।؟،"
+# Two letters are an abbreviation ("et al", "ap") more often than a word, and one ideograph is half a word.
+_SUBSTANCE = regex.compile(rf"[\p{{L}}\p{{M}}]{{3}}|[{_UNSPACED}\p{{Hangul}}]{{2}}")
+
+
+def debris_mask(text: str) -> np.ndarray:
+    """(characters,) true in markup, and in whatever between two spaces is not a word of letters."""
+    marked = np.zeros(len(text), dtype=bool)
+    for chunk in _CHUNK.finditer(text):
+        word = chunk[0].strip(_ORDINARY_MARKS)
+        marked[slice(*chunk.span())] = len(word) > MAX_WORD_CHARACTERS or not _WHOLE_WORD.fullmatch(word)
+    for tag in _TAG.finditer(text):
+        marked[slice(*tag.span())] = True
+    return marked
+
+
+def is_debris(name: str) -> bool:
+    """For a name that a judge wrote, which may have a number among its words but must be more than that."""
+    words = "".join(character for character, junk in zip(name, debris_mask(name), strict=True) if not junk)
+    return _TAG.search(name) is not None or _SUBSTANCE.search(words) is None
+
+
+def clause_phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -> Iterator[tuple[str, bool]]:
+    """A clause's phrases that start and end with a word that the model attends to, and whether no such word follows."""
+    spans = reading.words.spans[clause.words].tolist()
+    side = spans[0][0]
+    text, attended = reading.words.texts[side], reading.attention[clause.words].sum(1) > 0
+    real = [at for at, (_, start, end) in enumerate(spans) if not is_punctuation(text[start:end])]
+    for first, at in enumerate(real):
+        start = spans[at][1]
+        for length, last in enumerate(real[first : first + TYPICAL_CLAUSE_WORDS], 1):
+            end = spans[last][2]
+            phrase = " ".join(text[start:end].lower().split())
+            if debris[side][start:end].any() or regex.search(r"[^\P{P}'’-]", phrase):
+                break
+            is_hyphenated = "-" in text[max(0, start - 1) : start] + text[end : end + 1]
+            is_phrase = length <= PHRASE_WORDS and attended[at] and attended[last] and not is_hyphenated
+            if (is_phrase or length == len(real)) and _SUBSTANCE.search(phrase):
+                is_last = last + 1 not in real
+                yield phrase, is_last or not (attended[last + 1] or text[spans[last + 1][1]].isdigit())
+
+
+class _Usage:
+    """How the texts use each word, which tells a whole name from a fragment or a passing proper noun."""
+
+    def __init__(self, clauses: Sequence[Clause]) -> None:
+        self._uses: Counter[str] = Counter()
+        self._endings: Counter[str] = Counter()
+        self._lower_case: set[str] = set()
+        for clause in clauses:
+            words = _WHOLE_WORD.findall(clause.text)
+            self._uses.update(word.lower() for word in words)
+            self._endings.update(word.lower() for word in words[-1:])
+            self._lower_case.update(word for word in words if word.islower())
+        self._usual_endings = self._endings.total() / max(1, self._uses.total())
+        # German gives every noun a capital, and many scripts have none.
+        self._capitals_tell = is_english(clause.text for clause in clauses)
+
+    def dangles(self, phrase: str) -> bool:
+        """Whether its last word, like "using" or "not", hardly ever ends a clause, and so waits for another."""
+        last = phrase.split()[-1]
+        expected = self._uses[last] * self._usual_endings
+        return last.endswith(("n't", "n’t")) or self._endings[last] + 1 < LEAST_ENDINGS * (expected + 1)
+
+    def has_proper_noun(self, phrase: str) -> bool:
+        return self._capitals_tell and not self._lower_case.issuperset(_WHOLE_WORD.findall(phrase))
+
+
+class _Headings:
+    """How well a phrase would head a whole topic: as "service" does, and "excellent service" does not."""
+
+    def __init__(self, table: ClauseTable) -> None:
+        self._table = table
+        are_english = is_english(clause.text for clause in table.clauses)
+        self._determiners = _ENGLISH_DETERMINERS if are_english else _ENGLISH_DETERMINERS | _OTHER_DETERMINERS
+        self._sides: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)  # by phrase and topic; "" for all
+        self._uses: Counter[str] = Counter()
+        self._noun_uses: Counter[str] = Counter()
+        for at in range(len(table.clauses)):
+            self.count("", at)
+
+    def count(self, phrase: str, clause: int) -> None:
+        if self._table.sides is None:
+            return
+        self._sides[phrase, int(self._table.holders[clause])][int(self._table.sides[clause])] += 1
+        before = self._table.clauses[clause].text.lower().partition(phrase)[0].split() if phrase else []
+        self._uses[phrase] += 1
+        self._noun_uses[phrase] += bool(before) and before[-1] in self._determiners
+
+    def merit(self, phrase: str, topic: int) -> float:
+        """Highest for a short noun phrase that is said on each side as often as the topic is."""
+        own, every = self._sides[phrase, topic], self._sides["", topic]
+        evenness = sum(min(own[side] / own.total(), every[side] / every.total()) for side in own)
+        noun_share = self._noun_uses[phrase] / self._uses[phrase]
+        breadth = min(1.0, own.total() / every.total() / BROAD_SHARE) ** 2
+        length = LENGTH_MERITS.get(len(phrase.split()), 0)
+        return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * breadth * length
+
+
+def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:
+    """By concept: phrases, whole short clauses and single words that are common in its clauses and rare in others.
+
+    Names are saved with the model, so a phrase that would single out one training text is left out.
+    """
+    masses: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    totals: dict[str, float] = defaultdict(float)
+    first_rows: dict[str, int] = {}
+    in_several_texts: set[str] = set()
+    uses: Counter[str] = Counter()
+    closed_uses: Counter[str] = Counter()
+    sizes, usage = Counter(table.holders.tolist()), _Usage(table.clauses)
+    debris = {row: list(map(debris_mask, reading.words.texts)) for row, reading in readings.items()}
+    headings = _Headings(table)
+    for at, (clause, holder) in enumerate(zip(table.clauses, table.holders.tolist(), strict=True)):
+        activations = table.activations[at]
+        for phrase, is_closed in dict(clause_phrases(readings[clause.row], clause, debris[clause.row])).items():
+            masses[holder][phrase] += float(activations[holder])
+            totals[phrase] += float(activations[holder])
+            headings.count(phrase, at)
+            uses[phrase] += 1
+            closed_uses[phrase] += is_closed
+            if first_rows.setdefault(phrase, clause.row) != clause.row or clause.is_repeated:
+                in_several_texts.add(phrase)
+
+    def can_name(phrase: str, concept: int) -> bool:
+        support = uses[phrase] / sizes[concept]
+        if support < LEAST_SUPPORT or phrase not in in_several_texts:
+            return False
+        is_whole = closed_uses[phrase] >= LEAST_CLOSED * uses[phrase] and not usage.dangles(phrase)
+        return is_whole and (support >= LEAST_PROPER_SUPPORT or not usage.has_proper_noun(phrase))
+
+    def best(concept: int) -> list[str]:
+        own = masses[concept]
+        usable = [phrase for phrase in own if can_name(phrase, concept)]
+        if table.sides is not None:
+            merits = {phrase: own[phrase] ** 2 / totals[phrase] * headings.merit(phrase, concept) for phrase in usable}
+            ranked = sorted(usable, key=lambda phrase: -merits[phrase])[:TOP_HEADINGS]
+            return [phrase for phrase in ranked if merits[phrase] >= LEAST_HEADING_MERIT * merits[ranked[0]]]
+        ranked = sorted(usable, key=lambda phrase: -(own[phrase] ** 2) / totals[phrase])
+        words = {phrase: len(word_spans(phrase)) for phrase in ranked}
+        phrases = [phrase for phrase in ranked if 1 < words[phrase] <= PHRASE_WORDS]
+        clauses = [phrase for phrase in ranked if PHRASE_WORDS < words[phrase] <= TYPICAL_CLAUSE_WORDS]
+        singles = [phrase for phrase in ranked if words[phrase] == 1]
+        return [*phrases[:TOP_PHRASES], *clauses[:TYPICAL_CLAUSES], *singles[:TOP_WORDS]]
+
+    return {concept: best(concept) for concept in masses}

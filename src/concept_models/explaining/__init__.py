@@ -1,1 +1,0 @@
-"""Explanations, exemplars, the pipeline and editing."""

@@ -1,0 +1,127 @@
+"""An encoded data set as compact arrays of tokens, and the order in which training draws from them."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from ..data.encoded import EncodedDataset
+from ..errors import InputError
+from .reading import pad_inputs
+from .tokenizing import Words, tokenize, words_of_ids, words_of_texts
+
+ROWS_PER_CHUNK = 1000
+
+
+class TokenizedTexts(torch.utils.data.Dataset):
+    """Tokenized texts in flat arrays, with their encoded labels if they have any."""
+
+    def __init__(self, dataset: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.categories = dataset.categories or []
+        self.labels = None if dataset.labels is None else torch.tensor(dataset.labels)
+        self._probabilities = dataset.probabilities
+        self.imitates = dataset.imitates
+        self.texts: list[str] | None = dataset.inputs.get("text")
+        self.pairs: list[str] | None = dataset.inputs.get("text_pair")
+        self._store_tokens(tokenizer, [_without_padding(dataset.inputs)] if self.texts is None else None)
+
+    def with_tokenizer(self, tokenizer: PreTrainedTokenizerBase) -> "TokenizedTexts":
+        """The same raw texts, tokenized anew."""
+        other = copy.copy(self)
+        other._store_tokens(tokenizer)
+        return other
+
+    def _store_tokens(self, tokenizer: PreTrainedTokenizerBase, chunks: Any = None) -> None:
+        self.tokenizer = tokenizer
+        chunks = chunks or (tokenize(tokenizer, *self._rows(rows)) for rows in _ranges(range(len(self.texts or ()))))
+        lengths: list[int] = []
+        parts: dict[str, list[np.ndarray]] = {}
+        for chunk in chunks:
+            lengths += map(len, chunk["input_ids"])
+            for name in {"input_ids", "token_type_ids"} & set(chunk):
+                parts.setdefault(name, []).append(np.fromiter(chain.from_iterable(chunk[name]), dtype=np.int32))
+        self.tokens = {name: np.concatenate(parts[name]) for name in sorted(parts)}  # each (all tokens,)
+        self.lengths = np.array(lengths)
+        self._starts = np.concatenate([[0], self.lengths.cumsum()])
+
+    def _rows(self, rows: Sequence[int]) -> tuple[list[str], list[str] | None]:
+        assert self.texts is not None
+        return [self.texts[row] for row in rows], self.pairs and [self.pairs[row] for row in rows]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def place(self, index: int) -> slice:
+        """Where an example's tokens lie in an array over all tokens."""
+        return slice(self._starts[index], self._starts[index + 1])
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        item = {name: values[self.place(index)].tolist() for name, values in self.tokens.items()}
+        item["attention_mask"] = [1] * len(item["input_ids"])
+        if self.labels is not None:
+            item["labels"] = self._probabilities[index] if self._probabilities else self.labels[index].tolist()
+        return item
+
+    def inputs(self, indices: Sequence[int], device: torch.device) -> dict[str, torch.Tensor]:
+        """The padded model inputs of some examples, without their labels."""
+        rows = {name: [values[self.place(index)] for index in indices] for name, values in self.tokens.items()}
+        return {name: values.to(device) for name, values in pad_inputs(rows, self.tokenizer.pad_token_id).items()}
+
+    def words(self, indices: Sequence[int]) -> list[Words]:
+        if self.texts is None:
+            return [words_of_ids(self.tokenizer, self[index]["input_ids"]) for index in indices]
+        return [words for rows in _ranges(indices) for words in words_of_texts(self.tokenizer, *self._rows(rows))[1]]
+
+    def sample(self, tokens: int, seed: int, among: list[int] | None = None) -> list[int]:
+        """A random sample of examples with about that many tokens, or all of them, in their own order."""
+        order = np.random.default_rng(seed).permutation(len(self) if among is None else among)
+        return sorted(order[: np.searchsorted(self.lengths[order].cumsum(), tokens) + 1].tolist())
+
+
+def require_start_token(tokenized: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:
+    """A decoder's plain tokenizer adds none, and training would then see other tokens than prediction does."""
+    start = tokenizer("")["input_ids"][:1]
+    if any(ids[:1] != start for ids in _without_padding(tokenized.inputs)["input_ids"]):
+        raise InputError(
+            "These token ids lack the start token. Give raw texts, or tokenize with model.find_tokenizer()."
+        )
+
+
+def _ranges(rows: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (rows[start : start + ROWS_PER_CHUNK] for start in range(0, len(rows), ROWS_PER_CHUNK))
+
+
+def _without_padding(inputs: dict[str, list[Any]]) -> dict[str, list[list[int]]]:
+    columns: dict[str, Any] = {name: inputs[name] for name in ("input_ids", "token_type_ids") if name in inputs}
+    if "attention_mask" not in inputs:
+        return columns
+    masks = inputs["attention_mask"]
+    return {
+        name: [[token for token, real in zip(*pair, strict=True) if real] for pair in zip(rows, masks, strict=True)]
+        for name, rows in columns.items()
+    }
+
+
+class LengthGroupedSampler(torch.utils.data.Sampler[int]):
+    """Shuffled batches of similar length. Only the seed and the epoch set the order, so a run resumes exactly."""
+
+    BATCHES_PER_GROUP = 50
+
+    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int, epoch: Callable[[], int]) -> None:
+        # It asks for the epoch, since a resumed run in several processes wraps it too deeply to be told.
+        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, epoch
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def __iter__(self) -> Iterator[int]:
+        random = np.random.default_rng([self._seed, self._epoch()])
+        order = random.permutation(len(self))
+        whole = len(self) - len(self) % self._batch_size
+        groups = np.arange(whole) // (self._batch_size * self.BATCHES_PER_GROUP)
+        batches = order[np.lexsort((self._lengths[order[:whole]], groups))].reshape(-1, self._batch_size)
+        return iter([*random.permutation(batches).ravel().tolist(), *order[whole:].tolist()])

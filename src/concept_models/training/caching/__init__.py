@@ -1,1 +1,0 @@
-"""Computing the frozen layers once."""
