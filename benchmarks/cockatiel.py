@@ -10,7 +10,7 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-from common import mean_states
+from common import freeze_and_cache, mean_states
 from interpreto.concepts import Cockatiel, SplitterForClassification
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
@@ -46,7 +46,7 @@ class PostHocConcepts:
 
     def __init__(self, trainer: ConceptTrainer) -> None:
         self._trainer = trainer
-        # interpreto asks for a model to split. The features come from the runner, which reads long texts in windows.
+        # interpreto asks for a model to split. The features come from the reader, which reads long texts in windows.
         stock = AutoModelForSequenceClassification.from_config(trainer.model.config.encoder)
         splitter = SplitterForClassification(stock, tokenizer=trainer.processing_class)
         self._explainer = Cockatiel(splitter, nb_concepts=CONCEPTS, force_relu=True)
@@ -80,8 +80,8 @@ def _filler_share(concepts: PostHocConcepts, texts: list[str], strengths: np.nda
 def measure_cockatiel(trainer: ConceptTrainer, black_box: Path, held_out: datasets.Dataset) -> dict:
     """Accuracy is that of a linear classifier on the concepts alone, which is what the other models predict from."""
     trainer.model.load_state_dict(load_file(black_box / "model.safetensors"))
-    trainer._prepare_encoder()
-    concepts, train, test = PostHocConcepts(trainer), *map(trainer._examples, (trainer.train_dataset, held_out))
+    freeze_and_cache(trainer)
+    concepts, train, test = PostHocConcepts(trainer), *map(trainer._texts.of, (trainer.train_dataset, held_out))
     seen, activations = concepts.activations(train), concepts.activations(test)
     scaler = StandardScaler().fit(seen)
     classifier = LogisticRegression(max_iter=1000).fit(scaler.transform(seen), train.labels.numpy())

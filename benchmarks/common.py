@@ -19,17 +19,17 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments
-from concept_models.analysis.themes import rows_of
-from concept_models.cli.models import load_untrained
+from concept_models.concepts.fitting import task_scale
 from concept_models.data.labelling import label_settings
 from concept_models.data.labels import Task
-from concept_models.data.loading import load_training_data
-from concept_models.inference.tokenized import LengthGroupedSampler, TokenizedTexts
+from concept_models.data.loading import load_training_data, read_inputs
+from concept_models.inference.tokenized import TokenizedTexts
 from concept_models.judging.readers import Embedder
 from concept_models.metrics.task import task_metrics
 from concept_models.models.modeling_concept import task_loss
-from concept_models.training.objective import task_scale
-from concept_models.training.optimizing import encoder_learning_rate
+from concept_models.training.recipes import RECIPES
+from concept_models.training.sampling import LengthGroupedSampler
+from concept_models.workflows.loading import load_untrained
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -80,18 +80,23 @@ def make_trainer(
     return trainer
 
 
+def freeze_and_cache(trainer: ConceptTrainer) -> None:
+    trainer._frozen.freeze()
+    trainer._cache_frozen_layers()
+
+
 def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_rate: float | None = None) -> None:
     """Train another head on the mean token state, with the trainer's encoder, context, layers and schedule.
 
     `loss` is given those means (batch, hidden), their labels, and their rows in the training data.
     """
-    model, args, runner = trainer.model, trainer.args, trainer._runner
-    trainer._prepare_encoder()
-    train = trainer._examples(trainer.train_dataset)
+    model, args, reader = trainer.model, trainer.args, trainer._reader
+    freeze_and_cache(trainer)
+    train = trainer._texts.of(trainer.train_dataset)
     encoder = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
     groups = [{"params": encoder}, {"params": head.parameters(), "lr": head_rate or args.head_learning_rate}]
     optimizer = torch.optim.AdamW(
-        groups, encoder_learning_rate(model, args), weight_decay=args.weight_decay, fused=True
+        groups, RECIPES[args.recipe].encoder_learning_rate(model, args), weight_decay=args.weight_decay, fused=True
     )
     size, epochs = args.per_device_train_batch_size, int(args.num_train_epochs)
     steps = epochs * -(-len(train) // size)
@@ -99,12 +104,12 @@ def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_ra
     model.train()
     for epoch in range(epochs):
         sampler = LengthGroupedSampler(train.lengths, size, args.seed, lambda epoch=epoch: epoch)
-        if runner.layers is not None:
-            runner.layers.drop_dropout()
+        model.base_model.eval()  # no dropout, as in the default recipe
         for batch in torch.tensor(list(sampler)).split(size):
-            inputs = train.inputs(batch.tolist(), model.device)
-            with runner.autocast(), runner.caching():
-                tokens, real = model.read(model.encoder_inputs(**inputs)), inputs["attention_mask"][..., None]
+            inputs = train.inputs(batch.tolist())
+            with reader.autocast():
+                tokens = model.read(model.encoder_inputs(**inputs), reader.frozen_states)
+            real = inputs["attention_mask"][..., None]
             labels = torch.tensor([train[row]["labels"] for row in batch.tolist()])  # or a classifier's probabilities
             loss((tokens * real).sum(1) / real.sum(1), labels, batch).backward()
             nn.utils.clip_grad_norm_([*encoder, *head.parameters()], args.max_grad_norm)
@@ -116,7 +121,7 @@ def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_ra
 def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
     model = trainer.model
     head = nn.Linear(model.config.encoder.hidden_size, model.config.num_labels)
-    scale = task_scale(trainer._examples(trainer.train_dataset).labels, model.problem_type)
+    scale = task_scale(trainer._texts.of(trainer.train_dataset).labels, model.problem_type)
     train_head(trainer, head, lambda means, labels, _: scale * task_loss(head(means), labels, model.problem_type))
     return head
 
@@ -124,9 +129,9 @@ def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
 def token_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> list[torch.Tensor]:
     """Each text's (tokens, hidden)."""
     if isinstance(texts, list):
-        texts = TokenizedTexts(rows_of(texts), trainer.processing_class)
-    states = dict(trainer._runner.token_states(texts, range(len(texts)), ""))
-    return [states[index] for index in range(len(texts))]
+        texts = TokenizedTexts(read_inputs(texts), trainer.processing_class)
+    states = trainer._reader.states(texts, range(len(texts)))
+    return [states[index].float() for index in range(len(texts))]
 
 
 def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> torch.Tensor:
@@ -136,7 +141,7 @@ def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> t
 
 def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None) -> dict[str, float]:
     """Train and score the black box. `folder` gets the concept model that holds its encoder."""
-    head, test = train_black_box(trainer), trainer._examples(held_out)
+    head, test = train_black_box(trainer), trainer._texts.of(held_out)
     if folder:
         trainer.save_model(folder)
     logits = head(mean_states(trainer, test)).detach().numpy()

@@ -12,8 +12,8 @@ import pandas as pd
 from common import parser, print_table
 
 from concept_models import compare, themes
-from concept_models.cli.models import load_trained
 from concept_models.inference import reading
+from concept_models.workflows.loading import load_trained
 
 SAMPLE = 400
 DRAWS = 10

@@ -16,18 +16,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import transformers
-from common import RUNS, load, make_trainer, parser, print_table, remembered
+from common import RUNS, freeze_and_cache, load, make_trainer, parser, print_table, remembered
 from measures import airline_themes, aspect_accuracy, aspect_auc, theme_f1
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge
-from concept_models.cli.models import load_trained
+from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.clause_table import find_clauses
 from concept_models.inference.presence import find_present
 from concept_models.judging.chat_model import ChatModel
-from concept_models.metrics.evaluation import concept_strengths
+from concept_models.models.configuration_concept import head_settings
 from concept_models.models.topic_list import list_topics
 from concept_models.storage.fingerprints import fingerprint
-from concept_models.training.trainer import DESCRIPTIONS
+from concept_models.workflows.loading import load_trained
 
 TRAIN_ROWS = {"airline": None, "cebab": 3000, "hotel": 1700, "beer": 2000, "imdb": 1500, "agnews": 8000}
 TRAIN_ROWS |= {"scicite": 1500, "tweets_es": None}
@@ -56,10 +56,10 @@ def remember_writing() -> None:
 
 def people_measures(trainer: ConceptTrainer, name: str, rows: dict, states: dict, split: str) -> dict[str, float]:
     """`rows` and `states` go by split, and the latter holds the examples with their token states."""
-    model, runner = trainer.model, trainer._runner
+    model, reader = trainer.model, trainer._reader
     examples, tokens = states[split]
-    activations = {each: runner.activations(own, found.items()).numpy() for each, (own, found) in states.items()}
-    result = {"accuracy": float((runner.logits(examples, tokens.items()).argmax(1) == examples.labels).float().mean())}
+    activations = {each: reader.predict(own, found).activations.numpy() for each, (own, found) in states.items()}
+    result = {"accuracy": float((reader.predict(examples, tokens).logits.argmax(1) == examples.labels).float().mean())}
     result["concepts"] = len(model.config.live_concepts)
     if name == "airline":
         is_negative = (rows[split].label == "negative").to_numpy()
@@ -82,8 +82,8 @@ def best_topic(config, present: np.ndarray, holds: np.ndarray) -> str:
 
 def write_sheet(trainer: ConceptTrainer, path: Path) -> None:
     """The clauses are from the validation texts, which the writer did not see."""
-    model, examples = trainer.model, trainer._examples(trainer.eval_dataset)
-    readings = trainer._runner.read(examples, trainer._runner.sample_states(examples, trainer.args.seed, "").items())
+    model, examples = trainer.model, trainer._texts.of(trainer.eval_dataset)
+    readings = trainer._reader.read(examples, trainer._reader.sample_states(examples, trainer.args.seed))
     table, lines = find_clauses(model, examples.tokenizer, readings).by_topic(model.config), []
     for topic in list_topics(model.config):
         clauses = table.texts(table.holding(model.config.live_topics[topic.id][0], READ_CLAUSES))
@@ -102,20 +102,22 @@ def run(options, name: str, seed: int, key: str) -> dict:
         trainer.save_model(source)
 
     model, tokenizer = load_trained(str(source))
-    args = ConceptTrainingArguments(tempfile.mkdtemp(), seed=seed, disable_tqdm=True)
+    args = ConceptTrainingArguments(
+        tempfile.mkdtemp(), seed=seed, disable_tqdm=True, frozen_cache_dir=str(RUNS / "cache")
+    )
     data = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
     trainer = ConceptTrainer(model, args, processing_class=tokenizer, **data)
     trainer.remove_callback(transformers.PrinterCallback)
-    examples = [trainer._examples(dataset) for dataset in data.values()]
-    trainer._runner.prepare(examples, RUNS / "cache")  # with the next lines, as train() leaves it
+    examples = [trainer._texts.of(dataset) for dataset in data.values()]
+    freeze_and_cache(trainer)  # with the next lines, as train() leaves it
     for own in examples:
-        trainer._runner.sample_states(own, seed, "")
+        trainer._reader.sample_states(own, seed, "")
 
     results, states = {}, {}
     if name in WITH_THEMES:
         for split in {"validation", options.split}:
-            own = trainer._examples(splits[split])
-            states[split] = own, dict(trainer._runner.token_states(own, range(len(own)), ""))
+            own = trainer._texts.of(splits[split])
+            states[split] = own, trainer._reader.states(own, range(len(own)))
         rows = {split: pd.read_parquet(options.data / name / f"{split}.parquet") for split in states}
         results["trained"] = people_measures(trainer, name, rows, states, options.split)
     usual = dict(vars(args))
@@ -123,7 +125,7 @@ def run(options, name: str, seed: int, key: str) -> dict:
         # The same trainer goes back to the start, so that the texts are not read again.
         fresh = load_trained(str(source))[0]
         model.load_state_dict(fresh.state_dict())
-        model.config.update({field: getattr(fresh.config, field) for field in DESCRIPTIONS})
+        model.config.update(head_settings(fresh.config))
         vars(args).update(usual | settings)
         start = time.perf_counter()
         trainer.enhance(judge(writer=options.writer or None))

@@ -1,80 +1,87 @@
-"""From a file to a named model with the defaults, beside stock fine-tuning to the same accuracy, or beside SetFit.
+"""From a file to a saved model with the defaults, beside stock fine-tuning to the same validation accuracy.
 
-python benchmarks/file_to_model.py --data DIR --model sentence-transformers/all-distilroberta-v1 --beside stock
-python benchmarks/file_to_model.py --data DIR --beside setfit     # after pip install setfit
+python benchmarks/file_to_model.py --data DIR --model sentence-transformers/all-distilroberta-v1 --sets cebab airline
+
+Use an idle machine. The time is that of the whole command, with its imports, its test metrics and its report.
 """
 
 import json
-import tempfile
-from collections.abc import Callable
-from functools import partial
+import resource
+import subprocess
+import sys
+import time
+from collections import Counter
+from functools import partial, wraps
+from importlib import import_module
 from pathlib import Path
 
-import torch
-from common import CLOCKS, RUNS, load, make_trainer, parser, print_table, remembered, run_command
+from common import RUNS, parser, print_table, remembered
 from fine_tuning import fine_tune_until
-from sklearn.metrics import accuracy_score
 
-from concept_models.inference.reading import batches_by_length
+from concept_models.cli import main as run_command
 
-SETFIT_STEPS = (150, 600)  # of 16 pairs each. Its default, every pair once, would be millions.
-SETFIT_RATE = 1e-4
-SAMPLED_BATCHES = 8  # one in this many is timed
-
-
-def timed(work: Callable[[], object]) -> dict[str, float]:
-    starts = {clock: now() for clock, now in CLOCKS.items()}
-    work()
-    return {clock: now() - starts[clock] for clock, now in CLOCKS.items()}
+PHASES = {
+    "frozen layers": ["training.freezing:FrozenLayers.cache"],
+    "context": ["training.recipes:choose_context"],
+    "discovery": [f"training.recipes:{name}" for name in ("silence_fillers", "read_sample", "discover_concepts")],
+    "steps": ["training.trainer:ConceptTrainer._inner_training_loop"],
+    "last fits and names": ["training.trainer:finish_training"],
+    "test metrics and report": ["workflows.training_run:TrainingRun.finish"],
+}
 
 
-def concept_model(options, folder: Path) -> dict:
-    """The whole command: loading, training, the local judge's round, the test metrics and the report."""
-    cost = run_command("train", options.data / "cebab", "--model", options.model, "--output", folder, "--overwrite")
-    return cost | json.loads((folder / "config.json").read_text())["training_summary"]["metrics"]
+def time_phases(arguments: list[str]) -> None:
+    """Run the command in this process, and print the seconds of each phase."""
+    spent = Counter()
+
+    def timed(phase: str, function):
+        @wraps(function)
+        def run(*args, **kwargs):
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            spent[phase] += time.perf_counter() - start
+            return result
+
+        return run
+
+    for phase, places in PHASES.items():
+        for module, _, path in (place.partition(":") for place in places):
+            owner, _, name = path.rpartition(".")
+            holder = import_module(f"concept_models.{module}")
+            holder = getattr(holder, owner) if owner else holder
+            setattr(holder, name, timed(phase, getattr(holder, name)))
+    assert run_command(arguments) == 0
+    print(json.dumps(spent | Counter(peak_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)))
 
 
-@torch.no_grad()
-def frozen_pass(options) -> dict:
-    """One pass of the encoder over the training texts, sorted by length. No method can take less."""
-    trainer = make_trainer(*load(options.data / "cebab"), options.model, context="text")
-    model, texts = trainer.model.eval(), trainer._examples(trainer.train_dataset)
-    batches = batches_by_length(texts.lengths.tolist())
-    sample = [model.encoder_inputs(**texts.inputs(batch, model.device)) for batch in batches[::SAMPLED_BATCHES]]
-    spent = timed(lambda: [model.run_encoder(inputs) for inputs in sample])
-    return {clock: seconds * len(batches) / len(sample) for clock, seconds in spent.items()}
-
-
-def setfit(options, steps: int) -> dict:
-    from setfit import SetFitModel, Trainer, TrainingArguments
-
-    splits, _ = load(options.data / "cebab")
-    model = SetFitModel.from_pretrained(options.model)
-    args = TrainingArguments(
-        tempfile.mkdtemp(), max_steps=steps, num_iterations=1, body_learning_rate=SETFIT_RATE, save_strategy="no",
-        show_progress_bar=False, report_to="none",
-    )  # fmt: skip
-    trainer = Trainer(model, args, splits["train"], metric=accuracy_score)
-    cost = timed(trainer.train)
-    return cost | {f"{split}_accuracy": trainer.evaluate(splits[split])["metric"] for split in ("validation", "test")}
+def concept_model(data: Path, encoder: str, folder: Path) -> dict:
+    command = ["train", data, "--model", encoder, "--output", folder, "--overwrite", "--judge", "none"]
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, __file__, *command], stdout=subprocess.PIPE, check=True, text=True)
+    seconds, phases = time.perf_counter() - start, json.loads(done.stdout.splitlines()[-1])
+    phases["imports and loading"] = seconds - sum(phases.get(phase, 0) for phase in PHASES)
+    metrics = json.loads((folder / "config.json").read_text())["training_summary"]["metrics"]
+    return {"seconds": seconds, **phases, **metrics}
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--beside", nargs="*", default=["stock"], choices=["stock", "setfit"])
+    arguments.add_argument("--sets", nargs="+", default=["cebab", "airline"])
     options = arguments.parse_args()
-    name = f"{Path(options.model).name}_cebab"
-    ours = remembered(f"{name}_command", partial(concept_model, options, RUNS / f"{name}_command"))
-    runs = {"concept-models train": ours, "one frozen pass": remembered(f"{name}_pass", partial(frozen_pass, options))}
-    if "stock" in options.beside:
-        runs["stock Trainer"] = fine_tune_until(options.data, options.model, ours["validation_accuracy"])
-    for steps in SETFIT_STEPS if "setfit" in options.beside else ():
-        runs[f"SetFit, {steps} steps"] = remembered(f"{name}_setfit_{steps}", partial(setfit, options, steps))
-    rows = [
-        {"run": run, **found, "times_ours": found["core_seconds"] / ours["core_seconds"]} for run, found in runs.items()
-    ]
-    print_table(rows, ["run", *CLOCKS, "times_ours", "validation_accuracy", "test_accuracy", "epoch", "reached"])
+    for name in options.sets:
+        key, data = f"{Path(options.model).name}_{name}_command", options.data / name
+        ours = remembered(key, partial(concept_model, data, options.model, RUNS / key))
+        stock = fine_tune_until(data, options.model, ours["validation_accuracy"])
+        rows = [{name: "ours", **ours, "times_as_fast": stock["seconds"] / ours["seconds"]}, {name: "stock", **stock}]
+        print_table(
+            rows, [name, "seconds", "times_as_fast", "validation_accuracy", "test_accuracy", "epoch", "reached"]
+        )
+        shares = [
+            {"phase": phase, "share": ours.get(phase, 0) / ours["seconds"]}
+            for phase in ("imports and loading", *PHASES)
+        ]
+        print_table(shares, ["phase", "share"])
 
 
 if __name__ == "__main__":
-    main()
+    time_phases(sys.argv[1:]) if sys.argv[1:2] == ["train"] else main()

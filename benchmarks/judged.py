@@ -10,7 +10,6 @@ import numpy as np
 from common import load, parser, print_table, remembered
 
 from concept_models import LocalJudge
-from concept_models.cli.models import load_trained
 from concept_models.concepts.evidence import gather_evidence
 from concept_models.inference.clause_table import cut_clauses, find_clauses
 from concept_models.inference.reading import Reading
@@ -18,6 +17,7 @@ from concept_models.judging.local_judge import EXAMINING_ENCODER
 from concept_models.metrics import judged
 from concept_models.metrics.evaluation import survey
 from concept_models.metrics.names import shuffled
+from concept_models.workflows.loading import load_trained
 
 HELD_OUT_CHARACTERS = 240_000
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import torch
-from common import mean_states, token_states, train_black_box, train_head
+from common import freeze_and_cache, mean_states, token_states, train_black_box, train_head
 from measures import ASPECTS
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -19,9 +19,10 @@ from torch.nn import functional as F
 
 from concept_models import ConceptTrainer
 from concept_models.concepts.discovery.clustering import cluster
-from concept_models.inference.reading import Reading, read_texts
+from concept_models.concepts.importance import concept_strengths
+from concept_models.inference.reader import read_texts
+from concept_models.inference.reading import Reading
 from concept_models.inference.tokenized import TokenizedTexts
-from concept_models.metrics.evaluation import concept_strengths
 
 CONCEPTS = 20
 HEAD_RATE = 1e-2  # for a head with few weights
@@ -37,7 +38,7 @@ class Rival:
 
 
 def _train(trainer: ConceptTrainer):
-    return trainer._examples(trainer.train_dataset)
+    return trainer._texts.of(trainer.train_dataset)
 
 
 def _with_logistic_regression(activate: Callable, seen: np.ndarray, labels: torch.Tensor) -> Rival:
@@ -92,7 +93,7 @@ def concept_bottleneck(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
 
 def prototype_network(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
     """In the manner of ProtoTEx (Das et al., 2022): a linear classifier on normalised distances to prototypes."""
-    trainer._prepare_encoder()
+    freeze_and_cache(trainer)
     untuned = F.normalize(mean_states(trainer, _train(trainer)))
     head = nn.Linear(CONCEPTS, trainer.model.config.num_labels)
     head.prototypes = nn.Parameter(cluster(untuned, torch.ones(len(untuned)), CONCEPTS, seed=0))
@@ -147,9 +148,11 @@ def concept_shap(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
         return head(recover(torch.as_tensor(activations))).argmax(1).numpy()
 
     def read(texts: list[str]) -> list[Reading]:
-        words = trainer._examples([{"text": text} for text in texts]).words(range(len(texts)))
+        words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
         found = zip(words, token_states(trainer, texts), strict=True)
-        return [Reading.from_tokens(own, attention(tokens).T / len(tokens), torch.zeros(1)) for own, tokens in found]
+        return [
+            Reading.from_tokens(own, attention(tokens).T.numpy() / len(tokens), np.zeros(1)) for own, tokens in found
+        ]
 
     seen = pooled(states).numpy()
     values = _shapley_values(lambda kept: np.mean(predict(seen * kept) == train.labels.numpy()))

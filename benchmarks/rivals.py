@@ -33,7 +33,7 @@ judge = cache(LocalJudge)
 
 def read_by_clause(rival: Rival, stand_in, trainer, texts: list[str]) -> dict[int, Reading]:
     """Most rivals mark no words. So each clause is given to the rival alone, and its content words share the result."""
-    words = trainer._examples([{"text": text} for text in texts]).words(range(len(texts)))
+    words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
     blank = (np.zeros((len(own), stand_in.config.num_concepts), np.float32) for own in words)
     readings = {row: Reading(own, next(blank), np.zeros(0), np.zeros(0)) for row, own in enumerate(words)}
     clauses = [clause for clause, _ in cut_clauses(stand_in, trainer.processing_class, readings)]

@@ -18,10 +18,10 @@ import pandas as pd
 from common import parser, print_table
 from transformers import AutoModelForSequenceClassification, pipeline
 
-from concept_models.cli.models import load_for_prediction, load_trained
 from concept_models.deploying.export import export_onnx
 from concept_models.inference.explanation import Explainer
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
+from concept_models.workflows.loading import load_for_prediction, load_trained
 
 STOCK_BATCHES = (8, 32)  # the stock pipeline gets whichever is faster
 IMDB_TEXTS = 40

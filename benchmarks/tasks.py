@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoModel, AutoTokenizer
 
 from concept_models.data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 from concept_models.metrics.task import HEADLINE
 
 ASPECTS = [(aspect, side) for aspect in ("food", "service", "ambiance", "noise") for side in ("positive", "negative")]

@@ -15,8 +15,9 @@ from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_
 from variants import TRAIN_ROWS
 
 from concept_models import ConceptTrainer, LocalJudge
+from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.presence import find_present
-from concept_models.metrics.evaluation import Survey, concept_strengths, survey
+from concept_models.metrics.evaluation import Survey, survey
 
 # Each case's set, its training rows, and whether some of them have people's categories.
 CASES = {

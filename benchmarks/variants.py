@@ -13,8 +13,9 @@ from common import RUNS, black_box, load, make_trainer, remembered, tf_idf
 from measures import aspect_accuracy, aspect_auc, edit_leakage, hashed_coherence, stability
 
 from concept_models import ConceptTrainer
+from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.reading import Reading
-from concept_models.metrics.evaluation import Survey, concept_metrics, concept_strengths, perturbation_metrics, survey
+from concept_models.metrics.evaluation import Survey, concept_metrics, perturbation_metrics, survey
 from concept_models.metrics.task import task_metrics
 
 # At most about 500,000 tokens each. The other sets are smaller than that.
@@ -51,14 +52,14 @@ def measure_model(
     trainer: ConceptTrainer, source: Path, split: str, held_out: datasets.Dataset
 ) -> tuple[dict, list[Reading]]:
     """The metrics, and the readings that they come from."""
-    model, examples, runner = trainer.model, trainer._examples(held_out), trainer._runner
-    readings = runner.read(examples, runner.token_states(examples, range(len(examples)), ""))
+    model, examples, reader = trainer.model, trainer._texts.of(held_out), trainer._reader
+    readings = reader.read(examples)
     shuffled = {row: readings[row] for row in np.random.default_rng(0).permutation(len(readings)).tolist()}
     found = Survey(
         *(np.array([getattr(r, name) for r in readings.values()]) for name in ("logits", "activations")), shuffled
     )
     result = task_metrics(found.logits, examples.labels.numpy(), model.problem_type) | concept_metrics(model, found)
-    with runner.autocast():
+    with reader.autocast():
         result |= perturbation_metrics(model, trainer.processing_class, found)
     result["context"] = model.config.context
     result["names"] = [model.config.concept_names[concept] for concept in model.config.live_concepts]

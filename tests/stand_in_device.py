@@ -10,6 +10,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 DEVICE, CPU = torch.device("mps"), torch.device("cpu")
 T = torch.Tensor
 MAY_MIX = (T.copy_, T.data.__set__, T.grad.__set__, torch._has_compatible_shallow_copy_type, T.__repr__)
+# These need a value from the device, or give a result whose size depends on one.
+WAITING = (T.cpu, T.item, T.tolist, T.__bool__, T.__int__, T.__float__, T.nonzero, T.unique, torch.bincount)
 INDEXING = (T.__getitem__, T.__setitem__)
 
 
@@ -34,12 +36,18 @@ def _names_device(value):
 
 
 class StandInDevice(TorchFunctionMode):
-    calls = 0  # that worked on it
+    def __init__(self):
+        super().__init__()
+        self.calls = 0  # that worked on it
+        self.waits = []  # the names of the calls that would have made a GPU finish its work first
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         given = _tensors((args, kwargs))
         there = [tensor for tensor in given if is_there(tensor)]
+        has_mask = function in INDEXING and any(tensor.dtype == torch.bool for tensor in _tensors(args[1]))
+        if there and (function in WAITING or has_mask):
+            self.waits.append(function.__name__)
         asked = kwargs.get("device")
         if function is T.to and len(args) > 1:
             asked = args[1] if _names_device(args[1]) else asked

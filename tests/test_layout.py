@@ -8,17 +8,8 @@ import concept_models
 
 ROOT = Path(concept_models.__file__).parent
 ORDER = [
-    "models",
-    "storage",
-    "data",
-    "explaining",
-    "judging",
-    "metrics",
-    "training",
-    "scaffolding",
-    "reporting",
-    "deploying",
-    "cli",
+    *("models", "storage", "data", "inference", "judging", "concepts", "metrics", "training", "scaffolding"),
+    *("analysis", "reporting", "deploying", "workflows", "cli"),
 ]
 TREES = {path: ast.parse(path.read_text()) for path in ROOT.glob("*/**/*.py")}
 
@@ -54,6 +45,6 @@ def test_every_package_imports_only_from_those_before_it():
         for path, tree in TREES.items()
         for node in ast.walk(tree)
         if getattr(node, "level", 0) == len(path.relative_to(ROOT).parts)
-        and node.module.split(".")[0] in ORDER[ORDER.index(package(path)) + 1 :]
+        and (node.module or node.names[0].name).split(".")[0] in ORDER[ORDER.index(package(path)) + 1 :]
     }
     assert backwards == {("explanation.py", "reporting.notebook")}  # only when a notebook asks for its picture

@@ -1,10 +1,9 @@
-"""Each command's arguments. It is run by the module of its name in `concept_models.cli`."""
+"""Each command's arguments. It is run by the function of its name in `concept_models.cli`."""
 
 import argparse
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .fields import TEACHING, TRAINING, Dataclass
 from .options import (
     DATA_HELP,
     MODEL_HELP,
@@ -15,6 +14,7 @@ from .options import (
 )
 from .training import add_model_options, add_training_options
 
+TRAINING, TEACHING = "ConceptTrainingArguments", "ScaffoldArguments"
 DEMO_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a quarter of the default encoder's work
 EXPLAINERS = "none, attention[-last|:LAYER[.HEAD]], gradient-norm, gradient-input, integrated-gradients, concepts"
 ONLY_FOR_SCAFFOLD = ("output_dir", "explainer_learning_rate", "normalizer", "hub_private_repo")
@@ -23,11 +23,12 @@ ONLY_FOR_SCAFFOLD = ("output_dir", "explainer_learning_rate", "normalizer", "hub
 class Command(NamedTuple):
     summary: str
     add_arguments: Callable[[argparse.ArgumentParser], None]
-    fields: Dataclass | None = None  # whose fields are flags too
+    fields: str | None = None  # the name of a dataclass, whose fields are flags too
 
 
 def _add_teaching_options(parser: argparse.ArgumentParser, usage: str) -> None:
     parser.usage = f"%(prog)s TEACHER DATA {usage} [options]"
+    parser.add_argument("--help-all", action="help", help="also show the sizes, seeds and rates of the students")
     parser.add_argument("teacher", metavar="TEACHER", help="a trained classifier or regressor: a folder or a Hub id")
     parser.add_argument("data", metavar="DATA", help=f"{DATA_HELP}; it needs no labels")
     parser.add_argument(

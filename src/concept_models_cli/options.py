@@ -18,10 +18,7 @@ def add_data_options(parser: argparse.ArgumentParser, columns: bool = True, spli
         parser.add_argument("--label-column", help="the column of labels")
     parser.add_argument("--encoding", help="of a text file, if it is not UTF-8, UTF-16 or Windows-1252")
     parser.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
-    # Absent unless it is given, so that a run which an earlier release began has the same options and resumes.
-    parser.add_argument(
-        "--skip-rows", type=int, default=argparse.SUPPRESS, metavar="N", help="rows of headings under the header"
-    )
+    parser.add_argument("--skip-rows", type=int, metavar="N", help="rows of headings under the header")
     if split:
         parser.add_argument("--split", help="of a folder or Hub data set; by default test, else validation")
 

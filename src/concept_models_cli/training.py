@@ -34,12 +34,17 @@ COMMON = {
     "push_to_hub": ("--push-to-hub", "also upload the model"),
     "json": ("--json", "print one JSON object"),
 }
+# Those that are fields of the training arguments, which a parser has only once the library is imported.
+FIELDS = {
+    *("text_column", "text_pair_column", "label_column", "topic_column", "recipe", "num_train_epochs", "seed"),
+    *("use_cpu", "push_to_hub"),
+}
 
 
 class _ShortHelp(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         arguments = [action for action in parser._actions if not action.option_strings]
-        known = {action.dest for action in parser._actions if action.option_strings}
+        known = {action.dest for action in parser._actions if action.option_strings} | FIELDS
         options = [shown for dest, shown in COMMON.items() if dest in known]
         options.append(("--help-all", "every option, with those of TrainingArguments"))
         given = [f"{action.metavar} is {action.help}." for action in arguments]
@@ -73,7 +78,7 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
     )  # fmt: skip
     parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
     parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
-    parser.set_defaults(disable_tqdm=False)
+    parser.set_defaults(disable_tqdm=False, bf16=None)  # `None` is bf16 wherever a GPU has it
     add_data_options(parser, columns=False)
     add_judge_options(parser, "local")
 

@@ -5,13 +5,14 @@ import pytest
 import torch
 from accelerate.state import AcceleratorState, PartialState
 from stand_in_device import DEVICE, StandInDevice
-from tiny import reviews
-from transformers import AutoConfig, TrainingArguments
+from tiny import make_trainer, reviews, varied
+from transformers import AutoConfig, TrainerCallback, TrainingArguments
 
 from concept_models import compare
+from concept_models.cli import field_parser
 from concept_models.inference.explanation import Explainer
+from concept_models.inference.reader import read_texts
 from concept_models_cli.commands import COMMANDS
-from concept_models_cli.fields import rough_parser
 from concept_models_cli.parsing import build_parser
 
 
@@ -35,7 +36,7 @@ def test_weights_leave_the_device_before_they_are_doubled(model, tokenizer, monk
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_takes_the_flag(name):
-    assert "--use-cpu" in build_parser(name, rough_parser).format_help()
+    assert "--use-cpu" in build_parser(name, field_parser).format_help()
 
 
 def test_the_flag_keeps_the_model_and_the_judge_off_the_accelerator(cli, trained, encoder, data, monkeypatch):
@@ -94,3 +95,31 @@ def test_every_command_runs_on_it(name, cli, trained, encoder, data, device):
     }[name]
     cli(name, *arguments)
     assert device.calls > 100
+
+
+def test_a_batch_of_explanations_takes_one_pass_and_two_waits(model, tokenizer, device):
+    passes, texts = [], varied(300, 0)["text"][:]
+    model.to(DEVICE).base_model.embeddings.register_forward_hook(lambda *_: passes.append(1))
+    assert len(list(read_texts(model, tokenizer, texts))) == 300
+    assert len(passes) == 1 and device.waits == ["cpu", "cpu"]  # for the logits, and for the attention
+
+
+def test_a_training_step_takes_one_pass_of_one_layer_and_one_wait(encoder, tmp_path, device):
+    class Count(TrainerCallback):
+        def on_step_begin(self, *_, **__):
+            del device.waits[:], passes[:]
+
+        def on_pre_optimizer_step(self, *_, **__):
+            steps.append((list(passes), list(device.waits)))
+
+    passes, steps = [], []
+    options = {
+        "max_steps": 3,
+        "per_device_train_batch_size": 128,
+        "logging_nan_inf_filter": False,
+    }  # Trainer's own wait
+    trainer = make_trainer(encoder, tmp_path, trainer={"callbacks": [Count()]}, **options)
+    for number, layer in enumerate(trainer.model.base_model.encoder.layer):
+        layer.output.register_forward_hook(lambda *_, number=number: passes.append(number))
+    trainer.train()
+    assert steps[1:] == [([2], ["cpu"])] * 2  # for the token ids

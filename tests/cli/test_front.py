@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from concept_models.cli.parsing import exact_parser
+from concept_models.cli import field_parser, main
 from concept_models.data.labels import PROBLEM_TYPES
 from concept_models.models.configuration_concept import CONTEXTS
 from concept_models.training.new_model import DEFAULT_ENCODER
+from concept_models.workflows.options import JUDGES
 from concept_models_cli import options
-from concept_models_cli.commands import COMMANDS
-from concept_models_cli.fields import rough_parser
 from concept_models_cli.parsing import build_parser
+from concept_models_cli.training import COMMON
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import concept_models_cli; concept_models_cli.main()"
 
@@ -22,11 +22,9 @@ WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import concept_models_
     [
         ("--help", 0, "themes"),
         ("train --help", 0, "--num-concepts N"),
-        ("simulate --help", 0, "Students to teach"),
+        ("simulate --help", 0, "--explainer NAME"),
         ("trian", 2, "invalid choice"),
-        ("train a.csv", 2, "required: --output"),
-        ("train a.csv --output b --num-trian-epochs 2", 2, "unrecognized arguments: --num-trian-epochs"),
-        ("train a.csv --output b --max-steps many", 2, "invalid int value"),
+        ("report a b", 2, "required: --output"),
         ("explain model --jsno", 2, "unrecognized arguments"),
     ],
 )
@@ -35,16 +33,26 @@ def test_help_and_mistakes_need_no_torch(arguments, status, message):
     assert done.returncode == status and message in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("command", [name for name, command in COMMANDS.items() if command.fields])
-def test_the_rough_parser_accepts_whatever_the_exact_one_does(command):
-    counts = {None: {1}, 0: {0}, "?": {0, 1}, "+": {1, 2}, "*": {0, 1, 2}}
-    rough, exact = (build_parser(command, each)._option_string_actions for each in (rough_parser, exact_parser))
-    for flag, action in exact.items():
-        assert counts[action.nargs] <= counts[rough[flag].nargs], flag
-        assert (rough[flag].nargs == "+") == (action.nargs == "+"), flag  # or it would swallow DATA
-        assert rough[flag].type in (None, action.type), flag
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train a.csv", "required: --output"),
+        ("train a.csv --output b --num-trian-epochs 2", "unrecognized arguments: --num-trian-epochs"),
+        ("train --max-steps many a.csv --output b", "invalid int value"),
+    ],
+)
+def test_a_mistake_in_the_training_flags_is_named(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments.split())
+    assert message in capsys.readouterr().err
+
+
+def test_the_quick_help_lists_real_flags():
+    flags = build_parser("mimic", field_parser)._option_string_actions | {"--problem-type": None}
+    assert all(shown.split()[0] in flags for shown, _ in COMMON.values())
 
 
 def test_the_copies_of_the_librarys_constants_are_true():
     assert (options.DEFAULT_ENCODER, options.CONTEXTS) == (DEFAULT_ENCODER, CONTEXTS)
+    assert options.JUDGES == JUDGES
     assert tuple(PROBLEM_TYPES) == options.PROBLEM_TYPES

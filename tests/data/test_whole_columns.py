@@ -8,11 +8,10 @@ import pytest
 from datasets import Dataset
 
 from concept_models import InputError
-from concept_models.analysis.themes import rows_of
 from concept_models.data import streaming
 from concept_models.data.groups import Grouping, group_order
 from concept_models.data.labels import MULTI_LABEL
-from concept_models.data.loading import DataOptions, load_training_data, stream_inputs
+from concept_models.data.loading import DataOptions, load_training_data, read_inputs, stream_inputs
 from concept_models.deploying.writers import as_cell
 
 TEXTS = [f"The soup was {word} on day {day}." for day in range(15) for word in ("rich", "cold")]
@@ -137,7 +136,7 @@ def test_a_data_sets_transform_is_applied():
     redacted = Dataset.from_dict({"raw": ["call Ann now"]}).with_transform(
         lambda batch: {"text": [text.replace("Ann", "NAME") for text in batch["raw"]]}
     )
-    assert rows_of(redacted).inputs["text"] == ["call NAME now"]
+    assert read_inputs(redacted).inputs["text"] == ["call NAME now"]
 
 
 def test_a_number_stays_a_number_in_a_spreadsheet_and_a_formula_text():

@@ -7,8 +7,8 @@ import pyarrow.parquet
 import pytest
 from tiny import reviews
 
-from concept_models.cli import explain
 from concept_models.data import loading
+from concept_models.workflows import explaining as explain
 
 FORMULAS = ["=1+1", "+cmd|' /C calc'!A0", "-2+A1", "@SUM(A1)", "\t=1", " \u200b=1", "＝1"]
 TEXTS = ["", "", "", "", *FORMULAS, 'a;=1,"b"\nc\u2028d', *reviews(9)["text"]]

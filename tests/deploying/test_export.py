@@ -13,8 +13,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from concept_models import edit_concepts
 from concept_models.cli import main
-from concept_models.deploying.graph import OUTPUT_NAMES, ConceptGraph
+from concept_models.deploying.graph import ConceptGraph
 from concept_models.deploying.quantizing import EvenLinear, with_even_layers
+from concept_models.inference.exported import OUTPUT_NAMES
 
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "model-1"
 

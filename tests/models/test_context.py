@@ -31,7 +31,7 @@ def units(real, *texts, unit="clause", window_length=256, **rules):
     inputs = tokenizer(*texts, return_tensors="pt")
     kinds = look_up(table, inputs.input_ids, inputs.attention_mask)
     config = ConceptConfig(context=unit, window_length=window_length, **rules)
-    windows = plan_unit_windows(kinds, inputs.attention_mask, config)
+    windows = plan_unit_windows(kinds, inputs.attention_mask, unit, config)
     assert windows.real.sum(1).max() <= window_length
     owned = [ids[kept] for ids, kept in zip(windows.take(inputs.input_ids), windows.owned, strict=True)]
     assert torch.equal(torch.cat(owned), inputs.input_ids[~kinds.separator])
@@ -142,7 +142,7 @@ def test_an_unknown_context_is_refused(encoder):
 
 def test_a_repeated_clause_is_encoded_once(model, tokenizer):
     inputs, windows = tokenizer(["loud room, slow service.", "dark room, slow service."] * 5, return_tensors="pt"), []
-    with model.base_model.register_forward_hook(lambda _, args, output: windows.append(len(output[0]))):
+    with model.base_model.embeddings.register_forward_hook(lambda _, args, output: windows.append(len(output))):
         shared = model(**inputs).logits
     assert sum(windows) == 3
     alone = model(**tokenizer("dark room, slow service.", return_tensors="pt")).logits

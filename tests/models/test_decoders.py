@@ -26,7 +26,7 @@ def trainer(decoder, tmp_path_factory):
 
 
 def test_it_learns_the_task_from_the_cache_of_its_frozen_layers(trainer):
-    assert trainer._runner.cache_files and trainer.evaluate()["eval_accuracy"] > 0.8
+    assert trainer._frozen.cache_files and trainer.evaluate()["eval_accuracy"] > 0.8
 
 
 def test_the_plain_tokenizer_explains_as_the_saved_one_does(trainer, decoder):

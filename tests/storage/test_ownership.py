@@ -8,7 +8,7 @@ import torch
 from tiny import make_trainer, save_encoder
 from transformers import AutoModel
 
-from concept_models.cli.training_run import TrainingRun
+from concept_models.workflows.training_run import TrainingRun
 
 
 @pytest.fixture

@@ -202,7 +202,7 @@ def test_texts_are_encoded_again_only_after_the_encoder_changed(fresh):
     trainer, encoded = fresh(num_train_epochs=1, enhancement_rounds=0), []
     trainer.train()
     encoder = trainer.model.base_model
-    encoder.register_forward_hook(lambda _, args, output: encoded.append(len(output[0])))
+    encoder.encoder.layer[-1].output.register_forward_hook(lambda _, args, output: encoded.append(len(output)))
     trainer.enhance(RestlessJudge())
     validation_clauses = sum(encoded)
     encoded.clear()

@@ -9,11 +9,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from concept_models.models.configuration_concept import RobertaConceptConfig
 from concept_models.models.slot_attention import SlotAttention
 from concept_models.models.topic_attention import TopicAttention
 from concept_models.training import losses
 
 sizes = st.integers(1, 5)
+SMALL = RobertaConceptConfig(hidden_size=32, num_concepts=6, concept_sides=[0, 1] * 3)
 seeds = st.integers(0, 10_000)
 
 
@@ -30,7 +32,7 @@ def test_consistency_and_distinctiveness(seed, concepts, k):
     assert losses.distinctiveness_loss(features).item() == pytest.approx(-mean_distance(centres), abs=1e-5)
 
 
-@pytest.mark.parametrize(("head", "width"), [(SlotAttention(32, 6), 32), (TopicAttention(32, [0, 1] * 3), 82)])
+@pytest.mark.parametrize(("head", "width"), [(SlotAttention(SMALL), 32), (TopicAttention(SMALL), 82)])
 def test_features_are_those_of_each_concepts_most_active_texts(head, width):
     torch.manual_seed(0)
     torch.nn.init.normal_(head.prototypes)

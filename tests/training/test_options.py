@@ -14,8 +14,9 @@ from concept_models import (
     RobertaForConceptClassification,
     refit_classifier,
 )
-from concept_models.inference.tokenized import LengthGroupedSampler
 from concept_models.models import encoding
+from concept_models.models.windows import PassSize
+from concept_models.training.sampling import LengthGroupedSampler
 
 
 def train(*args, **kwargs):
@@ -119,12 +120,12 @@ def test_hundreds_of_labels(encoder, tmp_path):
 
 
 def test_only_a_bounded_part_of_a_very_long_text_is_kept_for_the_gradient(model, tokenizer, monkeypatch):
-    monkeypatch.setattr(encoding, "TOKENS_PER_PASS", 50)
+    monkeypatch.setattr(encoding, "PACKED_PASS", PassSize(50, 50))
     monkeypatch.setattr(encoding, "TOKENS_WITH_GRADIENT", 200)
     monkeypatch.setattr(model.topics, "_side_floor", 0)  # which applies only in prediction
     inputs, kept = tokenizer("loud room, tasty food. " * 500, return_tensors="pt"), []
     expected = model(**inputs).logits
-    model.base_model.register_forward_hook(lambda _, args, output: kept.append(output[0].requires_grad))
+    model.base_model.embeddings.register_forward_hook(lambda _, args, output: kept.append(output.requires_grad))
     model.train().base_model.eval()
     torch.manual_seed(0)
     torch.testing.assert_close(model(**inputs).logits, expected)

@@ -16,7 +16,7 @@ from concept_models.concepts.discovery.pairing import pair_up
 from concept_models.concepts.discovery.topics import Topic
 from concept_models.concepts.naming import prune
 from concept_models.errors import InputError
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 
 CHOSEN = {"num_concepts": None}
 

@@ -10,8 +10,8 @@ from tiny import ARCHITECTURES, LABELS, assert_same_weights, make_trainer, revie
 from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallback, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
-from concept_models.training import objective
-from concept_models.training.freezing import FrozenLayers
+from concept_models.concepts.fitting import task_scale
+from concept_models.inference import frozen_cache
 from concept_models.training.recipes import RECIPES
 
 
@@ -61,14 +61,14 @@ def test_each_loss_reaches_the_prototypes(encoder, tmp_path, name):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_cached_and_uncached_training_agree(architecture, tmp_path, monkeypatch):
     encoder, data = save_encoder(tmp_path / "encoder", architecture), with_long_texts(reviews(48))
-    passes, compute = [], FrozenLayers.compute
-    monkeypatch.setattr(FrozenLayers, "compute", lambda *args: passes.append(1) or compute(*args))
+    passes, compute = [], frozen_cache.run_lower_layers
+    monkeypatch.setattr(frozen_cache, "run_lower_layers", lambda *args: passes.append(1) or compute(*args))
     cached = train(encoder, tmp_path / "cached", data, num_train_epochs=4, optim="sgd")
     assert len(passes) <= 5  # not once a step
     lowest_layer = next(
         part for name, part in cached.model.named_modules() if name.endswith(("layer.0", "layers.0", "h.0"))
     )
-    with lowest_layer.register_forward_hook(lambda *_: pytest.fail("The cache was not used.")):
+    with list(lowest_layer.children())[-1].register_forward_hook(lambda *_: pytest.fail("The cache was not used.")):
         cached.evaluate()
     uncached = train(encoder, tmp_path / "uncached", data, num_train_epochs=4, optim="sgd", cache_frozen_layers=False)
     logits = cached.predict(cached.eval_dataset).predictions
@@ -80,10 +80,11 @@ def test_cached_and_uncached_training_agree(architecture, tmp_path, monkeypatch)
 def test_a_cache_in_bf16_is_close_to_one_in_full_precision_and_is_not_taken_for_it(encoder, tmp_path):
     for bf16 in (True, False):
         train(encoder, tmp_path, max_steps=1, frozen_cache_dir=str(tmp_path / "cache"), bf16=bf16, use_cpu=True)
-    files = sorted(tmp_path.glob("cache/*.float32"), key=lambda path: path.stat().st_size)
-    assert len(files) == 4  # of the training and the validation texts, in each precision
-    first, second = (np.fromfile(path, np.float32) for path in files[-2:])
-    assert 0 < np.abs(first - second).max() < 0.1
+    half, full = (
+        max(tmp_path.glob(f"cache/*.{kind}"), key=lambda path: path.stat().st_size) for kind in ("bfloat16", "float32")
+    )
+    first = torch.frombuffer(bytearray(half.read_bytes()), dtype=torch.bfloat16).float().numpy()
+    assert 0 < np.abs(first - np.fromfile(full, np.float32)).max() < 0.1
 
 
 def test_a_collator_that_changes_the_tokens_gets_no_stale_states(encoder, tokenizer, tmp_path):
@@ -244,7 +245,7 @@ def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):
     def labels_of(values, **config):
         data = Dataset.from_dict({"text": ["tasty food"] * 12, "label": values * 4})
         trainer = make_trainer(encoder, tmp_path, data, config, {"eval_dataset": None})
-        return list(trainer.model.config.id2label.values()), trainer._examples(data).labels[:3].tolist()
+        return list(trainer.model.config.id2label.values()), trainer._texts.of(data).labels[:3].tolist()
 
     assert labels_of([10, 2, 1]) == (["1", "2", "10"], [2, 1, 0])
     assert labels_of([1, 2, 3], num_labels=3) == (["1", "2", "3"], [0, 1, 2])
@@ -256,6 +257,4 @@ def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):
 
 def test_task_scale_makes_a_regression_independent_of_its_unit():
     labels = torch.tensor([1.0, 2.0, 6.0])
-    assert objective.task_scale(1000 * labels, "regression") * 1000**2 == pytest.approx(
-        objective.task_scale(labels, "regression")
-    )
+    assert task_scale(1000 * labels, "regression") * 1000**2 == pytest.approx(task_scale(labels, "regression"))

@@ -9,7 +9,7 @@ from transformers import AutoModel
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts, grow_concepts
 from concept_models.inference.clause_table import find_clauses
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 from concept_models.judging.protocol import Naming
 from concept_models.training.enhancement import rounds
 

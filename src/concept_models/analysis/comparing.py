@@ -4,22 +4,46 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..concepts.phrases import clause_phrases, debris_mask
+from ..data.encoded import plain_rows
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
 from ..errors import InputError
 from ..inference.clause_table import cut_clauses
+from ..inference.ignoring import as_trained
 from ..inference.presence import find_present
 from ..inference.present_code import use_present_code
+from ..inference.reader import ModelReader
 from ..inference.reading import Reading
+from ..inference.tokenized import TokenizedTexts
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.placement import Inputs
 from .rising import first_sightings, rising_phrases
 from .themes import Chunks, Z, chunks_of, describe, read_chunks
 
 # Without "other", a clause goes to its nearest concept, however far. Below this cosine, it is about something else.
 LEAST_TOPIC_FIT = 0.25
 KEPT_PHRASES = 20_000
+
+
+def topic_fits(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, clauses: list[str]) -> np.ndarray:
+    """(clauses,) the cosine to the nearest topic. It is measured only for a model with topics but no "other"."""
+    fits = np.ones(len(clauses))
+    if not (clauses and hasattr(model, "topics") and model.config.other_topic is None):
+        return fits
+    reader, texts = ModelReader(model), TokenizedTexts(plain_rows(clauses), as_trained(tokenizer, model.config))
+
+    def nearness(batch: list[int], inputs: Inputs) -> torch.Tensor:
+        _, topics, *_ = model.topics.parts(reader.read_batch(batch, inputs))
+        nearest = (topics.float() @ model.topics.concept_vectors()[model.config.live_concepts].T).amax(-1).cpu()
+        votes = model.votes(inputs)
+        return (nearest * votes).sum(1) / votes.sum(1).clamp_min(1e-6)
+
+    for rows, found in reader.in_batches(texts, range(len(texts)), None, nearness):
+        fits[rows] = found.numpy()
+    return fits
 
 
 class _Tally:
@@ -33,8 +57,7 @@ class _Tally:
         # Over the different texts: (2, concepts), the sums of the activations and of their squares.
         self.moments = np.zeros((2, model.config.num_concepts))
         totals, predictions = np.zeros(model.config.num_concepts), np.zeros(model.config.num_labels)
-        with_topic_fit = hasattr(model, "topics") and model.config.other_topic is None
-        for rows, readings in read_chunks(model, tokenizer, chunks, with_topic_fit):
+        for rows, readings in read_chunks(model, tokenizer, chunks):
             activations = np.array([reading.activations for reading in readings.values()], dtype=float)
             are_new = first_sightings(rows, self.copies)
             totals += activations.sum(0)
@@ -55,11 +78,12 @@ class _Tally:
     def _count_uncovered(self, readings: dict[int, Reading], are_new: np.ndarray) -> None:
         found: dict[int, set[str]] = {}
         debris: dict[int, list[np.ndarray]] = {}
-        for clause, activations in cut_clauses(self._model, self._tokenizer, readings):
+        clauses = list(cut_clauses(self._model, self._tokenizer, readings))
+        fits = topic_fits(self._model, self._tokenizer, [clause.text for clause, _ in clauses])
+        for (clause, activations), fit in zip(clauses, fits, strict=True):
             reading = readings[clause.row]
             self.words += len(clause.words)
-            is_off_topic = reading.topic_fit is not None and reading.topic_fit[clause.words].mean() < LEAST_TOPIC_FIT
-            if is_off_topic or not find_present(activations, self._model.config).any():
+            if fit < LEAST_TOPIC_FIT or not find_present(activations, self._model.config).any():
                 self.uncovered_words += len(clause.words)
                 if clause.row not in debris:
                     debris[clause.row] = list(map(debris_mask, reading.words.texts))

@@ -16,7 +16,7 @@ FALSE_DISCOVERY_RATE = 0.05
 LEAST_TEXTS = 3  # on both sides together; a rarer phrase is not worth a test
 SHOWN_PHRASES = 10
 
-Words = tuple[str, ...]
+Run = tuple[str, ...]
 
 
 def first_sightings(rows: EncodedDataset, copies: Counter[int]) -> np.ndarray:
@@ -28,11 +28,11 @@ def first_sightings(rows: EncodedDataset, copies: Counter[int]) -> np.ndarray:
     return np.array(are_new, dtype=bool)
 
 
-def _words(text: str) -> Words:
+def _words(text: str) -> Run:
     return tuple(text[start:end].lower() for start, end in word_spans(text))
 
 
-def _held(words: Words, openings: Collection[Words]) -> Iterator[Words]:
+def _held(words: Run, openings: Collection[Run]) -> Iterator[Run]:
     """The runs of these words that a phrase opens with, or is."""
     for start in range(len(words)):
         end = start + 1
@@ -44,10 +44,10 @@ def _held(words: Words, openings: Collection[Words]) -> Iterator[Words]:
 class _Counts:
     """How many texts hold each phrase, anywhere in them."""
 
-    def __init__(self, phrases: Collection[Words], chunks: Chunks) -> None:
+    def __init__(self, phrases: Collection[Run], chunks: Chunks) -> None:
         openings = {phrase[:end] for phrase in phrases for end in range(1, len(phrase) + 1)}
-        self.with_copies: Counter[Words] = Counter()
-        self.without_copies: Counter[Words] = Counter()
+        self.with_copies: Counter[Run] = Counter()
+        self.without_copies: Counter[Run] = Counter()
         copies: Counter[int] = Counter()
         for rows in chunks():
             for row, is_new in zip(zip(*rows.inputs.values(), strict=True), first_sightings(rows, copies), strict=True):
@@ -74,7 +74,7 @@ def rising_phrases(candidates: Counter[str], before: Chunks, after: Chunks) -> l
     merits = {
         words: more * 1.2 ** len(words) for words, more, rose in zip(phrases, excess, has_risen, strict=True) if rose
     }
-    chosen: list[Words] = []
+    chosen: list[Run] = []
     for words in sorted(merits, key=lambda words: -merits[words]):
         if len(chosen) < SHOWN_PHRASES and not any(set(words) & set(other) for other in chosen):
             chosen.append(words)

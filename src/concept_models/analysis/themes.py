@@ -8,17 +8,18 @@ import numpy as np
 from scipy.stats import norm
 from transformers import PreTrainedTokenizerBase
 
-from ..data.columns import find_pair_column, find_text_column, require_column
-from ..data.encoded import EncodedDataset, read_texts
+from ..data.columns import require_column
+from ..data.encoded import EncodedDataset
 from ..data.groups import Grouping, group_order
 from ..data.labels import resolve_ids
-from ..data.sources import table_from_dataset
+from ..data.loading import read_inputs
 from ..errors import InputError
-from ..inference import reading
 from ..inference.clause_table import Clause, cut_clauses
 from ..inference.ignoring import as_trained
 from ..inference.presence import find_present
 from ..inference.present_code import use_present_code
+from ..inference.reader import read_texts
+from ..inference.reading import Reading
 from ..inference.words import word_spans
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -31,32 +32,22 @@ TYPICAL_WORDS = range(4, 16)
 Chunks = Callable[[], Iterable[EncodedDataset]]  # starts a pass over the rows
 
 
-def rows_of(data: Any) -> EncodedDataset:
-    """From a list of texts, a list of dictionaries, or a `Dataset`."""
-    if isinstance(data, str):
-        raise InputError("Give a list of texts or a data set, not one string.")
-    is_plain = not isinstance(data, dict) and isinstance(next(iter(data), None), str)
-    table = table_from_dataset([{"text": text} for text in data] if is_plain else data)
-    text = "text" if "text" in table.columns else find_text_column(table, None)
-    return read_texts(table, [text, *filter(None, [find_pair_column(table, None, text)])])
-
-
 def chunks_of(data: Any) -> Chunks:
-    rows = rows_of(data)
+    rows = read_inputs(data)
     every = range(len(rows))
     return lambda: (rows.select(every[start : start + ROWS_PER_CHUNK]) for start in every[::ROWS_PER_CHUNK])
 
 
 def read_chunks(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks, with_topic_fit: bool = False
-) -> Iterator[tuple[EncodedDataset, dict[int, reading.Reading]]]:
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks
+) -> Iterator[tuple[EncodedDataset, dict[int, Reading]]]:
     """Each chunk's rows that have a text, and their readings."""
     tokenizer = as_trained(tokenizer, model.config)
     with progress_bar("Reading", unit="text") as bar:
         for chunk in chunks():
             if rows := chunk.select(row for row, text in enumerate(chunk.inputs["text"]) if text.strip()):
                 texts, pairs = rows.inputs["text"], rows.inputs.get("text_pair")
-                yield rows, dict(enumerate(reading.read_texts(model, tokenizer, texts, pairs, with_topic_fit)))
+                yield rows, dict(enumerate(read_texts(model, tokenizer, texts, pairs)))
                 bar.update(len(rows))
         if not bar.n:
             raise InputError("Every text is empty.")

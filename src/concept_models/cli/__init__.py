@@ -1,11 +1,13 @@
 """The `concept-models` command. Results go to standard output; progress and warnings to standard error."""
 
+import argparse
 import importlib
 import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import datasets
 import transformers
@@ -13,17 +15,21 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from concept_models_cli.parsing import parse
 
-from ..devices import using_cpu
 from ..errors import InputError, JudgeError
 from ..storage.writing import is_full_disk
-from .parsing import exact_parser
+from . import commands, demo
+
+
+def field_parser(dataclass: str, **settings: Any) -> argparse.ArgumentParser:
+    """With a flag for each field of the package's class of this name."""
+    return transformers.HfArgumentParser(getattr(importlib.import_module("concept_models"), dataclass), **settings)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an encoding such as Windows-1252 lacks most characters
-    name, options = parse(arguments, exact_parser)
-    command = importlib.import_module(f".{name}", __name__)
+    name, options = parse(arguments, field_parser)
+    command = demo.demo if name == "demo" else getattr(commands, name)
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -32,8 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)  # torchrun sets RANK
     logger.addHandler(handler)
     try:
-        with using_cpu(getattr(options, "use_cpu", False)):
-            command.run(options)
+        command(**vars(options))
     except BrokenPipeError:  # as under `| head`; Python would otherwise fail again while flushing
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, JudgeError, HfHubHTTPError, OSError) as error:

@@ -121,6 +121,7 @@ class Chooser:
                 self._shown[lead],
                 other_clauses=self._clauses_of(rival, SHOWN_CLAUSES),
                 sides=(),
+                twin=best[rival][1],
                 taken_names=tuple(dict.fromkeys([best[rival][1], *taken])),
             )
             for lead, rival in rivals.items()

@@ -15,8 +15,8 @@ from ..inference.clause_table import ClauseTable
 from ..inference.excerpts import ConceptEvidence, Exemplar, Span
 from ..inference.reading import Reading
 from ..inference.topics import leads_of
-from ..inference.words import is_punctuation
-from .phrases import MAX_WORD_CHARACTERS, find_phrases, is_debris
+from ..inference.words import MAX_WORD_CHARACTERS, is_punctuation
+from .phrases import find_phrases, is_debris
 
 EXEMPLARS_FORMAT_VERSION = 1
 PASSAGE_WORDS = 50

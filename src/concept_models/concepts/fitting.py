@@ -1,12 +1,18 @@
-"""Small convex fits that give parts of the model their first weights."""
+"""Small convex fits that give parts of the model their first weights, and the scales and scores of any task."""
 
 from collections.abc import Callable, Iterable
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 
-from ..data.labels import REGRESSION, SINGLE_LABEL
-from ..models.modeling_concept import task_loss
+from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
+from ..inference.tokenized import TokenizedTexts
+from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
+
+MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
+TYPICAL_TOKENS = 40
+STANDARD_ERRORS = 2
 
 
 def minimize(parameters: Iterable[torch.Tensor], objective: Callable[[], torch.Tensor], steps: int = 60) -> None:
@@ -55,3 +61,48 @@ def fit_linear(
     linear.weight.copy_(weight.detach() * spread / scale)
     linear.bias.copy_(centre + bias.detach() * spread - linear.weight @ means)
     return linear
+
+
+def task_scale(labels: torch.Tensor, problem_type: str) -> float:
+    """What brings a task's loss to the size of a cross-entropy, whatever the labels' unit or rarity."""
+    if problem_type == REGRESSION:
+        return 1 / float(labels.double().var(0, correction=0).mean() or 1)
+    if problem_type == MULTI_LABEL:
+        return 1 / float(F.binary_cross_entropy(labels.mean(0).expand_as(labels), labels).clamp_min(1e-3))
+    return 1.0
+
+
+def label_unit(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> float:
+    """The spread of a regression's values. Other tasks have no unit."""
+    assert examples.labels is not None
+    if model.problem_type != REGRESSION:
+        return 1.0
+    return float(examples.labels.double().var(0, correction=0).mean().sqrt()) or 1.0
+
+
+def weight_scale(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> float:
+    """How large the classifier's weights must be. Activations grow with the texts, and a regression has a unit."""
+    unit = label_unit(model, examples) / 3 if model.problem_type == REGRESSION else 1
+    if model.problem_type == MULTI_LABEL:
+        unit = MULTI_LABEL_SCALE
+    return unit * min(1, TYPICAL_TOKENS / examples.lengths.mean().item())
+
+
+def text_scores(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -> torch.Tensor:
+    """(texts,), whose mean is the accuracy, the R squared, or the overlap of the label sets."""
+    if problem_type == SINGLE_LABEL:
+        return (logits.argmax(1) == labels).float()
+    targets = labels.view_as(logits)
+    if problem_type == REGRESSION:
+        return 1 - ((logits - targets).square() / targets.var(0).clamp_min(1e-30)).mean(1)
+    chosen, right = logits > 0, targets > 0.5
+    return 1 - (chosen != right).sum(1) / (chosen | right).sum(1).clamp_min(1)
+
+
+def clear_gain(
+    better: torch.Tensor, worse: torch.Tensor, tolerance: float, errors: float = STANDARD_ERRORS
+) -> float | None:
+    """The mean difference of two scores of the same texts, if it is above `tolerance` and more than chance."""
+    differences = better - worse
+    gain, error = float(differences.mean()), float(differences.std()) / len(differences) ** 0.5
+    return gain if gain > max(tolerance, errors * error) else None

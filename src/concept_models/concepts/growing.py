@@ -1,7 +1,7 @@
 """Giving a trained model more concepts: by splitting one in two, or from a name."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,20 +9,22 @@ import torch
 from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
+from ..data.encoded import plain_rows
 from ..data.labelling import DatasetEncoder
 from ..errors import InputError
 from ..inference.clause_table import find_clauses
 from ..inference.explanation import find_concepts
 from ..inference.ignoring import as_trained
 from ..inference.present_code import use_present_code
-from ..inference.reader import Runner
+from ..inference.reader import ModelReader, States
 from ..inference.tokenized import TokenizedTexts
 from ..inference.topics import leads_of, prototypes_of
 from ..models.configuration_concept import MAX_CONCEPTS, OTHER
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..training.recipes import DEFAULT
+from ..models.placement import Inputs
 from .discovery.clustering import cluster
 from .discovery.given import described_topic
+from .discovery.settings import SETTINGS
 from .editing import rename_in_place, rename_topics_in_place, require_live
 from .evidence import gather_evidence
 from .naming import record_descriptions
@@ -40,15 +42,17 @@ class _Words:
     attention: torch.Tensor  # (tokens, concepts)
 
 
-@torch.no_grad()
-def _words(model: ConceptPreTrainedModel, texts: TokenizedTexts, states: Iterable[tuple[int, torch.Tensor]]) -> _Words:
-    parts = []
-    for row, tokens in states:
-        votes = model.token_weights(texts.inputs([row], model.device))[0]
-        voting = tokens.to(model.device, model.dtype)[votes > 0]
+def _words(reader: ModelReader, texts: TokenizedTexts, states: States) -> _Words:
+    model = reader.model
+
+    def describe(batch: list[int], inputs: Inputs) -> list[torch.Tensor]:
+        votes = model.token_weights(inputs)
+        voting = reader.padded(states, batch)[votes > 0]
         _, topics, sides, *_ = model.topics.parts(voting)
-        parts.append((topics.float(), sides.float(), model.attend(voting) * votes[votes > 0, None]))
-    return _Words(*(torch.cat(part).cpu() for part in zip(*parts, strict=True)))
+        return [topics.float().cpu(), sides.float().cpu(), model.attend(voting).cpu() * votes[votes > 0][:, None]]
+
+    parts = [found for _, found in reader.in_batches(texts, states, None, describe)]
+    return _Words(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def grow_concepts(
@@ -73,22 +77,22 @@ def grow_concepts(
     halved = list(dict.fromkeys(tuple(find_concepts(model, reference)) for reference in split))
     if config.num_concepts + len(named) + sum(map(len, halved)) > MAX_CONCEPTS:
         raise InputError(f"A model may have at most {MAX_CONCEPTS:,} concepts.")
-    runner, encode = Runner(model, "all", show_progress=True), DatasetEncoder(model)
-    texts = TokenizedTexts(encode(dataset), tokenizer)
-    states = runner.sample_states(texts, 0, "Finding concepts")
+    reader = ModelReader(model, show_progress=True)
+    texts = TokenizedTexts(DatasetEncoder(model)(dataset), tokenizer)
+    states = reader.sample_states(texts, 0, "Finding concepts")
 
     halves: list[int] = []
     for concepts in halved:
-        halves += [*concepts, *_split(model, list(concepts), _words(model, texts, states.items()))]
+        halves += [*concepts, *_split(model, list(concepts), _words(reader, texts, states))]
     names = {}
     for name, phrases in named.items():
-        described = TokenizedTexts(encode([{"text": phrase} for phrase in phrases or [name]]), tokenizer)
-        own = _words(model, described, runner.token_states(described, range(len(described)), name))
-        names[_add(model, name, own, _words(model, texts, states.items()))] = name
+        described = TokenizedTexts(plain_rows(phrases or [name]), tokenizer)
+        own = _words(reader, described, reader.states(described, range(len(described))))
+        names[_add(model, name, own, _words(reader, texts, states))] = name
 
     old_scores = list(config.concept_name_scores)
     kept = [lead for lead, concepts in leads_of(config).items() if not set(concepts) <= set(halves)]
-    readings = runner.read(texts, states.items())
+    readings = reader.read(texts, states)
     clauses = find_clauses(model, tokenizer, readings)
     evidence = gather_evidence(readings, clauses.by_topic(config), config.live_concepts)
     record_descriptions(model, list(readings.values()), clauses, evidence, keep_names=kept)
@@ -190,27 +194,16 @@ def _hand_over(config: Any, prototypes: list[int], side: int) -> list[int]:
 
 
 def _head_weights(model: ConceptPreTrainedModel) -> dict[str, torch.Tensor]:
-    weights = model.state_dict().items()
-    return {name: part.float().cpu() for name, part in weights if name.startswith(("topics.", "classifier."))}
-
-
-def _rebuild_head(model: ConceptPreTrainedModel, weights: dict[str, torch.Tensor]) -> None:
-    """After the configuration has changed the head's shape."""
-    config = model.config
-    names, scores = config.concept_names, config.concept_name_scores
-    model.reset_head()
-    model.load_state_dict(weights, strict=False)
-    config.concept_names, config.concept_name_scores = names, scores
-    config.match_names()
+    return {name: part.float().cpu() for name, part in model.head_weights().items()}
 
 
 def _new_prototype(model: ConceptPreTrainedModel, direction: torch.Tensor, threshold: float, is_given: bool) -> int:
     weights = _head_weights(model)
-    rows = {"prototypes": direction, "thresholds": threshold, "sharpness": DEFAULT.sharpness_of(is_given)}
+    rows = {"prototypes": direction, "thresholds": threshold, "sharpness": SETTINGS.sharpness_of(is_given)}
     for name, row in (rows | {"is_given": float(is_given)}).items():
         weights[f"topics.{name}"] = torch.cat([weights[f"topics.{name}"], torch.as_tensor(row)[None]])
     model.config.num_prototypes += 1
-    _rebuild_head(model, weights)
+    model.reset_head(weights)
     return model.config.num_prototypes - 1
 
 
@@ -235,5 +228,6 @@ def _append(
     config.num_concepts, config.concept_sides = new + 1, [*config.concept_sides, side]
     config.concept_names = [*config.concept_names, f"concept {new}"]
     config.concept_name_scores = [*config.concept_name_scores, None]
-    _rebuild_head(model, weights)
+    model.reset_head(weights)
+    config.match_names()
     return new

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.clause_table import ClauseTable
+from ..inference.clause_table import ClauseTable, find_clauses
+from ..inference.excerpts import Exemplar
 from ..inference.presence import calibrate_thresholds, reach_thresholds
+from ..inference.reader import ModelReader
 from ..inference.reading import Reading
+from ..inference.tokenized import TokenizedTexts
 from ..inference.topics import kept_topic_names, leads_of, set_topic_name, summing_matrix, topic_importances
 from ..judging.protocol import ConceptEvidence
-from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .editing import disable_in_place, merge_in_place
-from .evidence import WordCounts, distinct_names, key_phrase_names, topic_evidence
+from .evidence import WordCounts, distinct_names, gather_evidence, key_phrase_names, topic_evidence
+from .importance import importance_shares
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +65,20 @@ def prune(model: ConceptPreTrainedModel, readings: Sequence[Reading], merge_dupl
     if dropped := len(before) - len(config.live_concepts):
         logger.info(f"Dropped {dropped} of {len(before)} concepts as unused or duplicate.")
     return bool(dropped)
+
+
+def describe_concepts(
+    reader: ModelReader, texts: TokenizedTexts, seed: int, merge_duplicates: bool
+) -> dict[int, tuple[Exemplar, ...]]:
+    """Prune the concepts, and name them from their key phrases. Returns their exemplars."""
+    model, states = reader.model, reader.sample_states(texts, seed, "Naming concepts")
+    readings = reader.read(texts, states)
+    if prune(model, list(readings.values()), merge_duplicates):
+        readings = reader.read(texts, states)
+    clauses = find_clauses(model, texts.tokenizer, readings)
+    evidence = gather_evidence(readings, clauses.by_topic(model.config), model.config.live_concepts)
+    record_descriptions(model, list(readings.values()), clauses, evidence)
+    return {concept: found.exemplars for concept, found in evidence.items()}
 
 
 def _indispensable(config: Any) -> set[int]:

@@ -8,9 +8,8 @@ import regex
 
 from ..inference.clause_table import Clause, ClauseTable
 from ..inference.reading import Reading
-from ..inference.words import is_english, is_punctuation, word_spans
+from ..inference.words import MAX_WORD_CHARACTERS, is_english, is_punctuation, word_spans
 
-MAX_WORD_CHARACTERS = 30
 PHRASE_WORDS = 4
 TYPICAL_CLAUSE_WORDS = 7
 TOP_PHRASES = 40  # of several words
@@ -40,6 +39,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _CHUNK = regex.compile(rf"[^\s{_UNSPACED}，。、；！？]+")
 _WHOLE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*(?:['’-][\p{L}\p{M}]+)*")
 _TAG = regex.compile(r"</?\p{L}[^<>]{0,300}>|&lt;.{1,300}?&gt;|\b(?:quot|amp|nbsp|lt|gt);|\bn['’]t\b")
+_BREAK = regex.compile(r"[^\P{P}'’-]")  # any punctuation but what holds a word together
 _ORDINARY_MARKS = ".,;:!?\"'()“”‘’«»„¿¡…।؟،"
 # Two letters are an abbreviation ("et al", "ap") more often than a word, and one ideograph is half a word.
 _SUBSTANCE = regex.compile(rf"[\p{{L}}\p{{M}}]{{3}}|[{_UNSPACED}\p{{Hangul}}]{{2}}")
@@ -73,7 +73,7 @@ def clause_phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -
         for length, last in enumerate(real[first : first + TYPICAL_CLAUSE_WORDS], 1):
             end = spans[last][2]
             phrase = " ".join(text[start:end].lower().split())
-            if debris[side][start:end].any() or regex.search(r"[^\P{P}'’-]", phrase):
+            if debris[side][start:end].any() or _BREAK.search(phrase):
                 break
             is_hyphenated = "-" in text[max(0, start - 1) : start] + text[end : end + 1]
             is_phrase = length <= PHRASE_WORDS and attended[at] and attended[last] and not is_hyphenated

@@ -8,12 +8,12 @@ from ..data.labelling import DatasetEncoder
 from ..errors import InputError
 from ..inference.ignoring import as_trained
 from ..inference.present_code import use_present_code
-from ..inference.reader import Runner
+from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
-from ..metrics.evaluation import importance_shares
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.training_rows import known_rows, record_rows
 from .fitting import fit_linear
+from .importance import importance_shares
 
 CLASSIFIER_PENALTY = 0.5
 
@@ -24,11 +24,10 @@ def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokeniz
     examples = TokenizedTexts(encoded, as_trained(tokenizer, model.config))
     if examples.labels is None:
         raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(encoded.table.columns)}.")
-    runner = Runner(model, "all", show_progress=True)
-    activations = runner.activations(examples, runner.token_states(examples, range(len(examples)), "Refitting"))
+    activations = ModelReader(model, show_progress=True).predict(examples, task="Refitting").activations
     fitted = fit_linear(activations, examples.labels, model.config.num_labels, model.problem_type, CLASSIFIER_PENALTY)
     model.classifier.load_state_dict(fitted.state_dict())
-    if model.config.training_summary:
+    if model.config.is_trained:
         model.config.concept_importances = importance_shares(model, activations.numpy()).tolist()
     model.config.forget_results()
     record_rows(model, known_rows(model), examples.texts, examples.pairs)

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerBase
 
-from ..analysis.themes import rows_of
-from ..inference.reader import Runner, in_groups
+from ..data.encoded import plain_rows
+from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.clauses import part_totals
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.shared_topics import relevance_features
+from ..models.placement import Inputs
+from ..models.shared_topics import phrase_means
 from ..models.token_kinds import TokenKinds, kinds_table
-from .discovery.context import text_scores
-from .fitting import minimize
+from .fitting import minimize, text_scores
 
 SAMPLE_TOKENS = 60_000
 LEAST_TOKENS = 40_000  # with fewer, too many real phrases have words that the training texts lack, and look stray
@@ -41,17 +40,17 @@ class _Phrases:
 
 
 @torch.no_grad()
-def fit_relevance(runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, seed: int) -> None:
+def fit_relevance(reader: ModelReader, train: TokenizedTexts, validation: TokenizedTexts | None, seed: int) -> None:
     """Set the head's `relevance`. It stays at zero, where every phrase counts, if anything else would cost accuracy."""
-    model = runner.model
+    model = reader.model
     if model.config.other_topic is None or train.lengths.sum() < LEAST_TOKENS:
         return
-    own = _read(runner, train, train.sample(SAMPLE_TOKENS, seed))
+    own = _read(reader, train, train.sample(SAMPLE_TOKENS, seed))
     at_stake = own.activations[:, model.config.other_concepts].sum(1) + TOPIC_STAKE * own.activations.sum(1)
     if not at_stake.any():
         return
-    stray = TokenizedTexts(rows_of(_stray_phrases(model, train.tokenizer, seed)), train.tokenizer)
-    stray_features = _read(runner, stray, range(len(stray))).features
+    stray = TokenizedTexts(plain_rows(_stray_phrases(model, train.tokenizer, seed)), train.tokenizer)
+    stray_features = _read(reader, stray, range(len(stray))).features
     direction = _tell_apart(own.features, at_stake.square(), stray_features)
     scores = (own.features @ direction).numpy()
     # A phrase counts in full from its cut-off upwards, and not at all from 1 below it.
@@ -62,7 +61,7 @@ def fit_relevance(runner: Runner, train: TokenizedTexts, validation: TokenizedTe
     if validation is None or not candidates:
         affordable = candidates[-1:]
     else:
-        affordable = _affordable(runner, validation, validation.sample(SAMPLE_TOKENS, seed), candidates)
+        affordable = _affordable(reader, validation, validation.sample(SAMPLE_TOKENS, seed), candidates)
     if affordable:
         model.topics.relevance.copy_(affordable[0])
 
@@ -76,17 +75,23 @@ def _stray_phrases(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizer
     return [" ".join(tokenizer.decode([token]).strip() for token in tokens.tolist()) for tokens in drawn]
 
 
-def _read(runner: Runner, examples: TokenizedTexts, rows: Sequence[int]) -> _Phrases:
-    model, found = runner.model, []
-    for group in in_groups(runner.token_states(examples, rows, None)):
-        inputs = examples.inputs(list(group), model.device)
-        states = pad_sequence(list(group.values()), batch_first=True).to(model.device, model.dtype)
-        votes, phrases, parts = model.votes(inputs), model.phrases(inputs), model.topics.parts(states)
-        features = relevance_features(parts.tuned, parts.topics, votes, phrases)
-        activations = part_totals(model.attend(states) * model.token_weights(inputs)[..., None], phrases.starts)
-        firsts = phrases.starts & (part_totals(votes, phrases.starts) > 0)
-        own_rows = torch.tensor(list(group))[firsts.nonzero()[:, 0].cpu()]
-        found.append((features[firsts].cpu(), activations[firsts].cpu(), own_rows))
+def _read(reader: ModelReader, examples: TokenizedTexts, rows: Sequence[int]) -> _Phrases:
+    model = reader.model
+
+    def describe(batch: list[int], inputs: Inputs) -> list[torch.Tensor]:
+        states, roles = reader.read_batch(batch, inputs), model.roles(inputs)
+        firsts = roles.phrases.starts & (part_totals(roles.votes, roles.phrases.starts) > 0)
+        (_, votes, phrases), parts = roles.to(model.device), model.topics.parts(states)
+        features = torch.cat([phrase_means(parts.tuned, votes, phrases), parts.topics.float()], dim=-1)[firsts]
+        attention = model.classify(model.attend(states), inputs)["concept_attention"].mT
+        activations = part_totals(attention.contiguous(), phrases.starts)[firsts]
+        return [
+            F.pad(features, (0, 1), value=1.0).cpu(),
+            activations.cpu(),
+            torch.tensor(batch)[firsts.nonzero()[:, 0]],
+        ]
+
+    found = [columns for _, columns in reader.in_batches(examples, rows, None, describe)]
     return _Phrases(*map(torch.cat, zip(*found, strict=True)))
 
 
@@ -104,10 +109,10 @@ def _tell_apart(own: torch.Tensor, weights: torch.Tensor, stray: torch.Tensor) -
 
 
 def _affordable(
-    runner: Runner, validation: TokenizedTexts, rows: list[int], candidates: list[torch.Tensor]
+    reader: ModelReader, validation: TokenizedTexts, rows: list[int], candidates: list[torch.Tensor]
 ) -> list[torch.Tensor]:
     assert validation.labels is not None
-    model, phrases, labels = runner.model, _read(runner, validation, rows), validation.labels[rows]
+    model, phrases, labels = reader.model, _read(reader, validation, rows), validation.labels[rows]
     weight, bias = (part.float().cpu() for part in (model.classifier.weight, model.classifier.bias))
 
     def score(relevance: torch.Tensor) -> float:

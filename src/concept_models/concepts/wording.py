@@ -11,15 +11,13 @@ import numpy as np
 import torch
 
 from ..data.labels import SINGLE_LABEL
-from ..inference.reader import SAMPLE_TOKENS, Runner
-from ..inference.reading import batches_by_length
+from ..inference.batching import batches_by_length
+from ..inference.reader import SAMPLE_TOKENS, ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ..models.shared_topics import wording_rows
-from ..training.objective import task_scale
-from .discovery.context import clear_gain, text_scores
 from .discovery.sides import side_weights
-from .fitting import fit_linear, minimize
+from .fitting import clear_gain, fit_linear, minimize, task_scale, text_scores
 
 logger = logging.getLogger(__name__)
 
@@ -32,21 +30,21 @@ FOLDS = 2
 
 
 @torch.no_grad()
-def fit_wording(runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, seed: int) -> None:
+def fit_wording(reader: ModelReader, train: TokenizedTexts, validation: TokenizedTexts | None, seed: int) -> None:
     """Fill the head's wording table and weigh it against the encoder, or leave it empty."""
-    model, head = runner.model, runner.model.topics
+    model, head = reader.model, reader.model.topics
     if validation is None or len(validation) < LEAST_VALIDATION_TEXTS or head.wording.shape[1] > MOST_SIDES:
         return
     assert validation.labels is not None
     rows = validation.sample(SAMPLE_TOKENS, seed)
     labels = validation.labels[rows]
     head.wording.copy_(_fit_table(model, train, train.sample(SAMPLE_TOKENS, seed)))
-    states = dict(runner.token_states(validation, rows, "Weighing words"))
+    states = reader.states(validation, rows, "Weighing words")
     weight, bias = (part.cpu() for part in (model.classifier.weight.float(), model.classifier.bias.float()))
-    with_words = runner.activations(validation, states.items()) @ weight.T
+    with_words = reader.predict(validation, states).activations @ weight.T
     for tokens in states.values():
         head.parts(tokens).wording.zero_()
-    from_encoder = runner.activations(validation, states.items()) @ weight.T
+    from_encoder = reader.predict(validation, states).activations @ weight.T
     parts = torch.stack([from_encoder, with_words - from_encoder, torch.ones_like(from_encoder) * bias], dim=-1)
 
     # Each half of the texts is scored with the weights that the other half chose.
@@ -71,8 +69,8 @@ def _fit_table(model: ConceptPreTrainedModel, examples: TokenizedTexts, rows: Se
     config, size = model.config, len(model.topics.wording)
     found = []
     for batch in batches_by_length(examples.lengths[list(rows)].tolist()):
-        inputs = examples.inputs([rows[at] for at in batch], torch.device("cpu"))
-        phrases = model.phrases(inputs)
+        inputs = examples.inputs([rows[at] for at in batch])
+        phrases = model.roles(inputs).phrases
         places = wording_rows(inputs["input_ids"], phrases.clause_starts, size)  # (batch, tokens, 2)
         found.append((torch.tensor(batch)[:, None, None] * size + places)[phrases.in_text].flatten())
     cells, counts = torch.cat(found).unique(return_counts=True)

@@ -13,6 +13,9 @@ logger = logging.getLogger(__name__)
 PAIR_NAMES = {"text": "textpair", "sentence1": "sentence2", "text1": "text2", "premise": "hypothesis"}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
 FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
+# Where a data set in Python has several of these, the first is meant. A file would be refused as unclear.
+USUAL_TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
+USUAL_LABEL_COLUMNS = ("labels", "label")
 _SAMPLE_ROWS = 1_000
 
 
@@ -22,6 +25,10 @@ def find_column(table: Table, name: str) -> str | None:
         return name
     matches = [column for column in table.columns if name_key(column) == name_key(name)]
     return matches[0] if len(matches) == 1 else None
+
+
+def first_column(table: Table, names: Sequence[str]) -> str | None:
+    return next(filter(None, (find_column(table, name) for name in names)), None)
 
 
 def require_column(table: Table, name: str) -> str:
@@ -34,6 +41,8 @@ def require_column(table: Table, name: str) -> str:
 def find_text_column(table: Table, name: str | None, taken: Sequence[str | None] = ()) -> str:
     if name is not None:
         return require_column(table, name)
+    if table.is_from_python and (usual := first_column(table, USUAL_TEXT_COLUMNS)):
+        return usual
     taken_keys = {name_key(other) for other in taken if other}
     free = [column for column in table.columns if name_key(column) not in taken_keys]
     prose = [column for column in free if _is_prose(table, column)]
@@ -73,6 +82,8 @@ def find_label_columns(table: Table, name: str | None, texts: Sequence[str], req
         if set(columns) & set(texts):
             raise InputError(f"{table.source}: one column cannot hold both the texts and the labels.")
         return columns
+    if table.is_from_python and (usual := first_column(table, USUAL_LABEL_COLUMNS)):
+        return [usual]
     free = [column for column in table.columns if column not in texts]
     named = _with_known_name(free, LABEL_NAMES)
     if len(named) == 1 or not required:

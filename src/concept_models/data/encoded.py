@@ -79,7 +79,13 @@ class EncodedDataset:
         return replace(self, categories=read_categories(cells, self.table.class_names.get(column)))
 
 
-def read_texts(table: Table, columns: Sequence[str]) -> EncodedDataset:
+def plain_rows(texts: Sequence[str], pairs: Sequence[str] | None = None) -> EncodedDataset:
+    inputs = {"text": list(texts)} | ({} if pairs is None else {"text_pair": list(pairs)})
+    table = Table("The texts", inputs, range(1, len(texts) + 1))
+    return EncodedDataset(inputs, None, table, range(len(texts)), list(inputs))
+
+
+def encode_texts(table: Table, columns: Sequence[str]) -> EncodedDataset:
     """Every row's text (and second text) as given, with "" for an empty cell."""
     rows = range(len(table.numbers))
     named = zip(("text", "text_pair"), columns, strict=False)
@@ -91,7 +97,7 @@ def read_labelled(
     table: Table, texts: Sequence[str], label_columns: Sequence[str], task: Task | None, problem_type: str | None = None
 ) -> tuple[EncodedDataset, Task]:
     """The rows that have a text and a label; the others are counted aloud. Without a `task`, the labels give one."""
-    every_row = read_texts(table, texts)
+    every_row = encode_texts(table, texts)
     labels, class_names = _raw_labels(table, label_columns)
     unlabelled = find_unlabelled(labels, class_names or (task.label_names if task else ()))
     is_multi_label = (task.problem_type if task else problem_type) == MULTI_LABEL

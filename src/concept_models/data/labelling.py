@@ -8,16 +8,19 @@ from typing import Any
 
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .columns import find_column, find_label_columns, find_pair_column, find_text_column, require_column
+from .columns import (
+    USUAL_LABEL_COLUMNS,
+    find_column,
+    find_label_columns,
+    first_column,
+    require_column,
+)
 from .encoded import EncodedDataset
 from .labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
-from .loading import AUTOMATIC, DataOptions
+from .loading import AUTOMATIC, DataOptions, text_columns
 from .sources import table_from_dataset
 from .tables import Table
 
-# Where a data set has several of these, the first is meant. A file would be refused as unclear.
-TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
-LABEL_COLUMNS = ("labels", "label")
 TOKEN_COLUMNS = ("input_ids", "token_type_ids", "attention_mask")
 
 
@@ -76,8 +79,7 @@ class DatasetEncoder:
         table = table_from_dataset(dataset)
         with _in_python_terms():
             texts = self._text_columns(table)
-            named = self._options.label_column or _first_of(table, LABEL_COLUMNS)
-            column, *_ = find_label_columns(table, named, texts, required=True)
+            column, *_ = find_label_columns(table, self._options.label_column, texts, required=True)
         self._options = replace(self._options, label_column=column)
         _adopt_labels(self._model, table.columns[column], table.class_names.get(column), column)
         if column not in table.class_names and all(type(value) is int for value in table.columns[column]):
@@ -91,15 +93,13 @@ class DatasetEncoder:
         table = table_from_dataset(dataset)
         with _in_python_terms():
             texts = self._text_columns(table)
-        column = _first_of(table, [*filter(None, [self._options.label_column]), *LABEL_COLUMNS])
+        column = first_column(table, [*filter(None, [self._options.label_column]), *USUAL_LABEL_COLUMNS])
         return self._with_categories(self._encode(table, texts, column))
 
     def _text_columns(self, table: Table) -> list[str]:
         if "input_ids" in table.columns:
             return [name for name in TOKEN_COLUMNS if name in table.columns]
-        text = find_text_column(table, self._options.text_column or _first_of(table, TEXT_COLUMNS))
-        pair = find_pair_column(table, self._options.text_pair_column, text)
-        return [text, pair] if pair else [text]
+        return text_columns(table, self._options, pairs=None)
 
     def _encode(self, table: Table, texts: list[str], column: str | None) -> EncodedDataset:
         names = texts if "input_ids" in texts else ("text", "text_pair")
@@ -123,11 +123,7 @@ class DatasetEncoder:
         if self.numbers_are_ids is not None:
             return self.numbers_are_ids
         could_be_names = all(str(value) in task.label_names for value in values)
-        return not could_be_names or bool((self._model.config.training_summary or {}).get("numbers_are_ids"))
-
-
-def _first_of(table: Table, names: Sequence[str]) -> str | None:
-    return next(filter(None, (find_column(table, name) for name in names)), None)
+        return not could_be_names or bool(self._model.config.summary.get("numbers_are_ids"))
 
 
 @contextmanager
@@ -141,7 +137,7 @@ def _in_python_terms() -> Iterator[None]:
 
 def _adopt_labels(model: ConceptPreTrainedModel, values: list[Any], class_names: list[str] | None, column: str) -> None:
     config, present = model.config, task_of(model)
-    if config.training_summary or any(name != f"LABEL_{label}" for label, name in enumerate(present.label_names)):
+    if config.is_trained or any(name != f"LABEL_{label}" for label, name in enumerate(present.label_names)):
         return
     problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else None)
     if problem_type in (REGRESSION, MULTI_LABEL) and config.num_labels > 1 and _are_encoded(values, present):

@@ -1,4 +1,7 @@
-"""From `DATA` to encoded data sets, in one pass: file, table, columns, labels."""
+"""From `DATA` to encoded data sets, in one pass: file, table, columns, labels.
+
+A `source` is a path or a Hub id, or in Python a `Dataset`, a list, a data frame, or a dictionary of those by split.
+"""
 
 import logging
 import os
@@ -6,13 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from .columns import find_column, find_label_columns, find_pair_column, find_text_column, require_column
-from .encoded import EncodedDataset, has_labels, read_labelled, read_texts, with_texts
+from .encoded import EncodedDataset, encode_texts, has_labels, read_labelled, with_texts
 from .files import JSON_SUFFIXES, read_file
 from .labels import MULTI_LABEL, SINGLE_LABEL, Task
-from .sources import SPLIT_NAMES, WHOLE_FILE, Splits, find_splits
+from .sources import SPLIT_NAMES, WHOLE_FILE, Splits, find_splits, table_from_dataset
 from .splitting import TrainedOn, split_off_validation
 from .streaming import stream_file
 from .subheaders import without_subheaders
@@ -40,7 +44,7 @@ AUTOMATIC = DataOptions()
 
 
 def load_training_data(
-    source: str | os.PathLike, options: DataOptions = AUTOMATIC, problem_type: str | None = None, seed: int = 42,
+    source: Any, options: DataOptions = AUTOMATIC, problem_type: str | None = None, seed: int = 42,
     task: Task | None = None, were_trained_on: TrainedOn | None = None,
 ) -> tuple[dict[str, EncodedDataset], Task]:  # fmt: skip
     """The splits "train", "validation" (split off when absent) and "test" (if labelled), and their task.
@@ -51,9 +55,9 @@ def load_training_data(
     splits = _open(source, options)
     first = "train" if "train" in splits else WHOLE_FILE
     if first not in splits:
-        raise InputError(f"{source} has no train split, only {listing(list(splits))}.")
+        raise InputError(f"{_name(source)} has no train split, only {listing(list(splits))}.")
     table = splits[first]()
-    texts = _text_columns(table, options, pairs=None)
+    texts = text_columns(table, options, pairs=None)
     labels = _label_columns(table, options, texts, task, required=True)
     _announce(table, texts, labels)
     if len(labels) > 1 and problem_type not in (None, MULTI_LABEL):
@@ -73,7 +77,7 @@ def load_training_data(
 
 
 def load_evaluation_data(
-    source: str | os.PathLike, task: Task, options: DataOptions = AUTOMATIC, split: str | None = None,
+    source: Any, task: Task, options: DataOptions = AUTOMATIC, split: str | None = None,
     pairs: bool = False, require_labels: bool = True,
 ) -> EncodedDataset:  # fmt: skip
     """One split, labelled by a trained model's `task`: by default test, else validation, else the only one."""
@@ -81,21 +85,21 @@ def load_evaluation_data(
     candidates = _candidate_splits(source, splits, split)
     for name in candidates:
         table = splits[name]()
-        texts = _text_columns(table, options, pairs)
+        texts = text_columns(table, options, pairs)
         labels = _label_columns(table, options, texts, task, required=require_labels and name == candidates[-1])
         if has_labels(table, labels):
             _announce(table, texts, labels)
             return read_labelled(table, texts, labels, task)[0]
         if not require_labels:
             _announce(table, texts, [])
-            return with_texts(read_texts(table, texts))
+            return with_texts(encode_texts(table, texts))
         if name != candidates[-1]:
             logger.warning(f"{table.source} has no labels, so it is left out.")
     raise InputError(f"{table.source} has no labels in {listing(labels)}.")
 
 
 def stream_inputs(
-    source: str | os.PathLike, options: DataOptions = AUTOMATIC, split: str | None = None, pairs: bool = False,
+    source: Any, options: DataOptions = AUTOMATIC, split: str | None = None, pairs: bool = False,
     images: bool = False,
 ) -> Iterator[EncodedDataset]:  # fmt: skip
     """One split's texts, or its images, in chunks and as given. An empty text stays, so that output lines up."""
@@ -104,14 +108,14 @@ def stream_inputs(
     texts: list[str] = []
     for table in [tables] if isinstance(tables, Table) else tables:
         if not (texts or images):
-            _announce(table, texts := _text_columns(table, options, pairs), [])
-        rows = _images(table) if images else read_texts(table, [require_column(table, name) for name in texts])
+            _announce(table, texts := text_columns(table, options, pairs), [])
+        rows = _images(table) if images else encode_texts(table, [require_column(table, name) for name in texts])
         for start in range(0, len(rows), ROWS_PER_CHUNK):
             yield rows.select(range(len(rows))[start : start + ROWS_PER_CHUNK])
 
 
 def load_unlabelled(
-    source: str | os.PathLike, options: DataOptions = AUTOMATIC, images: bool = False, pairs: bool | None = None,
+    source: Any, options: DataOptions = AUTOMATIC, images: bool = False, pairs: bool | None = None,
     also: Mapping[str, str] | None = None,
 ) -> dict[str, EncodedDataset]:  # fmt: skip
     """Every split's texts, or its column `image`; a single file is "train". `also` maps new names to more columns."""
@@ -120,9 +124,23 @@ def load_unlabelled(
         if split in ("train", "validation", "test", WHOLE_FILE):
             table = read()
             more = {name: table.columns[require_column(table, old)] for name, old in (also or {}).items()}
-            rows = _images(table) if images else read_texts(table, _text_columns(table, options, pairs))
+            rows = _images(table) if images else encode_texts(table, text_columns(table, options, pairs))
             found["train" if split == WHOLE_FILE else split] = replace(rows, inputs=rows.inputs | more)
     return found
+
+
+def read_inputs(data: Any, images: bool = False) -> EncodedDataset:
+    """Every row of one split, as given."""
+    if isinstance(data, EncodedDataset):
+        return data
+    if isinstance(data, str):
+        raise InputError("Give a list of texts or a data set, not one string.")
+    table = table_from_dataset(data)
+    return _images(table) if images else encode_texts(table, text_columns(table, AUTOMATIC, pairs=None))
+
+
+def _name(source: Any) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data"
 
 
 def _images(table: Table) -> EncodedDataset:
@@ -131,7 +149,7 @@ def _images(table: Table) -> EncodedDataset:
     return EncodedDataset({"image": table.columns[column]}, None, table, range(len(table.numbers)), stored or [column])
 
 
-def _open(source: str | os.PathLike, options: DataOptions, read: Callable = read_file) -> Splits:
+def _open(source: Any, options: DataOptions, read: Callable = read_file) -> Splits:
     names = [options.text_column, options.text_pair_column, *(options.label_column or "").split(",")]
     wanted = [name for name in names if name]
 
@@ -146,16 +164,16 @@ def _open(source: str | os.PathLike, options: DataOptions, read: Callable = read
     return find_splits(source, read_data)
 
 
-def _candidate_splits(source: str | os.PathLike, splits: Splits, split: str | None) -> list[str]:
+def _candidate_splits(source: Any, splits: Splits, split: str | None) -> list[str]:
     if WHOLE_FILE in splits or (split is None and len(splits) == 1):
         return list(splits)
     asked = ["test", "validation"] if split is None else [split if split in splits else SPLIT_NAMES.get(split, split)]
     if found := [name for name in asked if name in splits]:
         return found
-    raise InputError(f"{source} has no {' or '.join(asked)} split, only {listing(list(splits))}.")
+    raise InputError(f"{_name(source)} has no {' or '.join(asked)} split, only {listing(list(splits))}.")
 
 
-def _text_columns(table: Table, options: DataOptions, pairs: bool | None) -> list[str]:
+def text_columns(table: Table, options: DataOptions, pairs: bool | None) -> list[str]:
     """The text column, and the second one of a pair. With `pairs=None`, the data decides."""
     text = find_text_column(
         table, options.text_column, [options.text_pair_column, options.label_column, options.topic_column]

@@ -1,8 +1,9 @@
-"""What `DATA` points at: a file, a folder of splits or a data set on the Hub."""
+"""What `DATA` points at: a file, a folder of splits, a data set on the Hub, or data that is in Python already."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,11 @@ Splits = dict[str, Callable[[], Any]]
 """A reader for each split, so that only the ones needed are read. It gives a `Table`, or what `read` does."""
 
 
-def find_splits(source: str | os.PathLike, read: Callable[[Path], Any]) -> Splits:
+def find_splits(source: Any, read: Callable[[Path], Any]) -> Splits:
+    if isinstance(source, Mapping):
+        return {SPLIT_NAMES.get(split) or split: partial(table_from_dataset, rows) for split, rows in source.items()}
+    if not isinstance(source, str | os.PathLike):
+        return {WHOLE_FILE: partial(table_from_dataset, source)}
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))
     if name and os.path.isdir(path):
@@ -75,7 +80,7 @@ def _hub_splits(name: str, repo: str, config: str | None) -> Splits:
 
 def _hub_table(source: str, dataset: Any) -> Table:
     check_size(source, dataset.data.nbytes)
-    return table_from_dataset(dataset, source)
+    return replace(table_from_dataset(dataset, source), is_from_python=False)
 
 
 class _DatasetColumns(Mapping[str, list[Any]]):
@@ -113,10 +118,15 @@ class _DatasetColumns(Mapping[str, list[Any]]):
 
 
 def table_from_dataset(dataset: Any, source: str = "The data set") -> Table:
-    """A `datasets.Dataset`, or any sequence of dictionaries."""
+    """A `datasets.Dataset`, a data frame, or any sequence of dictionaries or of texts."""
     if not hasattr(dataset, "__len__") or isinstance(dataset, dict):
         raise InputError(f"Give one split with a length, such as dataset['train'], not {type(dataset).__name__}.")
     if not len(dataset):
         raise InputError(f"{source} has no rows.")
+    if hasattr(dataset, "iloc"):
+        dataset = dataset.to_dict("records") if dataset.ndim == 2 else dataset.tolist()
+    if isinstance(dataset[0], str):
+        dataset = [{"text": text} for text in dataset]
     features = dataset.features.to_dict() if hasattr(dataset, "features") else {}
-    return Table(source, _DatasetColumns(dataset), range(1, len(dataset) + 1), class_names=class_names_of(features))
+    numbers = range(1, len(dataset) + 1)
+    return Table(source, _DatasetColumns(dataset), numbers, class_names=class_names_of(features), is_from_python=True)

@@ -42,6 +42,7 @@ class Table:
     numbers: Sequence[int]  # where each row is in its file
     unit: str = "row"
     class_names: dict[str, list[str]] = field(default_factory=dict)
+    is_from_python: bool = False
 
     def __post_init__(self) -> None:
         if not self.numbers:

@@ -7,6 +7,7 @@ from typing import Any
 from accelerate import PartialState
 
 from ..data.encoded import EncodedDataset
+from ..models.configuration_concept import ConceptHeadConfig
 from ..progress import progress_bar
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import discard, whole_file
@@ -21,8 +22,8 @@ def parts_folder(target: Path) -> Path:
 
 
 def explain_to_file(
-    chunks: Iterable[EncodedDataset], explain: Explain, identity: str, target: Path, concepts: Mapping[int, str],
-    processes: PartialState,
+    chunks: Iterable[EncodedDataset], explain: Explain, identity: str, target: Path,
+    config: ConceptHeadConfig | None, processes: PartialState,
 ) -> None:  # fmt: skip
     """Each chunk's explanations go to a file of their own, named after the model's `identity` and the chunk's rows.
 
@@ -45,5 +46,5 @@ def explain_to_file(
             return (next(folder.glob(f"*/{name}")).read_text(encoding="utf-8").splitlines() for name in names)
 
         with whole_file(target) as draft:
-            WRITERS[target.suffix.lower()](lines, draft, concepts)
+            WRITERS[target.suffix.lower()](lines, draft, config)
         discard(folder)

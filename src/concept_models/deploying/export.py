@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from ..inference.exported import FORMAT_VERSION, METADATA_KEY, require_onnx
+from ..inference.exported import FORMAT_VERSION, METADATA_KEY, OUTPUT_NAMES, require_onnx
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import forget_local_paths
 from ..storage.folders import GRAPH_NAME
-from .graph import OUTPUT_NAMES, ConceptGraph
+from .graph import ConceptGraph
 from .quantizing import quantize, with_even_layers
 
 

@@ -3,12 +3,12 @@
 import torch
 from torch import nn
 
-from ..models.encoding import Inputs
+from ..models.encoder_layers import run_padded
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.placement import Inputs
+from ..models.slot_attention import normalize
 from ..models.token_kinds import audible_table, kinds_table
 from ..models.windows import real_first
-
-OUTPUT_NAMES = ["logits", "concept_activations", "concept_attention"]
 
 
 class ConceptGraph(nn.Module):
@@ -43,11 +43,11 @@ class ConceptGraph(nn.Module):
     def _attend(self, windows: Inputs) -> torch.Tensor:
         """(windows, width) -> (windows, width, concepts)"""
         model, config = self.model, self.model.config
-        states = model.read_window(windows)
-        if model.has_topics:
-            return model.topics.attention(states, model.topics.scores(states)) @ self.routes
-        scores = states @ self.queries + model.slots.prototype_bias
-        return model.slots.attention(states, scores, config.sparse_softmax, config.gated) @ self.routes
+        layers_above = config.encoder.num_hidden_layers - config.topic_layer if model.has_topics else 0
+        tuned, frozen = map(normalize, run_padded(model.base_model, windows, layers_above))
+        states = model.head.read(tuned, frozen, model.roles(windows) if model.has_topics else None)
+        scores = model.head.scores(states) if model.has_topics else states @ self.queries + model.slots.prototype_bias
+        return model.head.attention(states, scores) @ self.routes
 
     def _in_units(self, inputs: Inputs) -> torch.Tensor:
         """(batch, tokens, concepts), with each clause or sentence read alone."""
@@ -58,7 +58,7 @@ class ConceptGraph(nn.Module):
         if torch.compiler.is_exporting():
             torch._check(count > 1)
             torch._check(width > 1)
-        found = (self._attend(self.model.window_inputs(inputs, windows)) * windows.owned[..., None]).flatten(0, 1)
+        found = (self._attend(windows.cut(inputs)) * windows.owned[..., None]).flatten(0, 1)
         places = (windows.rows[:, None] * tokens + windows.positions).flatten()
         joined = found.new_zeros(batch * tokens, found.shape[-1])
         return joined.scatter_add(0, places[:, None].expand_as(found), found).unflatten(0, (batch, tokens))

@@ -64,7 +64,7 @@ def with_even_layers(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokeniz
 
     linears = {name: part for name, part in encoder.named_modules() if isinstance(part, nn.Linear)}
     hooks = [linear.register_forward_pre_hook(record) for linear in linears.values()]
-    model.run_encoder(_calibration_inputs(tokenizer, min(CALIBRATION_TOKENS, model.config.window_length)))
+    encoder(**_calibration_inputs(tokenizer, min(CALIBRATION_TOKENS, model.config.window_length)))
     for hook in hooks:
         hook.remove()
     for name, linear in linears.items():

@@ -16,12 +16,12 @@ SHOWN_WORDS = 6
 _NUMBER = re.compile(r"(-[0-9]+|\+[0-9]{1,6})([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")  # +441632960000 is a telephone's
 
 
-def _write_json_lines(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
+def _write_json_lines(lines: Lines, path: Path, _: Any) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for chunk in lines() for line in chunk)
 
 
-def _write_parquet(lines: Lines, path: Path, _: Mapping[int, str]) -> None:
+def _write_parquet(lines: Lines, path: Path, _: Any) -> None:
     import pyarrow
     import pyarrow.parquet
 
@@ -63,14 +63,14 @@ def _untypable_columns(lines: Lines, known: set[str]) -> set[str]:
     return untypable
 
 
-def _write_csv(lines: Lines, path: Path, concepts: Mapping[int, str]) -> None:
+def _write_csv(lines: Lines, path: Path, config: Any) -> None:
     others = list(_input_columns(lines))
 
     def rows() -> Iterator[list[Any]]:
         for number, line in enumerate((line for chunk in lines() for line in chunk), 1):
             explanation = json.loads(line)
             place = {"row_number": explanation["row_number"]} if "row_number" in explanation else {}
-            own = [{"row": number, **row, **place} for row in _flatten(explanation, concepts)]
+            own = [{"row": number, **row, **place} for row in _flatten(explanation, config)]
             if number == 1:
                 yield [*own[0], *_free_names(others, list(own[0]))]
             cells = [explanation.get("row", {}).get(name) for name in others]
@@ -124,7 +124,7 @@ def as_cell(value: Any) -> Any:
     return f"'{value}" if first in "=+-@" or value.startswith(("\t", "\r", "\n")) else value
 
 
-def _flatten(explanation: Mapping[str, Any], concepts: Mapping[int, str]) -> Iterator[dict[str, Any]]:
+def _flatten(explanation: Mapping[str, Any], config: Any) -> Iterator[dict[str, Any]]:
     """A row for each label that is explained: one, or in a multi-label task all."""
     texts = {field: explanation[field] for field in SIDES if field in explanation}
     accounts = explanation.get("explanations", [explanation])
@@ -132,13 +132,15 @@ def _flatten(explanation: Mapping[str, Any], concepts: Mapping[int, str]) -> Ite
         accounts = [{**explanation, "label": label, "score": score} for label, score in explanation["scores"].items()]
     for account in accounts:
         row = texts | {"label": account["label"], "score": account["score"]}
-        if "concepts" not in account:
+        if config is None:
             yield row | ({"words": _words(texts, account["spans"])} if texts else {})
             continue
         top = (account["concepts"] or [{"name": "", "spans": []}])[0]
         adds = {concept["id"]: concept["contribution"] for concept in account["concepts"]}
         row |= {"top_concept": name_of(top), "words": _words(texts, top["spans"]), "baseline": account["baseline"]}
-        yield row | {f"#{concept} {name}": adds.get(concept, 0.0) for concept, name in concepts.items()}
+        yield row | {
+            f"#{concept} {config.concept_names[concept]}": adds.get(concept, 0.0) for concept in config.live_concepts
+        }
 
 
 def _words(texts: Mapping[str, str], spans: Sequence[Mapping[str, Any]]) -> str:

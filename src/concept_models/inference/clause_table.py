@@ -11,7 +11,8 @@ from transformers import PreTrainedTokenizerBase
 from ..models.clauses import part_numbers, unit_starts
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.token_kinds import describe_vocabulary, kinds_table, look_up
-from .reading import Reading, batches_by_length, pad_inputs
+from .batching import batches_by_length, pad_inputs
+from .reading import Reading
 from .topics import summing_matrix
 
 MAX_CLAUSE_CHARACTERS = 250  # 32 ordinary words fit; a clause of longer ones is cut for a reader

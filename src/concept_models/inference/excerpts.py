@@ -41,3 +41,4 @@ class ConceptEvidence:
     is_topic: bool = False  # a subject on all of its sides, as opposed to one concept
     sides: tuple[SideEvidence, ...] = ()  # of a topic: the main ones, largest first
     taken_names: tuple[str, ...] = ()  # of the other topics
+    twin: str = ""  # the name of a topic that it was first called the same as; `other_clauses` are then that one's

@@ -1,19 +1,22 @@
 """Running an exported model through onnxruntime."""
 
 import json
-from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import nn
 
 from ..errors import InputError
 from ..models.configuration_concept import ConceptHeadConfig
-from ..models.encoding import Inputs
-from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.encoding import PADDED_PASS
+from ..models.modeling_concept import ConceptClassifierOutput, ConceptPreTrainedModel
+from ..models.placement import Inputs
+from ..models.windows import PassSize
 
 METADATA_KEY = "concept_models"
 FORMAT_VERSION = 2
+OUTPUT_NAMES = ["logits", "concept_activations", "concept_attention"]
 TOKENS_PER_THREAD = 256  # in one run: few enough for the states to stay in the processor's cache
 SHORT_TOKENS = 32
 
@@ -47,19 +50,24 @@ class OnnxConceptModel(ConceptPreTrainedModel):
         self.classifier.load_state_dict({name: torch.tensor(values) for name, values in saved.items()})
         self.path = path
 
-    def in_windows(self, inputs: Inputs, read: Callable[[Inputs], torch.Tensor]) -> torch.Tensor:
-        """The graph finds windows too. Finding them first saves padding and memory, but a short text has neither."""
-        is_short = inputs["input_ids"].numel() <= SHORT_TOKENS
-        return read(inputs) if is_short else super().in_windows(inputs, read)
+    @property
+    def pass_size(self) -> PassSize:
+        return PADDED_PASS._replace(tokens=TOKENS_PER_THREAD * torch.get_num_threads())
 
-    def attend_window(self, inputs: Inputs) -> torch.Tensor:
-        """The graph could take a whole text, but would hold all of its windows in memory at once."""
-        given = {"token_type_ids": torch.zeros_like(inputs["input_ids"])} | inputs
-        names, rows = [each.name for each in self._session.get_inputs()], inputs["input_ids"]
-        step = max(1, TOKENS_PER_THREAD * torch.get_num_threads() // rows.shape[1])
-        feeds = ({name: given[name][at : at + step].numpy() for name in names} for at in range(0, len(rows), step))
-        attention = torch.cat(
-            [torch.from_numpy(self._session.run(["concept_attention"], feed)[0]) for feed in feeds]
-        ).mT
+    def forward(self, input_ids: torch.Tensor, *arguments: Any, **others: Any) -> Any:  # type: ignore[override]
+        """The graph finds windows too. Finding them first saves padding and memory, but a short text has neither."""
+        if input_ids.numel() > SHORT_TOKENS:
+            return super().forward(input_ids, *arguments, **others)
+        outputs = self._run({"input_ids": input_ids, **others}, OUTPUT_NAMES)
+        return ConceptClassifierOutput(**dict(zip(OUTPUT_NAMES, outputs, strict=True)))
+
+    def attend_window(self, window: Inputs, frozen_states: Any = None) -> torch.Tensor:
+        [attention] = self._run(window, ["concept_attention"])
         # The graph scaled for the window's length; `classify` will scale for the text's.
-        return attention / self.token_weights(inputs).clamp_min(1e-6)[..., None]
+        unscaled = attention.mT / self.token_weights(window).clamp_min(1e-6)[..., None]
+        return unscaled[window["attention_mask"].bool()]
+
+    def _run(self, inputs: Inputs, names: list[str]) -> list[torch.Tensor]:
+        given = {"token_type_ids": torch.zeros_like(inputs["input_ids"])} | inputs
+        feed = {each.name: given[each.name].numpy() for each in self._session.get_inputs()}
+        return list(map(torch.from_numpy, self._session.run(names, feed)))

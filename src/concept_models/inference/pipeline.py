@@ -7,10 +7,12 @@ from typing import Any
 from transformers import Pipeline
 
 from ..errors import InputError
+from .batching import pad_inputs
 from .explanation import Explainer, Explanation
 from .ignoring import as_trained
 from .present_code import use_present_code
-from .reading import Reading, pad_inputs, read_texts
+from .reader import read_texts
+from .reading import Reading
 from .tokenizing import words_of_texts
 
 NEEDLESS = ("truncation", "padding", "max_length")  # no text is too long, so these are taken and have no effect
@@ -96,5 +98,5 @@ class ConceptClassificationPipeline(Pipeline):
 
     def postprocess(self, outputs: dict[str, Any], **options: Any) -> Explanation:
         attention = outputs["attention"][0][:, outputs["mask"][0].bool()]  # a batch arrives here still padded
-        reading = Reading.from_tokens(outputs["words"], attention, outputs["logits"][0])
+        reading = Reading.from_tokens(outputs["words"], attention.float().numpy(), outputs["logits"][0].float().numpy())
         return self._explainer(**options)(reading)

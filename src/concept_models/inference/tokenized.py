@@ -1,7 +1,7 @@
-"""An encoded data set as compact arrays of tokens, and the order in which training draws from them."""
+"""An encoded data set as compact arrays of tokens."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,7 +11,8 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.encoded import EncodedDataset
 from ..errors import InputError
-from .reading import pad_inputs
+from ..models.placement import Inputs
+from .batching import pad_inputs
 from .tokenizing import Words, tokenize, words_of_ids, words_of_texts
 
 ROWS_PER_CHUNK = 1000
@@ -20,18 +21,27 @@ ROWS_PER_CHUNK = 1000
 class TokenizedTexts(torch.utils.data.Dataset):
     """Tokenized texts in flat arrays, with their encoded labels if they have any."""
 
-    def __init__(self, dataset: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, dataset: EncodedDataset, tokenizer: PreTrainedTokenizerBase, keeps_words: bool = False) -> None:
+        """`keeps_words` saves tokenizing twice, where the words of every text will be asked for."""
         self.categories = dataset.categories or []
         self.labels = None if dataset.labels is None else torch.tensor(dataset.labels)
         self._probabilities = dataset.probabilities
         self.imitates = dataset.imitates
         self.texts: list[str] | None = dataset.inputs.get("text")
         self.pairs: list[str] | None = dataset.inputs.get("text_pair")
-        self._store_tokens(tokenizer, [_without_padding(dataset.inputs)] if self.texts is None else None)
+        self._words: list[Words] | None = None
+        if self.texts is None:
+            self._store_tokens(tokenizer, [_without_padding(dataset.inputs)])
+        elif keeps_words:
+            tokens, self._words = words_of_texts(tokenizer, self.texts, self.pairs)
+            self._store_tokens(tokenizer, [tokens])
+        else:
+            self._store_tokens(tokenizer)
 
     def with_tokenizer(self, tokenizer: PreTrainedTokenizerBase) -> "TokenizedTexts":
         """The same raw texts, tokenized anew."""
         other = copy.copy(self)
+        other._words = None
         other._store_tokens(tokenizer)
         return other
 
@@ -66,12 +76,14 @@ class TokenizedTexts(torch.utils.data.Dataset):
             item["labels"] = self._probabilities[index] if self._probabilities else self.labels[index].tolist()
         return item
 
-    def inputs(self, indices: Sequence[int], device: torch.device) -> dict[str, torch.Tensor]:
+    def inputs(self, indices: Sequence[int]) -> Inputs:
         """The padded model inputs of some examples, without their labels."""
         rows = {name: [values[self.place(index)] for index in indices] for name, values in self.tokens.items()}
-        return {name: values.to(device) for name, values in pad_inputs(rows, self.tokenizer.pad_token_id).items()}
+        return pad_inputs(rows, self.tokenizer.pad_token_id)
 
     def words(self, indices: Sequence[int]) -> list[Words]:
+        if self._words is not None:
+            return [self._words[index] for index in indices]
         if self.texts is None:
             return [words_of_ids(self.tokenizer, self[index]["input_ids"]) for index in indices]
         return [words for rows in _ranges(indices) for words in words_of_texts(self.tokenizer, *self._rows(rows))[1]]
@@ -104,24 +116,3 @@ def _without_padding(inputs: dict[str, list[Any]]) -> dict[str, list[list[int]]]
         name: [[token for token, real in zip(*pair, strict=True) if real] for pair in zip(rows, masks, strict=True)]
         for name, rows in columns.items()
     }
-
-
-class LengthGroupedSampler(torch.utils.data.Sampler[int]):
-    """Shuffled batches of similar length. Only the seed and the epoch set the order, so a run resumes exactly."""
-
-    BATCHES_PER_GROUP = 50
-
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int, epoch: Callable[[], int]) -> None:
-        # It asks for the epoch, since a resumed run in several processes wraps it too deeply to be told.
-        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, epoch
-
-    def __len__(self) -> int:
-        return len(self._lengths)
-
-    def __iter__(self) -> Iterator[int]:
-        random = np.random.default_rng([self._seed, self._epoch()])
-        order = random.permutation(len(self))
-        whole = len(self) - len(self) % self._batch_size
-        groups = np.arange(whole) // (self._batch_size * self.BATCHES_PER_GROUP)
-        batches = order[np.lexsort((self._lengths[order[:whole]], groups))].reshape(-1, self._batch_size)
-        return iter([*random.permutation(batches).ravel().tolist(), *order[whole:].tolist()])

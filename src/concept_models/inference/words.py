@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 import regex
@@ -10,6 +11,7 @@ import regex
 _ENGLISH = {"the", "and", "of", "to", "is", "was", "it", "for", "with", "that", "this", "not", "my", "you", "are", "at"}
 _LEAST_ENGLISH_SHARE = 0.08
 
+MAX_WORD_CHARACTERS = 30  # a longer one is a code
 REACH = 6  # words, over which nearness falls to 1/e
 CLAUSE_BREAK = 12  # a punctuation mark sets words as far apart as this many words do
 
@@ -35,6 +37,7 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
+@lru_cache(maxsize=2**14)
 def is_punctuation(word: str) -> bool:
     """Whether `word` holds nothing but punctuation, operators and spacing. Emoji and currency signs say something."""
     return _PUNCTUATION.fullmatch(word) is not None

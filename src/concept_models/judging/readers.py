@@ -13,12 +13,12 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from ..devices import usual_device
 from ..errors import JudgeError
-from ..inference.reading import batches_by_length, pad_inputs
+from ..inference.batching import batches_by_length, pad_inputs
 from ..progress import progress_bar
 from ..storage.folders import find_file
 
 MAX_TOKENS = 128
-TOKENS_PER_BATCH = 1024
+TOKENS_AT_ONCE = 1024
 LONG_READING = 30  # batches
 # What an encoder's vectors of these have in common says nothing of any subject.
 UNRELATED_TEXTS = (
@@ -53,7 +53,7 @@ class _SmallModel:
         if not columns[0]:
             return
         encoded = self._tokenizer(*columns, truncation=True, max_length=MAX_TOKENS)
-        batches = batches_by_length([len(ids) for ids in encoded["input_ids"]], TOKENS_PER_BATCH)
+        batches = batches_by_length([len(ids) for ids in encoded["input_ids"]], TOKENS_AT_ONCE)
         for batch in progress_bar("The judge reads", batches, unit="batch", disable=len(batches) < LONG_READING):
             rows = {name: [values[at] for at in batch] for name, values in encoded.items()}
             inputs = pad_inputs(rows, self._tokenizer.pad_token_id)

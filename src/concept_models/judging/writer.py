@@ -8,8 +8,7 @@ from itertools import chain
 
 import regex
 
-from ..concepts.phrases import MAX_WORD_CHARACTERS
-from ..inference.words import is_english
+from ..inference.words import MAX_WORD_CHARACTERS, is_english
 from .answers import read_naming
 from .chat_model import ChatModel, Conversation, Form
 from .protocol import ConceptEvidence, Naming, SideEvidence
@@ -74,8 +73,7 @@ class ChatWriter:
         unshown = [_quotes(part.clauses, key_words) for part in parts]
         sections = [[f"{PARTS[at]} ({', '.join(part.words[:MARKED_WORDS])}):"] for at, part in enumerate(parts)]
         ending = [f"Typical words: {', '.join(key_words)}"]
-        twin = concept.taken_names[0] if concept.is_topic and not concept.sides and concept.taken_names else ""
-        if twin:
+        if twin := concept.twin if concept.is_topic else "":
             near_misses = _quotes(concept.other_clauses, [])[:NEAR_MISSES]
             ending = [f'Not in this topic, but in "{twin}":', *near_misses, *ending]
 

@@ -37,6 +37,6 @@ def find_basis(
 
 def publish(model: Any, name: str, metrics: dict[str, Any], basis: Basis) -> None:
     """Add figures to the model's card, each as `name`_metric, with what they were measured on."""
-    summary = model.config.training_summary
+    summary = model.config.summary
     summary["metrics"] |= {f"{name}_{key}": value for key, value in metrics.items() if value is not None}
     summary.setdefault("measured_on", {})[name] = basis.record

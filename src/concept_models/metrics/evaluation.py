@@ -8,9 +8,11 @@ from scipy.special import expit, softmax
 from transformers import PreTrainedTokenizerBase
 
 from ..concepts.evidence import WordCounts
+from ..concepts.importance import concept_strengths, importance_shares
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
 from ..inference.explanation import shown_words
-from ..inference.reading import Reading, read_texts
+from ..inference.reader import read_texts
+from ..inference.reading import Reading
 from ..inference.words import is_punctuation
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..progress import progress_bar
@@ -57,17 +59,6 @@ def survey(
         if row in sample:
             sample[row] = reading
     return Survey(np.array(logits), np.array(activations), sample)
-
-
-def concept_strengths(model: ConceptPreTrainedModel) -> np.ndarray:
-    """(concepts,) what one unit of activation weighs: the classifier's part of Eq. 8."""
-    return model.contribution_weights()[0].detach().abs().sum(0).cpu().numpy()
-
-
-def importance_shares(model: ConceptPreTrainedModel, activations: np.ndarray) -> np.ndarray:
-    """Eq. 8 over activations (texts, concepts), as shares of the total: (concepts,)."""
-    importances = activations.mean(0) * concept_strengths(model)
-    return importances / (importances.sum() or 1)
 
 
 def coherence(readings: Sequence[Reading], counts: WordCounts, concepts: Sequence[int]) -> Metrics:

@@ -166,7 +166,7 @@ def judged_metrics(
     names = {concept: config.concept_names[concept] for concept in config.live_concepts}
     fit = name_fit(model, readings, judge, task)
     note = "A model's judgement, not a human study."
-    if (config.training_summary or {}).get("settings", {}).get("judge") == judge.description:
+    if config.summary.get("settings", {}).get("judge") == judge.description:
         note += " This judge also wrote the names, so every figure about them flatters them."
     return {
         "judge": judge.description,

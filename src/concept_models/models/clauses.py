@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional as F
 
 from .configuration_concept import ConceptHeadConfig
+from .placement import send
 from .token_kinds import TokenKinds
 
 
@@ -30,6 +31,10 @@ def part_numbers(starts: torch.Tensor) -> torch.Tensor:
 def part_totals(values: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
     """For each token, the sum of `values` over its part. `values` may have one more axis, at the end."""
     parts = part_numbers(starts)
+    if values.dim() == 3 and not torch.compiler.is_exporting():  # whole rows are added several times as fast
+        places = (parts + starts.shape[1] * torch.arange(len(starts), device=starts.device)[:, None]).flatten()
+        rows = values.flatten(0, 1)
+        return torch.zeros_like(rows).index_add_(0, places, rows).index_select(0, places).view_as(values)
     if values.dim() == 3:
         parts = parts[..., None].expand_as(values)
     return torch.zeros_like(values).scatter_add(1, parts, values).gather(1, parts)
@@ -109,3 +114,24 @@ def find_phrases(kinds: TokenKinds, attention_mask: torch.Tensor, config: Concep
     next_items = _previous(kinds.clause_mark & new_word) | (kinds.lister & new_word & _next(new_word))
     in_text = attention_mask.bool() & ~kinds.separator
     return Phrases(clause_starts | next_items, clause_starts, in_text, config.phrase_sharing)
+
+
+class TokenRoles(NamedTuple):
+    """What a head knows of some tokens, besides their states."""
+
+    ids: torch.Tensor
+    votes: torch.Tensor
+    phrases: Phrases
+
+    def in_one_row(self, attention_mask: torch.Tensor) -> "TokenRoles":
+        """The real tokens of all the rows, one after another: (1, tokens)."""
+        real, phrases = attention_mask.bool(), self.phrases
+        opens_row = torch.arange(real.shape[1]) == 0
+        fields = self.ids, self.votes, phrases.starts | opens_row, phrases.clause_starts | opens_row, phrases.in_text
+        ids, votes, starts, clause_starts, in_text = (field[real][None] for field in fields)
+        return TokenRoles(ids, votes, Phrases(starts, clause_starts, in_text, phrases.sharing))
+
+    def to(self, device: torch.device) -> "TokenRoles":
+        starts, clause_starts, in_text = (send(flags, device) for flags in self.phrases[:3])
+        phrases = Phrases(starts, clause_starts, in_text, self.phrases.sharing)
+        return TokenRoles(send(self.ids, device), send(self.votes, device), phrases)

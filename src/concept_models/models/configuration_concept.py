@@ -1,10 +1,12 @@
 """Configurations of the concept classifiers."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
 from transformers.configuration_utils import SubConfigSpec
+
+from .training_summary import TrainingSummary
 
 FORMAT_VERSION = 3
 CONTEXTS = ("clause", "sentence", "text")
@@ -147,6 +149,23 @@ class ConceptHeadConfig(PreTrainedConfig):
         return longest_window(self.encoder)
 
     @property
+    def is_trained(self) -> bool:
+        return self.training_summary is not None
+
+    @property
+    def summary(self) -> TrainingSummary:
+        """`training_summary`, to read or to change. Before training it is empty, and keeps no change."""
+        return cast(TrainingSummary, {} if self.training_summary is None else self.training_summary)
+
+    @property
+    def reads_pairs(self) -> bool:
+        return self.summary.get("text_pairs", False)
+
+    @property
+    def is_stand_in(self) -> bool:
+        return self.summary.get("is_stand_in", False)
+
+    @property
     def reads_whole_text(self) -> bool:
         return self.context in (None, "text")
 
@@ -197,13 +216,14 @@ class ConceptHeadConfig(PreTrainedConfig):
         """Forget all others, whose concepts have come to hold other clauses."""
         self.concept_remarks = {str(c): remark for c in concepts if (remark := self.remark_of(c))} or None
 
+    def forget_metrics(self) -> None:
+        self.summary.update({"metrics": {}, "measured_on": {}})
+
     def forget_results(self) -> None:
         """After a change to the predictions, which the metrics and the overview no longer describe."""
-        if self.training_summary:
-            self.training_summary["metrics"] = {}
-            self.training_summary.pop("measured_on", None)
-            self.training_summary.pop("overview", None)
-            self.training_summary.pop("categories", None)
+        self.forget_metrics()
+        self.summary.pop("overview", None)
+        self.summary.pop("categories", None)
 
     def complete(self) -> None:
         """Check the fields and fill the empty ones.
@@ -216,7 +236,7 @@ class ConceptHeadConfig(PreTrainedConfig):
                 f"reads formats up to {FORMAT_VERSION}. Upgrade concept-models."
             )
         self.concept_format_version = FORMAT_VERSION  # the defaults of the later fields are what format 1 meant
-        if self.context is None and self.training_summary is not None:
+        if self.context is None and self.is_trained:
             self.context = "text"
         if self.context not in (None, *CONTEXTS):
             raise ValueError(f"context must be one of {', '.join(CONTEXTS)}, not {self.context!r}.")
@@ -266,3 +286,8 @@ class ConceptConfig(ConceptHeadConfig):
     @property
     def encoder(self) -> PreTrainedConfig:
         return self.encoder_config
+
+
+def head_settings(config: ConceptHeadConfig) -> dict[str, Any]:
+    """The fields that the head adds to the encoder's."""
+    return {name: getattr(config, name) for name in ConceptHeadConfig.__annotations__}

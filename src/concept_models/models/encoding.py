@@ -1,28 +1,41 @@
 """Running the encoder over texts, so that a word is read with no more than the model's `context` around it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from .clauses import Phrases, find_phrases, word_votes
+from .clauses import TokenRoles, find_phrases, word_votes
+from .encoder_layers import can_pack, run_layers
 from .framing import framed
+from .placement import Inputs, on_cpu, send
 from .token_kinds import TokenKinds, audible_table, describe_vocabulary, kinds_table, look_up
-from .windows import Windows, plan_unit_windows, plan_windows
+from .windows import PassSize, Windows, plan_passes, plan_unit_windows, plan_windows
 
-# Windows pass the encoder this many tokens at a time, which bounds the memory of a prediction.
-TOKENS_PER_PASS = 4096
+# On a CPU, a pass should stay in the processor's cache. A new one costs about as much as reading 96 tokens.
+PADDED_PASS = PassSize(tokens=4096, padding=96)
+PACKED_PASS = PassSize(tokens=2048, padding=3072)  # whose padding only attention sees
+ACCELERATOR_PASS = PassSize(tokens=16_384, padding=32_768)
 # Of a longer text, a random part of about this size trains the encoder. The prediction still rests on all of it.
 TOKENS_WITH_GRADIENT = 32_768
 
-Inputs = dict[str, torch.Tensor]  # input_ids, attention_mask and perhaps token_type_ids: each (batch, tokens)
+WindowReader = Callable[[Inputs], torch.Tensor]  # from windows to a value for each real token: (tokens, any)
 
 
-def _read_once_each(window: Inputs, read: Callable[[Inputs], torch.Tensor]) -> torch.Tensor:
-    """`read(window)`, with a clause that comes several times read only once."""
+class FrozenStates(Protocol):
+    """What the encoder's first `depth` layers gave for some windows."""
+
+    depth: int
+
+    def of(self, window: Inputs) -> torch.Tensor | None:
+        """(tokens, hidden) on the model's device, or `None` unless every window is known."""
+
+
+def distinct_windows(window: Inputs) -> tuple[Inputs, torch.Tensor]:
+    """Each different window once, and for every one of those given, which that is: (windows,)."""
     distinct, copies = torch.cat(list(window.values()), dim=1).unique(dim=0, return_inverse=True)
-    return read(dict(zip(window, distinct.chunk(len(window), dim=1), strict=True)))[copies]
+    return dict(zip(window, distinct.chunk(len(window), dim=1), strict=True)), copies
 
 
 class EncodingMixin:
@@ -65,52 +78,55 @@ class EncodingMixin:
         """(batch, tokens): a word's tokens add up to 1, however many they are, or to 0 if it holds no concept."""
         return word_votes(self.token_kinds(inputs), self.audible(inputs))
 
-    def phrases(self, inputs: Inputs) -> Phrases:
-        return find_phrases(self.token_kinds(inputs), inputs["attention_mask"], self.config)
+    def roles(self, inputs: Inputs) -> TokenRoles:
+        kinds = self.token_kinds(inputs)
+        votes = word_votes(kinds, self.audible(inputs))
+        return TokenRoles(inputs["input_ids"], votes, find_phrases(kinds, inputs["attention_mask"], self.config))
 
-    def plan(self, inputs: Inputs) -> Windows:
-        mask, config = inputs["attention_mask"], self.config
-        if config.reads_whole_text:
-            return plan_windows(mask, config.window_length)
-        return plan_unit_windows(self.token_kinds(inputs), mask, config)
+    @property
+    def pass_size(self) -> PassSize:
+        if self.base_model.device.type != "cpu":
+            return ACCELERATOR_PASS
+        return PACKED_PASS if can_pack(self.base_model) else PADDED_PASS
 
-    def window_inputs(self, inputs: Inputs, windows: Windows) -> Inputs:
-        taken = {name: windows.take(values) for name, values in inputs.items()}
-        taken["attention_mask"] = windows.real.long()
-        if "token_type_ids" in taken and not self.config.reads_whole_text:
-            # The last token of a pair is of the second type, which would tell a clause that it is in a pair.
-            types = taken["token_type_ids"]
-            taken["token_type_ids"] = (types * windows.owned).amax(1, keepdim=True).expand_as(types)
-        return taken
+    def plan(self, inputs: Inputs, context: str | None = None) -> Windows:
+        """For the model's own context, unless another is given."""
+        mask, context = inputs["attention_mask"], context or self.config.context or "text"
+        if context == "text":
+            return plan_windows(mask, self.config.window_length)
+        return plan_unit_windows(self.token_kinds(inputs), mask, context, self.config)
 
-    def in_windows(self, inputs: Inputs, read: Callable[[Inputs], torch.Tensor]) -> torch.Tensor:
-        """Apply `read`, which gives (windows, width, any), to every window, and join them: (batch, tokens, any)."""
-        mask = inputs["attention_mask"]
-        fits = mask.shape[1] <= self.config.window_length and (self.training or mask.numel() <= TOKENS_PER_PASS)
-        if self.config.reads_whole_text and fits and mask[:, 0].all():
-            return read(inputs)
-        places: list[torch.Tensor] = []
-        values: list[torch.Tensor] = []
-        for windows in self.plan(inputs).in_passes(TOKENS_PER_PASS):
-            places.append((windows.rows[:, None] * mask.shape[1] + windows.positions)[windows.owned])
-            is_drawn = mask.shape[1] <= TOKENS_WITH_GRADIENT or not self.training or not values
-            is_drawn = is_drawn or bool(torch.rand(()) < TOKENS_WITH_GRADIENT / mask.shape[1])
+    def in_windows(self, inputs: Inputs, read: WindowReader, context: str | None = None) -> torch.Tensor:
+        """Apply `read` to every window, a pass at a time, and join the results: (batch, tokens, any)."""
+        inputs = on_cpu(inputs)
+        mask, plan = inputs["attention_mask"], self.plan(inputs, context)
+        window, copies = plan.cut(inputs), torch.arange(len(plan.rows))
+        if not (self.training or "inputs_embeds" in window):  # dropout and gradients are a row's own
+            window, copies = distinct_windows(window)
+        lengths = window["attention_mask"].sum(1)
+        passes = plan_passes(lengths, self.pass_size)
+        share_with_gradient = TOKENS_WITH_GRADIENT / mask.shape[1] if self.training else 1
+
+        found: list[torch.Tensor] = []
+        for rows, width in passes:
+            is_drawn = share_with_gradient >= 1 or not found or bool(torch.rand(()) < share_with_gradient)
             with torch.set_grad_enabled(torch.is_grad_enabled() and is_drawn):
-                window = self.window_inputs(inputs, windows)
-                may_share = not (self.training or "inputs_embeds" in window)  # dropout and gradients are a row's own
-                values.append((_read_once_each(window, read) if may_share else read(window))[windows.owned])
-        joined = values[0].new_zeros(mask.numel(), values[0].shape[-1])
-        return joined.index_copy_(0, torch.cat(places), torch.cat(values)).unflatten(0, mask.shape)
+                found.append(read({name: values[rows, :width] for name, values in window.items()}))
+        values = torch.cat(found)
 
-    def run_encoder(self, window: Inputs, **options: Any) -> Any:
-        if "inputs_embeds" in window:
-            window = {name: values for name, values in window.items() if name != "input_ids"}
-        return self.base_model(**window, **options)
+        order = torch.cat([rows for rows, _ in passes])
+        first_tokens = torch.empty_like(lengths).index_copy_(0, order, lengths[order].cumsum(0) - lengths[order])
+        sources = (first_tokens[copies, None] + torch.arange(plan.owned.shape[1]))[plan.owned]
+        places = (plan.rows[:, None] * mask.shape[1] + plan.positions)[plan.owned]
+        owned = values.index_select(0, send(sources, values.device))
+        joined = values.new_zeros(mask.numel(), values.shape[-1]).index_copy_(0, send(places, values.device), owned)
+        return joined.unflatten(0, mask.shape)
 
-    def run_encoder_with_layer(self, window: Inputs, layer: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The states (windows, width, hidden) after all the layers, and after the first `layer` of them."""
-        layers_above = self.config.encoder.num_hidden_layers - layer
-        output = self.run_encoder(window, output_hidden_states=layers_above > 0, return_dict=True)
-        # Counted from the top, because training skips the layers that it has cached.
-        lower = output.hidden_states[-1 - layers_above] if layers_above else output.last_hidden_state
-        return output.last_hidden_state, lower
+    def encode(
+        self, window: Inputs, depth: int | None, frozen: FrozenStates | None, wanted: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """As `run_layers`. With no `depth`, the lower states are those of any layer."""
+        if frozen is not None and depth in (None, frozen.depth):
+            return run_layers(self.base_model, window, frozen.depth, frozen.of(window), wanted)
+        every_layer = self.config.encoder.num_hidden_layers
+        return run_layers(self.base_model, window, every_layer if depth is None else depth, None, wanted)

@@ -8,6 +8,7 @@ from typing import Any
 from .configuration_concept import shown_name
 from .sentences import measured_texts, quality_sentence, trust_sentence
 from .topic_list import ListedTopic, list_topics
+from .training_summary import TrainingSummary
 
 USAGE = """\
 ## Use
@@ -86,7 +87,7 @@ def _topic_table(topics: list[ListedTopic]) -> str:
     return markdown_table(["Id", "Name", "Importance", "Share of the training texts, by side"], rows)
 
 
-def _metrics_table(summary: dict[str, Any]) -> str:
+def _metrics_table(summary: TrainingSummary) -> str:
     def basis(name: str) -> str:
         if (record := summary.get("measured_on", {}).get(name.partition("_")[0])) is None:
             return "not recorded"
@@ -96,11 +97,9 @@ def _metrics_table(summary: dict[str, Any]) -> str:
     return markdown_table(["Metric", "Value", "Measured on"], rows)
 
 
-def _overview(model: Any, summary: dict[str, Any]) -> str:
+def _overview(model: Any, summary: TrainingSummary) -> str:
     config, overview = model.config, summary.get("overview", {})
-    parts = (
-        [as_markdown_text(quality_sentence(model, overview)) + "\n"] if overview or summary.get("is_stand_in") else []
-    )
+    parts = [as_markdown_text(quality_sentence(model, overview)) + "\n"] if overview or config.is_stand_in else []
 
     def driver(concept: int, share: float) -> str:
         return f"{shown_name(config.concept_names[concept], config.concept_name_scores[concept])}, in {share:.0%}"
@@ -115,7 +114,7 @@ def _overview(model: Any, summary: dict[str, Any]) -> str:
 
 
 def render_model_card(model: Any) -> str:
-    summary = model.config.training_summary or {}
+    summary = model.config.summary
     metadata = {
         "library_name": "transformers",
         "pipeline_tag": "text-classification",

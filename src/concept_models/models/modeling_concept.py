@@ -4,7 +4,8 @@ import copy
 import inspect
 import os
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Protocol, Self
 
 import torch
 from torch import nn
@@ -13,10 +14,10 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
-from .clauses import unit_starts
 from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConceptConfig
-from .encoding import EncodingMixin, Inputs
+from .encoding import EncodingMixin, FrozenStates
 from .framing import is_framed
+from .placement import Inputs, on_cpu, send
 from .saving import SavingMixin, find_tokenizer
 from .shared_topics import SharedTopics
 from .slot_attention import SlotAttention, normalize
@@ -57,6 +58,27 @@ def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | No
     return F.cross_entropy(logits, labels if labels.is_floating_point() else labels.view(-1))  # probabilities, or ids
 
 
+class Head(Protocol):
+    """What lies between the encoder and the classifier: topics on sides, or the paper's slots."""
+
+    prototypes: nn.Parameter
+
+    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: Any) -> torch.Tensor:
+        """The encoder's normalised states (batch, tokens, hidden) -> the head's own (batch, tokens, width)."""
+
+    def scores(self, states: torch.Tensor) -> torch.Tensor:
+        """(..., width) -> (..., prototypes)"""
+
+    def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """(..., concepts)"""
+
+    def concept_vectors(self) -> torch.Tensor:
+        """(concepts, any), near for concepts that are about the same."""
+
+    def top_features(self, states: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
+        """(concepts, k, any), for the two regularisers."""
+
+
 class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     """The concept head. Subclasses put an encoder under it, at `base_model_prefix`."""
 
@@ -83,9 +105,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if self.config.shares_topics:
             self.topics: Any = SharedTopics(self.config)
         elif self.has_topics:
-            self.topics = TopicAttention(hidden_size, self.config.concept_sides)
+            self.topics = TopicAttention(self.config)
         else:
-            self.slots = SlotAttention(hidden_size, self.config.num_concepts)
+            self.slots = SlotAttention(self.config)
         self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
         if not self.has_topics:  # nothing uses it, but format 1 holds its weights
             self.teacher = nn.Linear(hidden_size, self.config.num_labels)
@@ -93,15 +115,24 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     def _head_parts(self) -> dict[str, nn.Module]:
         return {name: part for name, part in self.named_children() if name != self.base_model_prefix}
 
-    def reset_head(self) -> None:
-        """Start a new head, after its concepts or labels have changed in the configuration."""
+    def head_weights(self) -> dict[str, torch.Tensor]:
+        """The state of everything but the encoder."""
+        return dict(nn.ModuleDict(self._head_parts()).state_dict())
+
+    def reset_head(self, weights: dict[str, torch.Tensor] | None = None) -> None:
+        """Make a new head, after its concepts or labels have changed in the configuration.
+
+        With `weights`, it goes on from those and keeps its names.
+        """
         device, dtype = self.classifier.weight.device, self.classifier.weight.dtype
-        self.config.concept_names = self.config.concept_name_scores = None
+        if weights is None:
+            self.config.concept_names = self.config.concept_name_scores = None
         for name in self._head_parts():
             delattr(self, name)
         self._add_head()
         for part in self._head_parts().values():
             part.apply(self._init_weights).to(device, dtype).train(self.training)
+        self.load_state_dict(weights or {}, strict=False)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -124,7 +155,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         return self.config.concept_sides is not None
 
     @property
-    def head(self) -> SlotAttention | TopicAttention | SharedTopics:
+    def head(self) -> Head:
         return self.topics if self.has_topics else self.slots
 
     @property
@@ -149,33 +180,28 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if not (self.config.merged_concepts or self.config.disabled_concepts):
             return attention
         merged = dict(self.config.merged_concepts or ())
-        targets = torch.tensor([merged.get(c, c) for c in range(self.config.num_concepts)], device=attention.device)
-        disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long, device=attention.device)
-        return torch.zeros_like(attention).index_add(-1, targets, attention).index_fill(-1, disabled, 0)
+        targets = torch.tensor([merged.get(concept, concept) for concept in range(self.config.num_concepts)])
+        disabled = torch.tensor(self.config.disabled_concepts or [], dtype=torch.long)
+        routed = torch.zeros_like(attention).index_add(-1, send(targets, attention.device), attention)
+        return routed.index_fill(-1, send(disabled, attention.device), 0)
 
-    def read_window(self, window: Inputs) -> torch.Tensor:
-        """What the concept head reads of each token: (windows, width) -> (windows, width, state width)."""
-        if not self.has_topics:
-            return normalize(self.run_encoder(window)[0])
-        tuned, frozen = self.run_encoder_with_layer(window, self.config.topic_layer)
-        tuned, frozen, votes = normalize(tuned), normalize(frozen), self.votes(window)
-        if isinstance(self.topics, SharedTopics):
-            return self.topics.read(tuned, frozen, window["input_ids"], votes, self.phrases(window))
-        return self.topics.read(tuned, frozen, votes, unit_starts(self.token_kinds(window), "clause", self.config))
+    def read_window(self, window: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
+        """What the head reads of each real token of some windows: (tokens, state width)."""
+        roles = self.roles(window).in_one_row(window["attention_mask"]) if self.has_topics else None
+        can_hold_concept = roles.votes[0] > 0 if roles else None
+        tuned, frozen = self.encode(window, self.config.topic_layer, frozen_states, can_hold_concept)
+        return self.head.read(normalize(tuned)[None], normalize(frozen)[None], roles and roles.to(self.device))[0]
 
-    def read(self, inputs: Inputs) -> torch.Tensor:
-        """What the concept head reads of whole texts: (batch, tokens, state width)."""
-        return self.in_windows(inputs, self.read_window)
+    def read(self, inputs: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
+        """What the head reads of whole texts: (batch, tokens, state width)."""
+        return self.in_windows(inputs, partial(self.read_window, frozen_states=frozen_states))
 
     def attend(self, states: torch.Tensor, scores: torch.Tensor | None = None) -> torch.Tensor:
         """Eq. 1: what `read` gave (..., state width) -> (..., concepts)."""
-        scores = self.head.scores(states) if scores is None else scores
-        if self.has_topics:
-            return self.route(self.topics.attention(states, scores))
-        return self.route(self.slots.attention(states, scores, self.config.sparse_softmax, self.config.gated))
+        return self.route(self.head.attention(states, self.head.scores(states) if scores is None else scores))
 
-    def attend_window(self, window: Inputs) -> torch.Tensor:
-        return self.attend(self.read_window(window))
+    def attend_window(self, window: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
+        return self.attend(self.read_window(window, frozen_states))
 
     def token_weights(self, inputs: Inputs) -> torch.Tensor:
         """(batch, tokens): each token's vote, times the scale for its text's length."""
@@ -185,8 +211,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
         return votes * (self.config.reference_length / lengths.clamp(min=self.config.reference_length))
 
-    def classify(self, attention: torch.Tensor, weights: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Eq. 5 and 6, from attention (batch, tokens, concepts) and `token_weights`."""
+    def classify(self, attention: torch.Tensor, inputs: Inputs) -> dict[str, torch.Tensor]:
+        """Eq. 5 and 6, from attention (batch, tokens, concepts)."""
+        weights = send(self.token_weights(inputs), attention.device)
         attention = (attention * weights[..., None]).transpose(1, 2)
         activations = attention.sum(-1)
         # In full precision, so that contributions add up to the logit under autocast too.
@@ -199,13 +226,12 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         # Only the paper's recipe lets the labels train the encoder to send a word to another concept.
         # Nor may they move a topic.
         scores = self.head.scores(states.detach() if self.config.gated else states)
-        weights = self.token_weights(inputs)
-        fields = self.classify(self.attend(states, scores.detach() if self.has_topics else scores), weights)
+        fields = self.classify(self.attend(states, scores.detach() if self.has_topics else scores), inputs)
         fields["concept_scores"] = scores
         fields["concept_features"] = self.head.top_features(states, fields["concept_attention"], top_k)
         if self.has_topics:
             return fields
-        real = inputs["attention_mask"][..., None].to(states.dtype)
+        real = send(inputs["attention_mask"], states.device)[..., None].to(states.dtype)
         return fields | {"teacher_logits": self.teacher((states * real).sum(1) / real.sum(1).clamp_min(1))}
 
     def forward(
@@ -217,6 +243,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         features_top_k: int | None = None,
         return_dict: bool | None = None,
         inputs_embeds: torch.Tensor | None = None,
+        frozen_states: FrozenStates | None = None,
     ) -> ConceptClassifierOutput | tuple:
         """Predict from texts of any length.
 
@@ -228,17 +255,20 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
             features_top_k: Also return what the concept losses need, for this many texts per concept.
             return_dict: Return a plain tuple when false.
             inputs_embeds: (batch, tokens, hidden), in place of the word embeddings. `input_ids` still mark the clauses.
+            frozen_states: What the encoder's frozen layers gave earlier, as `ConceptTrainer` caches it.
         """
         if attention_mask is None:
             padding = None if self.config.frames_texts else self.config.encoder.pad_token_id  # it may start texts too
             attention_mask = (input_ids != (-1 if padding is None else padding)).long()
-        inputs = self.encoder_inputs(input_ids, attention_mask, token_type_ids)
+        inputs = on_cpu(self.encoder_inputs(input_ids, attention_mask, token_type_ids))
         if inputs_embeds is not None:
             inputs["inputs_embeds"] = inputs_embeds
         if features_top_k is None:
-            fields = self.classify(self.in_windows(inputs, self.attend_window), self.token_weights(inputs))
+            # A pass's states are dropped as soon as they have given their attention, which bounds the memory.
+            attention = self.in_windows(inputs, partial(self.attend_window, frozen_states=frozen_states))
+            fields = self.classify(attention, inputs)
         else:
-            fields = self.classify_for_training(self.read(inputs), inputs, features_top_k)
+            fields = self.classify_for_training(self.read(inputs, frozen_states), inputs, features_top_k)
         if labels is not None:
             if self.config.problem_type is None and self.config.num_labels > 1 and labels.is_floating_point():
                 self.config.problem_type = "multi_label_classification"

@@ -1,5 +1,6 @@
 """A model's overview in plain sentences, for its card and its report."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .configuration_concept import is_doubtful
@@ -7,7 +8,7 @@ from .configuration_concept import is_doubtful
 SHOWN_NAMES = 8
 
 
-def measured_texts(record: dict[str, Any]) -> str:
+def measured_texts(record: Mapping[str, Any]) -> str:
     """What a figure was measured on. An earlier release did not record whether the texts were held out."""
     kinds = {
         True: "held-out texts",
@@ -18,7 +19,7 @@ def measured_texts(record: dict[str, Any]) -> str:
 
 
 def quality_sentence(model: Any, overview: dict[str, Any]) -> str:
-    is_stand_in = (model.config.training_summary or {}).get("is_stand_in")
+    is_stand_in = model.config.is_stand_in
     opening = "This model is a stand-in, trained to imitate another classifier. It explains itself, and not that one. "
     texts = measured_texts(overview)
     is_agreement = overview.get("is_agreement", is_stand_in)

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from .clauses import Phrases, part_totals
+from .clauses import Phrases, TokenRoles, part_totals
 from .configuration_concept import ConceptHeadConfig
+from .placement import send
 from .slot_attention import sparsemax, strongest_means
 
 TOPIC_WIDTH = 64
@@ -33,36 +34,20 @@ def wording_rows(input_ids: torch.Tensor, clause_starts: torch.Tensor, rows: int
     return torch.stack([input_ids, pairs], dim=-1) % rows
 
 
-def pool_for_topics(
-    frozen: torch.Tensor, familiarity: torch.Tensor, votes: torch.Tensor, phrases: Phrases
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """For each token, its phrase's mean state (batch, tokens, hidden) and mean familiarity (batch, tokens).
-
-    A word counts in the state by its familiarity, so a name or a code does not decide what a phrase is about.
-    """
-    weights = votes * familiarity
-    total = phrases.totals(weights)
-    means = phrases.totals(frozen.float() * weights[..., None]) / (total[..., None] + 1e-6)
-    return means, total / (phrases.totals(votes) + 1e-6)
-
-
 def embed_topics(
     means: torch.Tensor, familiarity: torch.Tensor, projection: torch.Tensor, offset: torch.Tensor
 ) -> torch.Tensor:
-    """What `pool_for_topics` gave -> (..., topic width).
+    """A phrase's mean frozen state (..., hidden) and mean familiarity (..., 1) -> (..., topic width).
 
     The length is taken over all directions, so a phrase that lies outside the main ones is near no prototype.
     """
     directions = F.normalize(F.linear(means.to(projection.dtype), projection, offset).float(), dim=-1)
-    return directions[..., :TOPIC_WIDTH] * familiarity[..., None]
+    return directions[..., :TOPIC_WIDTH] * familiarity
 
 
-def relevance_features(
-    tuned: torch.Tensor, topics: torch.Tensor, votes: torch.Tensor, phrases: Phrases
-) -> torch.Tensor:
-    """For each token, its phrase's mean tuned state, its topic, and a 1: (batch, tokens, hidden + topic width + 1)."""
-    means, _ = pool_for_topics(tuned, torch.ones_like(votes), votes, phrases)
-    return F.pad(torch.cat([means, topics.float()], dim=-1), (0, 1), value=1.0)
+def phrase_means(values: torch.Tensor, weights: torch.Tensor, phrases: Phrases) -> torch.Tensor:
+    """For each token, the mean of `values` (batch, tokens, any) over its phrase, by `weights` (batch, tokens)."""
+    return phrases.totals(values.float() * weights[..., None]) / (phrases.totals(weights)[..., None] + 1e-6)
 
 
 class SharedTopics(nn.Module):
@@ -79,19 +64,19 @@ class SharedTopics(nn.Module):
     sharpness: torch.Tensor  # (prototypes,) multiplies the distance past the threshold before sparsemax
     is_given: torch.Tensor  # (prototypes,) 1 where the user described it, so that no loss may move it
     wording: torch.Tensor  # (rows, sides) zero, unless the words help on the validation data
-    relevance: torch.Tensor  # over `relevance_features`. A phrase that scores -1 or less counts for nothing.
+    relevance: torch.Tensor  # over a phrase's mean tuned state, its topic and a 1. At -1, it counts for nothing.
 
     def __init__(self, config: ConceptHeadConfig) -> None:
         super().__init__()
         assert config.concept_sides and config.side_names and config.num_prototypes and config.concept_prototypes
         hidden_size, vocabulary = config.encoder.hidden_size, config.encoder.vocab_size
         sides, prototypes = len(config.side_names), config.num_prototypes
-        self.concept_sides = list(config.concept_sides)
+        self._sides = torch.tensor(config.concept_sides, device="cpu")  # also while a model loads on "meta"
         self.word_gate = nn.Linear(hidden_size, 1)
         self.side_scores = nn.Linear(hidden_size, sides)
         self.prototypes = nn.Parameter(torch.empty(prototypes, min(TOPIC_WIDTH, hidden_size)))
         # What each concept adds to the word's gate. Training leaves it at zero, but some saved models use it.
-        self.prototype_gates = nn.Linear(hidden_size, len(self.concept_sides))
+        self.prototype_gates = nn.Linear(hidden_size, len(config.concept_sides))
         self.register_buffer("projection", torch.empty(hidden_size, hidden_size))
         self.register_buffer("offset", torch.empty(hidden_size))
         self.register_buffer("familiarity", torch.empty(vocabulary))
@@ -101,29 +86,30 @@ class SharedTopics(nn.Module):
         self.register_buffer("relevance", torch.empty(hidden_size + self.prototypes.shape[1] + 1))
         self._state_widths = [hidden_size, self.prototypes.shape[1], sides, sides]
         self._side_floor = config.side_floor
-        self._routes = _routes(config.concept_prototypes, self.concept_sides, prototypes)
+        self._routes = _routes(config.concept_prototypes, config.concept_sides, prototypes)
 
-    def read(
-        self, tuned: torch.Tensor, frozen: torch.Tensor, input_ids: torch.Tensor, votes: torch.Tensor, phrases: Phrases
-    ) -> torch.Tensor:
-        """The fields of `TokenStates`, joined on the last axis.
-
-        tuned and frozen are normalised states (batch, tokens, hidden); input_ids and votes are (batch, tokens).
-        """
+    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: TokenRoles) -> torch.Tensor:
+        """The fields of `TokenStates`, joined on the last axis, from normalised states (batch, tokens, hidden)."""
+        input_ids, votes, phrases = roles
+        # A word counts by its familiarity, so that a name or a code does not decide what a phrase is about.
         familiarity = self.familiarity[input_ids.clamp(max=len(self.familiarity) - 1)].float()
-        topics = embed_topics(*pool_for_topics(frozen, familiarity, votes, phrases), self.projection, self.offset)
+        means = phrase_means(frozen, votes * familiarity, phrases)
+        mean_familiarity = phrase_means(familiarity[..., None], votes, phrases)
+        topics = embed_topics(means, mean_familiarity, self.projection, self.offset)
         # One side for the whole phrase, or "great" would keep its own in "less than great".
-        voices = self.word_gate(tuned).float().sigmoid() * votes[..., None]
-        side_totals = phrases.totals(voices * self.side_scores(tuned).float())
-        sides = (side_totals / (phrases.totals(voices) + 1e-6)).softmax(-1)
+        voices = self.word_gate(tuned)[..., 0].float().sigmoid() * votes
+        sides = phrase_means(self.side_scores(tuned), voices, phrases).softmax(-1)
         if not self.training:  # a side can be learned only from its traces, but they would clutter an explanation
             sides = F.normalize((sides - self._side_floor * sides.amax(-1, keepdim=True)).relu(), p=1, dim=-1)
         wording = self._wording_attention(input_ids, votes, phrases)
-        relevance = (relevance_features(tuned.detach(), topics.detach(), votes, phrases) * self.relevance).sum(
-            -1, keepdim=True
-        )
-        counted = (1 + relevance).clamp(0, 1)
+        counted = (1 + self._relevance(tuned.detach(), topics.detach(), roles)).clamp(0, 1)
         return torch.cat([part.to(tuned.dtype) for part in (tuned, topics, sides * counted, wording * counted)], dim=-1)
+
+    def _relevance(self, tuned: torch.Tensor, topics: torch.Tensor, roles: TokenRoles) -> torch.Tensor:
+        """(batch, tokens, 1)"""
+        for_tuned, for_topics, bias = self.relevance.float().split([tuned.shape[-1], topics.shape[-1], 1])
+        of_words = (tuned.float() * for_tuned).sum(-1, keepdim=True)
+        return phrase_means(of_words, roles.votes, roles.phrases) + (topics * for_topics).sum(-1, keepdim=True) + bias
 
     def _wording_attention(self, input_ids: torch.Tensor, votes: torch.Tensor, phrases: Phrases) -> torch.Tensor:
         """(batch, tokens, sides): a phrase's net evidence for a side, shared among the words that speak for it."""
@@ -153,7 +139,8 @@ class SharedTopics(nn.Module):
         """Each token's attention (..., concepts)."""
         tuned, _, sides, wording = self.parts(states)
         gates = (self.word_gate(tuned) + self.prototype_gates(tuned)).float().sigmoid()
-        on_side = gates * sides[..., self.concept_sides].float() + wording[..., self.concept_sides].float()
+        own = send(self._sides, states.device)
+        on_side = gates * sides.index_select(-1, own).float() + wording.index_select(-1, own).float()
         return on_side * self._topic_shares(scores)
 
     def _topic_shares(self, scores: torch.Tensor) -> torch.Tensor:
@@ -164,11 +151,11 @@ class SharedTopics(nn.Module):
             smooth = sparsemax(SOFTENING * with_none)
             shares = shares.detach() + (smooth - smooth.detach())
         with torch.autocast(scores.device.type, enabled=False):
-            return shares @ self._routes.to(shares.device)
+            return shares @ send(self._routes, shares.device)
 
     def concept_vectors(self) -> torch.Tensor:
         """(concepts, topic width): the mean direction of each concept's prototypes, and zero for "other"."""
-        routes = self._routes.to(self.prototypes.device)
+        routes = send(self._routes, self.prototypes.device)
         own = routes[:-1] * (1 - routes[-1])
         return F.normalize(own.T @ self._directions(), dim=-1)
 
@@ -187,7 +174,7 @@ def _routes(concept_prototypes: list[list[int] | None], concept_sides: list[int]
 
     A concept with `None` is its side's "other", and takes what the side's other concepts leave.
     """
-    routes = torch.zeros(prototypes + 1, len(concept_sides), device="cpu")  # also while a model loads on "meta"
+    routes = torch.zeros(prototypes + 1, len(concept_sides), device="cpu")
     for concept, own in enumerate(concept_prototypes):
         routes[:, concept].index_fill_(0, torch.tensor(own or [], dtype=torch.long, device="cpu"), 1)
     sides = torch.tensor(concept_sides, device="cpu")

@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from .configuration_concept import ConceptHeadConfig
+
 
 def sparsemax(scores: torch.Tensor) -> torch.Tensor:
     """The Euclidean projection of the last axis onto the simplex (Martins and Astudillo, 2016)."""
@@ -55,8 +57,10 @@ def strongest_means(values: torch.Tensor, attention: torch.Tensor, k: int) -> to
 class SlotAttention(nn.Module):
     """Concept prototypes that compete for each token: the head of the paper's recipe, and of models in format 1."""
 
-    def __init__(self, hidden_size: int, num_concepts: int) -> None:
+    def __init__(self, config: ConceptHeadConfig) -> None:
         super().__init__()
+        assert config.num_concepts
+        self._config, hidden_size, num_concepts = config, config.encoder.hidden_size, config.num_concepts
         self.prototypes = nn.Parameter(torch.empty(num_concepts, hidden_size))
         self.prototype_bias = nn.Parameter(torch.empty(num_concepts))
         # The second half of each prototype: how much of the concept a token holds, once the concept has won it.
@@ -67,17 +71,21 @@ class SlotAttention(nn.Module):
         self.value = nn.Linear(hidden_size, hidden_size, bias=False)
         self.update = nn.GRUCell(hidden_size, hidden_size)
 
+    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: None) -> torch.Tensor:
+        """Slots take each token alone, as the top layer gives it."""
+        return tuned
+
     def scores(self, tokens: torch.Tensor) -> torch.Tensor:
         """Normalised tokens (..., hidden) -> the argument of Eq. 1's sparse softmax (..., concepts)."""
         # With the key projection folded into the few queries, no tokens x hidden x hidden product remains.
         queries = self.query(normalize(self.prototypes)) @ self.key.weight  # (concepts, hidden)
         return F.linear(tokens, queries / math.sqrt(tokens.shape[-1]), self.prototype_bias)
 
-    def attention(self, tokens: torch.Tensor, scores: torch.Tensor, sparse_softmax: str, gated: bool) -> torch.Tensor:
-        """Each token's attention (..., concepts). It sums to 1, or with `gated` to at most 1."""
+    def attention(self, tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Each token's attention (..., concepts). It sums to 1, or with gates to at most 1."""
         scores = scores.float()  # the thresholds are too coarse in half precision
-        attention = sparsemax(scores) if sparse_softmax == "sparsemax" else normmax(scores)
-        return attention * self.prototype_gates(tokens).float().sigmoid() if gated else attention
+        attention = sparsemax(scores) if self._config.sparse_softmax == "sparsemax" else normmax(scores)
+        return attention * self.prototype_gates(tokens).float().sigmoid() if self._config.gated else attention
 
     def concept_vectors(self) -> torch.Tensor:
         """(concepts, hidden)"""

@@ -4,7 +4,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from .clauses import part_totals
+from .clauses import TokenRoles, part_totals
+from .configuration_concept import ConceptHeadConfig
 from .slot_attention import sparsemax, strongest_means
 
 TOPIC_WIDTH = 48
@@ -21,8 +22,10 @@ class TopicAttention(nn.Module):
     centre: torch.Tensor  # (hidden,)
     sharpness: torch.Tensor  # () multiplies the cosines before sparsemax
 
-    def __init__(self, hidden_size: int, concept_sides: list[int]) -> None:
+    def __init__(self, config: ConceptHeadConfig) -> None:
         super().__init__()
+        assert config.concept_sides
+        hidden_size, concept_sides = config.encoder.hidden_size, config.concept_sides
         concepts, sides = len(concept_sides), max(concept_sides) + 1
         self.concept_sides = list(concept_sides)
         self.word_gate = nn.Linear(hidden_size, 1)
@@ -36,13 +39,12 @@ class TopicAttention(nn.Module):
         self._rivals = [[c for c in range(concepts) if concept_sides[c] == side] for side in sorted(set(concept_sides))]
         self._state_widths = [hidden_size, TOPIC_WIDTH, sides]
 
-    def read(
-        self, tuned: torch.Tensor, frozen: torch.Tensor, votes: torch.Tensor, clause_starts: torch.Tensor
-    ) -> torch.Tensor:
+    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: TokenRoles) -> torch.Tensor:
         """Each token's tuned state, its clause's topic and its clause's side shares, joined on the last axis.
 
-        tuned and frozen are normalised states (batch, tokens, hidden); votes and clause_starts are (batch, tokens).
+        tuned and frozen are normalised states (batch, tokens, hidden).
         """
+        votes, clause_starts = roles.votes, roles.phrases.clause_starts
         projected = F.linear(frozen - self.centre, self.projection).float()
         topics = F.normalize(part_totals(projected * votes[..., None], clause_starts), dim=-1)
         # One side for the whole clause, or "great" would keep its own in "less than great".

@@ -1,14 +1,21 @@
 """Cutting texts into the windows that the encoder reads: clauses, sentences, or overlapping parts of a long text."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
 from .clauses import count_before, even_cuts, part_totals, unit_starts
 from .configuration_concept import ConceptHeadConfig
+from .placement import Inputs
 from .token_kinds import TokenKinds
 
-MOST_PADDING = 96  # tokens in one pass of the encoder; a new pass costs about as much as reading them
+
+class PassSize(NamedTuple):
+    """The most that the encoder takes at once."""
+
+    tokens: int
+    padding: int
 
 
 @dataclass
@@ -19,6 +26,7 @@ class Windows:
     positions: torch.Tensor  # (windows, width) the column of each token
     real: torch.Tensor  # (windows, width) false on padding
     owned: torch.Tensor  # (windows, width) true in the one window that speaks for the token
+    are_units: bool = False  # clauses or sentences, as opposed to parts of a whole text
 
     def take(self, values: torch.Tensor) -> torch.Tensor:
         """(batch, tokens, ...) -> (windows, width, ...)"""
@@ -29,19 +37,31 @@ class Windows:
         rows = self.rows[:, None].expand_as(self.positions)
         target[rows[self.owned], self.positions[self.owned]] = values[self.owned].to(target.dtype)
 
-    def in_passes(self, most_tokens: int) -> list["Windows"]:
-        """Groups of windows of similar length, each with little padding and at most `most_tokens` tokens."""
-        lengths, order = self.real.sum(1).clamp(min=1).sort(descending=True, stable=True)
-        sizes, widths, padding = [0], lengths[:1].tolist(), 0
-        for length in lengths.tolist():
-            padding += widths[-1] - length
-            if sizes[-1] and (padding > MOST_PADDING or (sizes[-1] + 1) * widths[-1] > most_tokens):
-                sizes, widths, padding = [*sizes, 0], [*widths, length], 0
-            sizes[-1] += 1
-        return [
-            Windows(self.rows[some], self.positions[some, :width], self.real[some, :width], self.owned[some, :width])
-            for some, width in zip(order.split(sizes), widths, strict=True)
-        ]
+    def cut(self, inputs: Inputs) -> Inputs:
+        """The encoder's inputs for each window."""
+        window = {name: self.take(values) for name, values in inputs.items()}
+        window["attention_mask"] = self.real.long()
+        if "token_type_ids" in window and self.are_units:
+            # The last token of a pair is of the second type, which would tell a clause that it is in a pair.
+            types = window["token_type_ids"]
+            window["token_type_ids"] = (types * self.owned).amax(1, keepdim=True).expand_as(types)
+        return window
+
+
+def plan_passes(lengths: torch.Tensor, size: PassSize) -> list[tuple[torch.Tensor, int]]:
+    """Groups of windows of similar `lengths` (windows,): each group's indices, and its width."""
+    ranked, order = lengths.clamp(min=1).sort(descending=True, stable=True)
+    counts: list[int] = []
+    widths: list[int] = []
+    tokens = 0
+    for length in ranked.tolist():
+        tokens += length
+        if not counts or tokens > size.tokens or (counts[-1] + 1) * widths[-1] - tokens > size.padding:
+            counts.append(0)
+            widths.append(length)
+            tokens = length
+        counts[-1] += 1
+    return list(zip(order.split(counts), widths, strict=True))
 
 
 def window_starts(length: int, window_length: int) -> list[int]:
@@ -76,7 +96,11 @@ def plan_windows(attention_mask: torch.Tensor, window_length: int) -> Windows:
         positions.append(columns[index])
         real.append(index < length)
         owned.append((index >= first[:, None]) & (index < end[:, None]))
-    return Windows(*(torch.cat(field).to(attention_mask.device) for field in (rows, positions, real, owned)))
+
+    def joined(field: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat(field).to(attention_mask.device)
+
+    return Windows(joined(rows), joined(positions), joined(real), joined(owned))
 
 
 def real_first(attention_mask: torch.Tensor) -> torch.Tensor:
@@ -85,18 +109,18 @@ def real_first(attention_mask: torch.Tensor) -> torch.Tensor:
     return ((1 - attention_mask.long()) * tokens + torch.arange(tokens, device=attention_mask.device)).argsort(1)
 
 
-def plan_unit_windows(kinds: TokenKinds, attention_mask: torch.Tensor, config: ConceptHeadConfig) -> Windows:
+def plan_unit_windows(kinds: TokenKinds, attention_mask: torch.Tensor, unit: str, config: ConceptHeadConfig) -> Windows:
     """Plan a window for each clause or sentence, between its text's first and last token ([CLS] and [SEP]).
 
     There is no loop and no branch on the data, so the same code is exported to ONNX.
     """
-    assert config.context and config.window_length
+    assert config.window_length
     columns = real_first(attention_mask)
     kinds = TokenKinds(*(kind.gather(1, columns) for kind in kinds))
     lengths = attention_mask.long().sum(1, keepdim=True)  # (batch, 1)
     ranks = torch.arange(columns.shape[1], device=columns.device)
     inner = (ranks < lengths) & ~kinds.separator
-    starts = unit_starts(kinds, config.context, config)
+    starts = unit_starts(kinds, unit, config)
     starts = starts | even_cuts(inner, starts, config.window_length - 2)
     # A text with no word still gets a window, which owns nothing.
     is_empty = inner.long().sum(1, keepdim=True) == 0
@@ -111,4 +135,4 @@ def plan_unit_windows(kinds: TokenKinds, attention_mask: torch.Tensor, config: C
     places = torch.arange(width.item(), device=columns.device) - leading  # (windows, width), counted in the unit
     owned = (places >= 0) & (places < sizes)
     index = torch.where(owned, firsts[:, None] + places, last[rows] * (places >= 0))
-    return Windows(rows, columns[rows[:, None], index], places < sizes + trailing, owned)
+    return Windows(rows, columns[rows[:, None], index], places < sizes + trailing, owned, are_units=True)

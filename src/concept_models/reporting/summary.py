@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from ..concepts.evidence import top_passages
+from ..concepts.importance import importance_shares
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
 from ..inference.explanation import Explainer
 from ..judging.protocol import Exemplar
-from ..metrics.evaluation import Survey, importance_shares
+from ..metrics.evaluation import Survey
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import quality_sentence, trust_sentence
 from ..models.topic_list import list_topics
@@ -100,7 +101,7 @@ def report_without_data(
     concepts = [
         replace(each, exemplars=exemplars.get(each.id, ())[:SHOWN_EXEMPLARS]) for each in summarize_concepts(model)
     ]
-    overview = (config.training_summary or {}).get("overview", {})
+    overview = config.summary.get("overview", {})
     sentences = quality_sentence(model, overview), trust_sentence(config)
     summary = (*sentences, overview.get("outcomes", ()), list_topics(config))
     return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *summary)

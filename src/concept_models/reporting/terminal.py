@@ -56,7 +56,7 @@ def print_model(model: ConceptPreTrainedModel) -> None:
         sides, words = topic.describe_sides(with_ids=True), ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
         table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", sides, words)))
     make_console().print(table)
-    if categories := config.training_summary.get("categories"):
+    if categories := config.summary.get("categories"):
         _print_categories(categories, config.topic_names)
 
 

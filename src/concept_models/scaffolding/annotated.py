@@ -8,7 +8,7 @@ import torch
 
 from ..progress import progress_bar
 from ..storage.fingerprints import fingerprint
-from .inputs import Inputs
+from .inputs import MaskedInputs
 from .teacher_reader import TeacherOutputs, TeacherReader, join
 from .tensor_cache import TensorCache
 
@@ -17,7 +17,7 @@ ROWS_PER_FILE = 50
 
 @dataclass(frozen=True)
 class AnnotatedInputs:
-    inputs: Inputs
+    inputs: MaskedInputs
     logits: torch.Tensor  # (rows, labels)
     signals: dict[str, torch.Tensor]  # each (rows, channels, positions)
 
@@ -35,11 +35,11 @@ class AnnotatedInputs:
 
 
 def annotate(
-    teacher: TeacherReader, inputs: Inputs, signals: Sequence[str], cache: TensorCache, title: str | None
+    teacher: TeacherReader, inputs: MaskedInputs, signals: Sequence[str], cache: TensorCache, title: str | None
 ) -> AnnotatedInputs:
     """Run the teacher on whatever the cache lacks. With a `title`, progress is shown."""
 
-    def read(part: Inputs) -> dict[str, torch.Tensor]:
+    def read(part: MaskedInputs) -> dict[str, torch.Tensor]:
         outputs = teacher.read(part, signals)
         return {"logits": outputs.logits} | {name: scores.half() for name, scores in outputs.signals.items()}
 

@@ -21,7 +21,7 @@ class ScaffoldArguments:
     num_students: int = option(5, "Students to teach, each from its own seed.")
     num_train_epochs: int = option(40, "The most epochs of one student.")
     patience: int = option(8, "A student stops after this many epochs with no gain on the validation inputs.")
-    batch_size: int = option(32, "Inputs in a student's batch.")
+    batch_size: int = option(32, "MaskedInputs in a student's batch.")
     learning_rate: float | None = option(None, "The student's rate. By default, one that suits the kind of student.")
     explanation_weight: float | None = option(
         None, "Weight of the explanation loss (beta). By default 5 for attention, 1 if with concepts, and else 0.2."

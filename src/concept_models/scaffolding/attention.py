@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from .inputs import Inputs
+from .inputs import MaskedInputs
 
 SMALLEST_PROBABILITY = 1e-12
 
@@ -38,7 +38,7 @@ def head_layout(model: Any) -> tuple[int, int]:
     return layers, heads
 
 
-def head_scores(model: Any, output: Any, inputs: Inputs) -> torch.Tensor:
+def head_scores(model: Any, output: Any, inputs: MaskedInputs) -> torch.Tensor:
     """Each head's unnormalised scores, averaged over the real queries: (batch, layers * heads, positions).
 
     Log-probabilities differ from the scores by a constant for each query, which an explainer's softmax removes.

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from ..data.labels import REGRESSION
+from ..data.loading import read_inputs
 from ..errors import InputError
 from ..storage.fingerprints import fingerprint
 from .annotated import AnnotatedInputs, annotate
 from .arguments import ScaffoldArguments
 from .pretrained_students import pretrained_students
-from .rows import divide, read_rows
+from .rows import divide
 from .student_training import Scorer, SimulationTask, StudentTraining
 from .students import TINY, StudentKind, tiny_students, transformer_students
 from .teacher_reader import HEADS, TeacherReader
@@ -32,7 +33,7 @@ class Experiment:
         self.teacher, self.cache, self._args = teacher, TensorCache(args.cache_dir), args
         splits = dataset if isinstance(dataset, Mapping) else {"train": dataset}
         rows = {
-            name: read_rows(split, teacher.reads_images)
+            name: read_inputs(split, teacher.reads_images).inputs
             for name, split in splits.items()
             if name in ("train", "validation", "test")
         }

@@ -5,19 +5,19 @@ from typing import Any
 import torch
 
 from ..models.modeling_concept import ConceptPreTrainedModel
-from .inputs import Inputs
+from .inputs import MaskedInputs
 
 GRADIENT_NORM, GRADIENT_INPUT, INTEGRATED_GRADIENTS = "gradient-norm", "gradient-input", "integrated-gradients"
 GRADIENTS = (GRADIENT_NORM, GRADIENT_INPUT, INTEGRATED_GRADIENTS)
 INTEGRATION_STEPS = 10
 
 
-def embed(model: Any, inputs: Inputs) -> torch.Tensor:
+def embed(model: Any, inputs: MaskedInputs) -> torch.Tensor:
     """The word or patch embeddings, before any position is added: (batch, positions, width)."""
     return model.get_input_embeddings()(inputs.tensors[model.main_input_name])
 
 
-def gradient_scores(model: Any, inputs: Inputs, direction: torch.Tensor, kind: str) -> torch.Tensor:
+def gradient_scores(model: Any, inputs: MaskedInputs, direction: torch.Tensor, kind: str) -> torch.Tensor:
     """What each position adds to the logits' component along `direction` (batch, labels): (batch, positions)."""
 
     def explained(embeddings: torch.Tensor) -> torch.Tensor:

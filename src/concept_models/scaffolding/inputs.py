@@ -14,7 +14,7 @@ PIXELS = "pixel_values"
 
 
 @dataclass(frozen=True)
-class Inputs:
+class MaskedInputs:
     """A model's inputs for some rows. Texts are padded on the right."""
 
     tensors: dict[str, torch.Tensor]  # each (rows, positions, ...), but for the pixels
@@ -28,12 +28,14 @@ class Inputs:
         real = self.tensors.get("attention_mask")
         return [self.mask.shape[1]] * len(self) if real is None else real.sum(1).tolist()
 
-    def take(self, rows: Sequence[int], device: torch.device | str = "cpu") -> "Inputs":
+    def take(self, rows: Sequence[int], device: torch.device | str = "cpu") -> "MaskedInputs":
         """Some rows, with no more padding than they need."""
         rows, real = list(rows), self.tensors.get("attention_mask")
         width = self.mask.shape[1] if real is None else int(real[rows].sum(1).max())
         tensors = {name: part[rows] if name == PIXELS else part[rows, :width] for name, part in self.tensors.items()}
-        return Inputs({name: part.to(device) for name, part in tensors.items()}, self.mask[rows, :width].to(device))
+        return MaskedInputs(
+            {name: part.to(device) for name, part in tensors.items()}, self.mask[rows, :width].to(device)
+        )
 
 
 def require_images() -> None:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..analysis.themes import rows_of
 from ..data.encoded import EncodedDataset, with_texts
 from ..data.labelling import label_settings
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task
+from ..data.loading import read_inputs
 from ..data.splitting import split_off_validation
 from ..errors import InputError
-from ..inference.reading import batches_by_length
+from ..inference.batching import batches_by_length
 from ..metrics.task import task_metrics
 from ..progress import progress_bar
 from ..training.arguments import ConceptTrainingArguments
@@ -35,6 +35,7 @@ class StandIn:
     agreement: float  # with the classifier, on held-out texts
     baseline: float | None  # the agreement of always guessing the classifier's commonest label
     disagreements: list[dict[str, Any]]
+    texts: int = 0  # that were held out
 
 
 def mimic(
@@ -53,14 +54,13 @@ def mimic(
         settings: Fields of its configuration, such as `num_concepts`.
     """
     args = args or ConceptTrainingArguments()
-    splits, task = label_with(*load_teacher(classifier), {"train": rows_of(data)}, args.seed)
+    splits, task = label_with(*load_teacher(classifier), {"train": read_inputs(data)}, args.seed)
     model = new_model(encoder, **settings, **label_settings(task))
     datasets = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
     trainer = ConceptTrainer(model, args, processing_class=model.find_tokenizer(), **datasets)
     trainer.train()
-    model.config.training_summary["is_stand_in"] = True
-    found = measure_agreement(trainer.predict(splits["test"]).predictions, splits["test"], task)
-    return StandIn(trainer, found["agreement"], found["baseline"], found["disagreements"])
+    model.config.summary["is_stand_in"] = True
+    return StandIn(trainer, **measure_agreement(trainer.predict(splits["test"]).predictions, splits["test"], task))
 
 
 def label_with(

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from ..data.columns import require_column
+from ..data.loading import read_inputs
 from ..errors import InputError
 from ..inference.explanation import SIDES
 from ..progress import progress_bar
 from .arguments import ScaffoldArguments
 from .explainers import signal_weights
 from .highlighting import weigh_words
-from .rows import read_rows, select
+from .rows import select
 from .teacher_reader import TeacherReader
 
 MARKS = dict(zip(SIDES, ("marks", "pair_marks"), strict=True))
@@ -39,7 +41,11 @@ def plausibility(
     weights = signal_weights(explainer, reader)
     if reader.reads_images or not weights:
         raise InputError("Plausibility needs a teacher of texts, and another explainer than 'none'.")
-    rows = read_rows(dataset, images=False, also=["marks"], optional=["pair_marks"])
+    given = read_inputs(dataset)
+    rows = dict(given.inputs)
+    if "marks" not in rows:  # as it is in what a command has read
+        names = ["marks", *(["pair_marks"] if "pair_marks" in given.table.columns else [])]
+        rows |= {name: given.table.columns[require_column(given.table, name)] for name in names}
     rows = select(rows, np.random.default_rng(0).permutation(len(rows["text"]))[: args.test_examples].tolist())
     spans = {
         side: [_as_spans(marks, text) for marks, text in zip(rows[MARKS[field]], rows[field], strict=True)]

@@ -12,11 +12,11 @@ from torch import nn
 from torch.nn import functional as F
 from transformers import AutoModel
 
-from ..inference.reading import batches_by_length
+from ..inference.batching import batches_by_length
 from ..models.saving import find_tokenizer
 from ..models.slot_attention import normalize
 from ..storage.fingerprints import fingerprint, model_fingerprint
-from .inputs import PIXELS, Inputs
+from .inputs import PIXELS, MaskedInputs
 from .students import DROPOUT, HIDDEN_WIDTH, StudentKind
 from .teacher_reader import TeacherReader
 from .tensor_cache import TensorCache
@@ -42,7 +42,7 @@ class PretrainedStudent(nn.Module):
         self.query = nn.Sequential(nn.Linear(width, HIDDEN_WIDTH), nn.GELU(), nn.Linear(HIDDEN_WIDTH, 1, bias=False))
         self.classifier = nn.Linear(width, num_labels)
 
-    def forward(self, inputs: Inputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def forward(self, inputs: MaskedInputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Logits (batch, labels), and with `explain` its explanation's scores (batch, positions)."""
         states = inputs.tensors["states"].to(self.classifier.weight.dtype)  # (batch, positions, width)
         scores = self.query(states)[..., 0]
@@ -60,7 +60,7 @@ def _matching_name(teacher: TeacherReader) -> str | None:
     return name if tokenizer is None or tokenizer.get_vocab() == teacher.processor.get_vocab() else None
 
 
-def pretrained_students(teacher: TeacherReader, train: Inputs, cache: TensorCache) -> StudentKind | None:
+def pretrained_students(teacher: TeacherReader, train: MaskedInputs, cache: TensorCache) -> StudentKind | None:
     """`None` if no such model shares the teacher's inputs, or if it cannot be downloaded."""
     if (name := _matching_name(teacher)) is None:
         return None
@@ -76,12 +76,12 @@ def pretrained_students(teacher: TeacherReader, train: Inputs, cache: TensorCach
     options = {"interpolate_pos_encoding": True} if backbone.config.model_type == "vit" else {}
 
     @torch.no_grad()
-    def encode(inputs: Inputs) -> dict[str, torch.Tensor]:
+    def encode(inputs: MaskedInputs) -> dict[str, torch.Tensor]:
         given = {key: part for key, part in inputs.tensors.items() if key in (PIXELS, "input_ids", "attention_mask")}
         states = backbone(**given, **options, output_hidden_states=True).hidden_states[READ_LAYER]
         return {"states": normalize(states[:, -inputs.mask.shape[1] :]).half()}  # without an image's class token
 
-    def translate(inputs: Inputs) -> Inputs:
+    def translate(inputs: MaskedInputs) -> MaskedInputs:
         states = torch.zeros(*inputs.mask.shape, width, dtype=torch.half)
         for rows in batches_by_length(inputs.lengths):
             part = inputs.take(rows, backbone.device)
@@ -90,7 +90,7 @@ def pretrained_students(teacher: TeacherReader, train: Inputs, cache: TensorCach
             found = cache.remember(key, partial(encode, part), until_finished=True)["states"]
             states[rows, : found.shape[1]] = found
         real = {key: part for key, part in inputs.tensors.items() if key == "attention_mask"}
-        return Inputs({"states": states, **real}, inputs.mask)
+        return MaskedInputs({"states": states, **real}, inputs.mask)
 
     make = partial(PretrainedStudent, width, teacher.model.config.num_labels)
     return StudentKind(name, make, translate, LEARNING_RATE, identity)

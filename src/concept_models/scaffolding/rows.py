@@ -4,9 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..data.columns import require_column
-from ..data.encoded import EncodedDataset
-from ..data.sources import table_from_dataset
 from ..data.tables import listing
 from ..errors import InputError
 from ..storage.fingerprints import fingerprint
@@ -17,16 +14,6 @@ FEWEST_ROWS = {"train": 20, "validation": 10, "test": 10}
 HELD_OUT_SHARE = 0.2  # for each split that the data lacks
 
 Rows = dict[str, list[Any]]  # by column: "text" and maybe "text_pair", or "image"
-
-
-def read_rows(dataset: Any, images: bool, also: Sequence[str] = (), optional: Sequence[str] = ()) -> Rows:
-    """The input columns of a `Dataset` or a list of dictionaries, and some others. Images stay encoded."""
-    if isinstance(dataset, EncodedDataset):
-        return dataset.inputs
-    table = table_from_dataset(dataset)
-    wanted = ["image"] if images else ["text"]
-    wanted += [name for name in (*(() if images else ["text_pair"]), *optional) if name in table.columns]
-    return {name: table.columns[require_column(table, name)] for name in (*wanted, *also)}
 
 
 def select(rows: Rows, indices: Sequence[int]) -> Rows:

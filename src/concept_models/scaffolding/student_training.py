@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
-from ..inference.reading import batches_by_length
+from ..inference.batching import batches_by_length
 from ..models.modeling_concept import task_loss
 from ..progress import progress_bar
 from .annotated import AnnotatedInputs

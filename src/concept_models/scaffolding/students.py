@@ -16,7 +16,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import find_tokenizer
 from ..storage.fingerprints import model_fingerprint
 from .attention import head_layout, head_scores
-from .inputs import Inputs
+from .inputs import MaskedInputs
 from .mixing import Mixer
 from .teacher_reader import HEADS, TeacherReader
 
@@ -41,7 +41,7 @@ class TinyStudent(nn.Module):
         self.query = nn.Linear(HIDDEN_WIDTH, 1, bias=False)
         self.classifier = nn.Linear(HIDDEN_WIDTH, num_labels)
 
-    def forward(self, inputs: Inputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def forward(self, inputs: MaskedInputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Logits (batch, labels), and with `explain` its explanation's scores (batch, positions)."""
         mask = inputs.mask[..., None]
         states = self.project(inputs.tensors["embeddings"].to(self.project.weight.dtype)) * mask
@@ -66,7 +66,7 @@ class TransformerStudent(nn.Module):
             if "attention" in name.lower() or "attn" in name.lower():
                 _drop_dropout(module)
 
-    def forward(self, inputs: Inputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def forward(self, inputs: MaskedInputs, explain: bool = False) -> tuple[torch.Tensor, torch.Tensor | None]:
         output = self.model(**inputs.tensors, output_attentions=explain, return_dict=True)
         return output.logits, self.explainer({HEADS: head_scores(self.model, output, inputs)}) if explain else None
 
@@ -85,12 +85,12 @@ class StudentKind:
 
     name: str
     make: Callable[[], nn.Module]
-    translate: Callable[[Inputs], Inputs]  # from the teacher's inputs to theirs
+    translate: Callable[[MaskedInputs], MaskedInputs]  # from the teacher's inputs to theirs
     learning_rate: float
     identity: str
 
 
-def tiny_students(teacher: TeacherReader, train: Inputs) -> StudentKind:
+def tiny_students(teacher: TeacherReader, train: MaskedInputs) -> StudentKind:
     """They read the teacher's word or patch embeddings, frozen and cut to their main directions."""
     sample = train.take(range(min(SAMPLED_ROWS, len(train))))
     distinct = teacher.embed(sample)[sample.mask].unique(dim=0)  # or the commonest words would take every direction
@@ -98,13 +98,13 @@ def tiny_students(teacher: TeacherReader, train: Inputs) -> StudentKind:
     variances, directions = torch.linalg.eigh((distinct - mean).T @ (distinct - mean) / len(distinct))
     basis = directions[:, -EMBEDDING_WIDTH:] / variances[-EMBEDDING_WIDTH:].mean().clamp_min(1e-12).sqrt()
 
-    def translate(inputs: Inputs) -> Inputs:
+    def translate(inputs: MaskedInputs) -> MaskedInputs:
         embeddings = torch.zeros(*inputs.mask.shape, basis.shape[1], dtype=torch.half)
         for rows in torch.arange(len(inputs)).split(ROWS_PER_PASS):
             part = teacher.embed(inputs.take(rows.tolist()))
             embeddings[rows, : part.shape[1]] = ((part - mean) @ basis).half()
         real = {name: part for name, part in inputs.tensors.items() if name == "attention_mask"}
-        return Inputs({"embeddings": embeddings, **real}, inputs.mask)
+        return MaskedInputs({"embeddings": embeddings, **real}, inputs.mask)
 
     return StudentKind(TINY, lambda: TinyStudent(basis.shape[1], teacher.model.config.num_labels), translate, 3e-3, "")
 

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ..errors import InputError
-from ..inference.reading import batches_by_length
+from ..inference.batching import batches_by_length
 from ..inference.tokenizing import check_texts
 from ..models.configuration_concept import DEFAULT_WINDOW_LENGTH, MIN_WINDOW_LENGTH, longest_window
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -21,7 +21,7 @@ from ..models.windows import plan_windows
 from ..storage.fingerprints import model_fingerprint
 from .attention import centre, eager_attention, head_layout, head_scores
 from .gradients import embed, gradient_scores
-from .inputs import PIXELS, Inputs, open_image
+from .inputs import PIXELS, MaskedInputs, open_image
 from .rows import Rows
 
 logger = logging.getLogger(__name__)
@@ -81,14 +81,14 @@ class TeacherReader:
     def head_layout(self) -> tuple[int, int]:
         return head_layout(self._encoder)
 
-    def encode(self, rows: Rows, cut: bool) -> Inputs:
+    def encode(self, rows: Rows, cut: bool) -> MaskedInputs:
         """With `cut`, a text ends at `max_length` tokens. Without it, a long one will be read in windows."""
         if self.reads_images:
             pixels = torch.cat(
                 [self.processor(open_image(each), return_tensors="pt")[PIXELS] for each in rows["image"]]
             )
             height, width = self.patch_grid(pixels)
-            return Inputs(
+            return MaskedInputs(
                 {PIXELS: pixels.to(self.model.dtype)}, torch.ones(len(pixels), height * width, dtype=torch.bool)
             )
         if self.processor.pad_token is None:
@@ -101,18 +101,18 @@ class TeacherReader:
         if long := sum(bool(encoding.overflowing) for encoding in encoded.encodings):
             logger.warning(f"{long:,} of {len(rows['text']):,} texts are cut to {self.max_length} tokens (max_length).")
         mask = ~encoded.pop("special_tokens_mask").bool()
-        return Inputs(self.model.encoder_inputs(**encoded) if self.has_concepts else dict(encoded), mask)
+        return MaskedInputs(self.model.encoder_inputs(**encoded) if self.has_concepts else dict(encoded), mask)
 
     def patch_grid(self, pixels: torch.Tensor) -> tuple[int, int]:
         return pixels.shape[-2] // self.model.config.patch_size, pixels.shape[-1] // self.model.config.patch_size
 
     @torch.no_grad()
-    def embed(self, inputs: Inputs) -> torch.Tensor:
+    def embed(self, inputs: MaskedInputs) -> torch.Tensor:
         """(rows, positions, width), on the CPU."""
         return embed(self.model, inputs.take(range(len(inputs)), self.model.device)).float().cpu()
 
     @torch.no_grad()
-    def read(self, inputs: Inputs, signals: Sequence[str] = ()) -> TeacherOutputs:
+    def read(self, inputs: MaskedInputs, signals: Sequence[str] = ()) -> TeacherOutputs:
         self.model.eval()
         if self.reads_images or inputs.mask.shape[1] <= self.max_length:
             outputs = self._read_short(inputs, signals)
@@ -130,7 +130,9 @@ class TeacherReader:
         spread = (scores.mean(1).square().sum(-1) / mask.sum(-1).clamp_min(1)).sqrt()
         return scores / spread.clamp_min(1e-12)[:, None, None]
 
-    def _read_short(self, inputs: Inputs, signals: Sequence[str], logits: torch.Tensor | None = None) -> TeacherOutputs:
+    def _read_short(
+        self, inputs: MaskedInputs, signals: Sequence[str], logits: torch.Tensor | None = None
+    ) -> TeacherOutputs:
         """`logits` say which prediction to explain, where that is not the one for `inputs` themselves."""
         order, parts = [], []
         for rows in batches_by_length(inputs.lengths, TOKENS_PER_PASS):
@@ -140,7 +142,7 @@ class TeacherReader:
         joined, back = join(parts, inputs.mask.shape[1]), torch.tensor(order).argsort()
         return TeacherOutputs(joined.logits[back], {name: scores[back] for name, scores in joined.signals.items()})
 
-    def _read_batch(self, inputs: Inputs, signals: Sequence[str], logits: torch.Tensor | None) -> TeacherOutputs:
+    def _read_batch(self, inputs: MaskedInputs, signals: Sequence[str], logits: torch.Tensor | None) -> TeacherOutputs:
         found, output = {}, None
         if HEADS in signals:
             with eager_attention(self._encoder):
@@ -164,11 +166,11 @@ class TeacherReader:
             return F.one_hot(logits.argmax(-1), logits.shape[-1]) - 1 / logits.shape[-1]
         return logits.sign() if self.problem_type == MULTI_LABEL else torch.ones_like(logits)
 
-    def _read_windows(self, inputs: Inputs, signals: Sequence[str]) -> TeacherOutputs:
+    def _read_windows(self, inputs: MaskedInputs, signals: Sequence[str]) -> TeacherOutputs:
         """A long text's logits are the mean of its windows'. A concept model has a way of its own to join them."""
         plan = plan_windows(inputs.tensors["attention_mask"], self.max_length)
         tensors = {name: plan.take(part) for name, part in inputs.tensors.items()}
-        windows = Inputs(tensors | {"attention_mask": plan.real.long()}, plan.take(inputs.mask) & plan.real)
+        windows = MaskedInputs(tensors | {"attention_mask": plan.real.long()}, plan.take(inputs.mask) & plan.real)
 
         def mean(logits: torch.Tensor) -> torch.Tensor:
             return torch.stack([part.mean(0) for part in logits.split(plan.rows.bincount().tolist())])

@@ -66,3 +66,9 @@ def model_fingerprint(model: Any) -> str:
     if "concept_format_version" in settings:
         settings["concept_format_version"] = 2
     return fingerprint(model.state_dict(), _without(settings, DESCRIPTIVE | unused))
+
+
+def prediction_fingerprint(model: Any, tokenizer: Any) -> str:
+    """The same with its tokenizer and, for an exported model, its graph."""
+    graph = Path(model.path) if hasattr(model, "path") else None
+    return fingerprint(model_fingerprint(model), graph, tokenizer.backend_tokenizer.to_str())

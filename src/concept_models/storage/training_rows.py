@@ -32,7 +32,7 @@ def _digest(hashes: np.ndarray) -> str:
 
 def known_rows(model: Any) -> np.ndarray | None:
     """`None` if that is unknown, as for a model from the Hub or from an earlier release."""
-    if model.config.training_summary is None:
+    if not model.config.is_trained:
         return np.empty(0, dtype="<i8")
     hashes = getattr(model, "_training_rows", None)
     if hashes is None:
@@ -40,7 +40,7 @@ def known_rows(model: Any) -> np.ndarray | None:
             hashes = load_file(Path(model.name_or_path, TRAINING_ROWS_NAME))["hashes"]
         except (OSError, SafetensorError, KeyError):
             return None
-    if _digest(hashes) != model.config.training_summary.get(SUMMARY_KEY):
+    if _digest(hashes) != model.config.summary.get(SUMMARY_KEY):
         return None
     model._training_rows = hashes
     return hashes
@@ -50,7 +50,7 @@ def record_rows(
     model: Any, earlier: np.ndarray | None, texts: Sequence[str] | None, pairs: Sequence[str] | None
 ) -> None:
     """After training on these rows. `earlier` is what `known_rows` gave before; tokenized rows have no `texts`."""
-    summary = model.config.training_summary or {}
+    summary = model.config.summary
     if earlier is None or texts is None:
         summary.pop(SUMMARY_KEY, None)
         return

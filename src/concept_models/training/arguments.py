@@ -10,10 +10,10 @@ from transformers import TrainingArguments
 
 from ..concepts.discovery.asides import kinds_to_keep
 from ..errors import InputError
-from .recipes import RECIPES
 
 logger = logging.getLogger(__name__)
 
+RECIPE_NAMES = ("default", "paper")
 RETIRED = ("anchor_weight", "distillation_weight")
 
 
@@ -40,7 +40,7 @@ class ConceptTrainingArguments(TrainingArguments):
     recipe: str = option(
         "default",
         "'default' makes each concept one topic on one side; 'paper' is ECO-Concept as its authors train it.",
-        choices=tuple(RECIPES),
+        choices=RECIPE_NAMES,
     )
     trainable_layers: int | str = option(1, "How many of the encoder's top layers to train, or 'all'.")
     cache_frozen_layers: bool = option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
@@ -81,8 +81,8 @@ class ConceptTrainingArguments(TrainingArguments):
     )
 
     def __post_init__(self) -> None:
-        if self.recipe not in RECIPES:
-            raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}.")
+        if self.recipe not in RECIPE_NAMES:
+            raise InputError(f"recipe must be one of {', '.join(RECIPE_NAMES)}, not {self.recipe!r}.")
         if self.trainable_layers != "all":
             if not str(self.trainable_layers).isdecimal():
                 raise InputError(f"trainable_layers must be 0 or more, or 'all', not {self.trainable_layers!r}.")

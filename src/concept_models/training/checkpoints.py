@@ -1,6 +1,5 @@
 """What a checkpoint needs, besides Trainer's own files, for a run to resume exactly."""
 
-import dataclasses
 import json
 import os
 from pathlib import Path
@@ -10,7 +9,7 @@ from safetensors import safe_open
 
 from ..errors import InputError
 from ..inference.tokenized import TokenizedTexts
-from ..models.configuration_concept import ConceptHeadConfig
+from ..models.configuration_concept import ConceptHeadConfig, head_settings
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import is_draft
@@ -78,10 +77,7 @@ def text_settings(folder: Path) -> dict[str, Any]:
 def restore_head_config(model: ConceptPreTrainedModel, folder: Path) -> None:
     """Trainer restores weights only, but discovery also settled the head's shape and part of its configuration."""
     saved, config = json.loads((folder / "config.json").read_bytes()), model.config
-    fields = [
-        field for field in dataclasses.fields(ConceptHeadConfig) if field.name in ConceptHeadConfig.__annotations__
-    ]
-    settings = {field.name: saved.get(field.name, field.default) for field in fields}
+    settings = {name: saved.get(name, getattr(ConceptHeadConfig, name)) for name in head_settings(config)}
     if any(settings[name] != getattr(config, name) for name in HEAD_SHAPE):
         config.update(settings)
         model.reset_head()

@@ -1,101 +1,88 @@
-"""The encoder's lower layers: freezing them, running them alone, and skipping them."""
+"""The encoder's lower layers: keeping them as they are, and computing them only once."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
 
-import torch
+from accelerate import Accelerator
 from torch import nn
 
 from ..errors import InputError
+from ..inference.frozen_cache import CacheFile, FrozenCache, can_be_skipped
+from ..inference.reader import ModelReader
+from ..inference.tokenized import TokenizedTexts
 from ..models.encoder_layers import embedding_modules, find_stack
-from ..models.encoding import Inputs
-from ..models.modeling_concept import ConceptPreTrainedModel
-from ..storage.fingerprints import encoder_settings, fingerprint
 
-# From a window to the lower layers' output (windows, width, hidden), or to `None` if that is not known.
-StateSource = Callable[[Inputs], torch.Tensor | None]
+logger = logging.getLogger(__name__)
 
 
 class FrozenLayers:
-    """The embeddings and the first `depth` layers of a model's encoder."""
+    """The embeddings and the layers that are not trained: those that the user asked for, and the topics' own."""
 
-    def __init__(self, model: ConceptPreTrainedModel, depth: int) -> None:
-        self.model, self.depth = model, depth
-        encoder = model.base_model
-        if (name := find_stack(encoder)) is None:
+    def __init__(
+        self, reader: ModelReader, trainable_layers: int | str, accelerator: Accelerator | None = None
+    ) -> None:
+        self._reader, self._model, self._accelerator = reader, reader.model, accelerator
+        encoder = self._model.base_model
+        self._trains_all = trainable_layers == "all"
+        self._asked = 0 if self._trains_all else max(0, encoder.config.num_hidden_layers - int(trainable_layers))
+        self._stack_name = find_stack(encoder)
+        if self._stack_name is None and not self._trains_all:
             raise InputError(
                 f"{type(encoder).__name__} has no separate layers to freeze. Set trainable_layers to 'all'."
             )
-        self._stack = encoder.get_submodule(name)
-        self._embeddings = embedding_modules(encoder)
-        owner, _, self._stack_name = name.rpartition(".")
-        self._stack_owner = encoder.get_submodule(owner)
-        self._modules = nn.ModuleList([*self._embeddings, *self._stack[:depth]])
+        self.cache_files: set[Path] = set()
+
+    @property
+    def depth(self) -> int:
+        return max(self._asked, self._model.config.topic_layer or 0)
+
+    @property
+    def exist(self) -> bool:
+        return self.depth > 0 or not self._trains_all
+
+    def _layers(self) -> nn.ModuleList:
+        return self._model.base_model.get_submodule(self._stack_name)
+
+    def modules(self, depth: int | None = None) -> nn.ModuleList:
+        return nn.ModuleList([*embedding_modules(self._model.base_model), *self._layers()[: depth or self.depth]])
 
     def freeze(self) -> None:
-        self.model.base_model.requires_grad_(False)
-        self._stack[self.depth :].requires_grad_(True)
+        model = self._model.requires_grad_(True)
+        if self.depth > self._asked:
+            logger.warning(
+                f"The concepts' topics come from the encoder's first {self.depth} layers, which stay frozen."
+            )
+        if self.exist:
+            model.base_model.requires_grad_(False)
+            self._layers()[self.depth :].requires_grad_(True)
+        elif model.has_topics:
+            embedding_modules(model.base_model).requires_grad_(False)
 
-    def drop_dropout(self) -> None:
-        """`model.train()` turns dropout on in frozen layers too, which a cache could not reproduce."""
-        self._modules.eval()
+    def cache(self, datasets: Sequence[TokenizedTexts], folder: Path) -> None:
+        """Give the reader their states for these texts, if the layers can be skipped and there is room."""
+        model, reader, processes = self._model, self._reader, self._accelerator
+        depth = model.config.topic_layer if model.has_topics else self.depth
+        reader.frozen_states = None
+        if not (depth and can_be_skipped(model, depth, datasets[0])):
+            return
+        with reader.autocast():
+            reader.frozen_states = cache = FrozenCache(model, depth, self.modules(depth).parameters())
+            for texts in datasets:
+                file = CacheFile(cache, texts, folder)
+                with processes.local_main_process_first() if processes else nullcontext():
+                    has_room = file.create()
+                if has_room:
+                    self.cache_files.add(file.path)
+                    file.fill(reader.show_progress, *self._place_on_machine())
+                    cache.files.append(file)
+        if processes:
+            processes.wait_for_everyone()
 
-    def fingerprint(self) -> str:
-        device = self.model.device.type
-        precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-        return fingerprint(precision, encoder_settings(self.model.config), *self._modules.parameters())
-
-    def _use(self, layers: nn.Module) -> None:
-        setattr(self._stack_owner, self._stack_name, layers)
-
-    @torch.no_grad()
-    def compute(self, window: Inputs) -> torch.Tensor:
-        """These layers' output: (windows, width, hidden)."""
-        outputs = []
-        with self._stack[self.depth - 1].register_forward_hook(lambda _, args, output: outputs.append(output)):
-            self._use(self._stack[: self.depth])
-            try:
-                self.model.run_encoder(window)
-            finally:
-                self._use(self._stack)
-        return outputs[0][0] if isinstance(outputs[0], tuple) else outputs[0]
-
-    @contextmanager
-    def skipped(self, source: StateSource) -> Iterator[None]:
-        """A context in which the encoder starts above these layers, for every window that `source` knows."""
-        encoder, states = self.model.base_model, None
-
-        def look_up(_: nn.Module, args: Any, window: Inputs) -> None:
-            nonlocal states
-            states = source(window)
-            self._use(self._stack if states is None else self._stack[self.depth :])
-
-        def substitute(_: nn.Module, args: Any, embedded: torch.Tensor) -> torch.Tensor:
-            found = embedded if states is None else states.to(embedded)
-            # Reentrant checkpointing gives a layer's weights no gradient unless its input needs one.
-            return found.requires_grad_() if encoder.is_activation_checkpointing and torch.is_grad_enabled() else found
-
-        with (
-            encoder.register_forward_pre_hook(look_up, with_kwargs=True),
-            self._embeddings[-1].register_forward_hook(substitute),
-        ):
-            try:
-                yield
-            finally:
-                self._use(self._stack)
-
-    @torch.no_grad()
-    def can_be_skipped(self, window: Inputs) -> bool:
-        """Whether feeding the upper layers directly changes nothing. A few encoders do work between their layers."""
-        self.model.eval()
-        expected = self.model.run_encoder_with_layer(window, self.depth)
-        try:
-            states = self.compute(window)
-            with self.skipped(lambda _: states):
-                actual = self.model.run_encoder_with_layer(window, self.depth)
-        except (RuntimeError, IndexError, UnboundLocalError):
-            return False
-        real = window["attention_mask"].bool()
-        pairs = zip(actual, expected, strict=True)
-        return all(torch.allclose(one[real], other[real], rtol=1e-2, atol=1e-2) for one, other in pairs)
+    def _place_on_machine(self) -> tuple[int, int]:
+        """This process's index among those that share its disk, and their number."""
+        if self._accelerator is None or "LOCAL_WORLD_SIZE" not in os.environ:
+            return 0, 1
+        return self._accelerator.local_process_index, int(os.environ["LOCAL_WORLD_SIZE"])

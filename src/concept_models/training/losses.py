@@ -34,7 +34,7 @@ def rival_distinctiveness_loss(features: torch.Tensor, sides: torch.Tensor) -> t
     # Only the nearest need a gradient, and there may be a million pairs.
     nearest = torch.cdist(centres.detach(), centres.detach()).masked_fill(~are_rivals, torch.inf).argmin(1)
     distances = (centres - centres[nearest]).norm(dim=1)
-    return -distances[are_rivals.any(1)].sum() / len(centres)
+    return -(distances * are_rivals.any(1)).sum() / len(centres)
 
 
 def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

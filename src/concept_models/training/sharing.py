@@ -1,6 +1,7 @@
 """How `ConceptTrainer` saves and uploads: the model's own files, and nothing else unless asked."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from transformers.utils.hub import PushInProgress
 from ..concepts.evidence import write_exemplars
 from ..judging.protocol import Exemplar
 from ..models.model_card import is_own_card, render_model_card
+from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.uploading import upload_files
 from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, REPORT_NAME, result_files, whole_folder
 from ..storage.training_rows import TRAINING_ROWS_NAME, write_rows
@@ -48,9 +50,8 @@ class SharingTrainer(Trainer):
         if not self.is_world_process_zero():
             return
         self.model.add_model_tags(tags or [])
-        if self.model.config.training_summary is not None:
-            given = {CARD_FIELDS[key]: value for key, value in details.items() if key in CARD_FIELDS and value}
-            self.model.config.training_summary["card"] |= given
+        given = {CARD_FIELDS[key]: value for key, value in details.items() if key in CARD_FIELDS and value}
+        self.model.config.summary.setdefault("card", {}).update(given)
         card = Path(self.args.output_dir, CARD_NAME)
         if not card.exists() or is_own_card(card.read_text("utf-8", "replace")):
             with whole_file(card) as draft:
@@ -105,3 +106,11 @@ class SharingTrainer(Trainer):
                 commit_message=f"{message}, checkpoint", revision=self.args.hub_revision,
             )  # fmt: skip
             self.push_in_progress: PushInProgress | None = PushInProgress([job])
+
+
+def write_model(model: ConceptPreTrainedModel, exemplars: Mapping[int, Sequence[Exemplar]], folder: Path) -> None:
+    """With the files that stay on this machine."""
+    model.write_files(folder)
+    write_rows(model, folder)
+    if exemplars:
+        write_exemplars(exemplars, folder / EXEMPLARS_NAME)

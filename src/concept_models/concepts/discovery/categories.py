@@ -9,7 +9,7 @@ import torch
 from ...data.labels import category_key, category_names
 from ...errors import InputError
 from ...inference.presence import find_present
-from ...inference.reader import Runner
+from ...inference.reader import ModelReader
 from ...inference.tokenized import TokenizedTexts
 from ...models.configuration_concept import MAX_TOPICS, OTHER
 
@@ -53,14 +53,14 @@ def find_categories(train: TokenizedTexts, validation: TokenizedTexts | None, co
 
 
 def measure_categories(
-    runner: Runner, train: TokenizedTexts, validation: TokenizedTexts | None, column: str
+    reader: ModelReader, train: TokenizedTexts, validation: TokenizedTexts | None, column: str
 ) -> dict[str, Any]:
     """Each topic's precision and recall on the rows whose categories it was not fitted to."""
-    config, categories = runner.model.config, find_categories(train, validation, column)
+    config, categories = reader.model.config, find_categories(train, validation, column)
     truths, present = [], [np.zeros((0, config.num_concepts), dtype=bool)]
     for examples, rows in ((train, categories.held_out), (validation, categories.validation)):
         if rows and examples is not None:
-            activations = runner.activations(examples, runner.token_states(examples, sorted(rows), "Checking topics"))
+            activations = reader.predict(examples, list(rows), "Checking topics").activations
             present.append(find_present(activations.numpy(), config))
             truths += [rows[row].tolist() for row in sorted(rows)]
     truth, found = np.array(truths, dtype=bool).reshape(-1, len(categories.names)), np.concatenate(present)

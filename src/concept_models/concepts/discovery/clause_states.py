@@ -1,16 +1,17 @@
 """The phrases of some texts, as the untuned encoder sees them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
-from ...inference.reader import Runner, in_groups
+from ...inference.reader import ModelReader
 from ...inference.tokenized import TokenizedTexts
-from ...models.shared_topics import pool_for_topics
+from ...models.clauses import part_numbers
+from ...models.placement import Inputs
+from ...models.shared_topics import phrase_means
 from ...models.slot_attention import normalize
 
 TOKENS_PER_USE = 40_000  # a token is half familiar once it occurs in one more text for this many tokens of the sample
@@ -60,39 +61,41 @@ def token_familiarity(examples: TokenizedTexts, indices: Sequence[int], silent: 
 
 
 def read_clauses(
-    runner: Runner,
-    examples: TokenizedTexts,
-    indices: Sequence[int],
-    task: str | None,
-    familiarity: torch.Tensor | None = None,
-) -> Clauses:
-    """`familiarity` is by token id. Without it, all tokens count alike."""
-    model, place_of = runner.model, {index: place for place, index in enumerate(indices)}
-    columns, texts, wordings = [], [], []
-    for group in in_groups(runner.token_states(examples, indices, task, runner.top_and_frozen_states)):
-        inputs = examples.inputs(list(group), torch.device("cpu"))
-        token_ids, votes, phrases = inputs["input_ids"], model.votes(inputs), model.phrases(inputs)
-        top, frozen = pad_sequence(list(group.values()), batch_first=True).chunk(2, dim=-1)
-        alike = torch.ones_like(votes)
-        known = alike if familiarity is None else familiarity[token_ids.clamp(max=len(familiarity) - 1)]
-        means, _ = pool_for_topics(normalize(top), alike, votes, phrases)
-        frozen_means, known = pool_for_topics(normalize(frozen), known, votes, phrases)
-        # Not normalised: a sentence encoder gives short states to the tokens that say little.
-        embeddings, _ = pool_for_topics(top, alike, phrases.in_text.float(), phrases)
+    reader: ModelReader, texts: TokenizedTexts, rows: Sequence[int], depth: int, task: str | None = None,
+    familiarity: torch.Tensor | None = None, context: str | None = None,
+) -> Clauses:  # fmt: skip
+    """Topics are read after `depth` layers. `familiarity` is by token id; without it, all tokens count alike."""
+    model, place_of = reader.model, {row: place for place, row in enumerate(rows)}
 
-        # From here on, the group's tokens stand in one row.
-        real, starts = inputs["attention_mask"].bool(), phrases.starts.clone()
-        starts[:, 0] = True
-        phrase_of_token = starts[real].cumsum(0) - 1
-        words = torch.bincount(phrase_of_token, votes[real])
-        kept = words > 0
-        rows, firsts = (starts & real).nonzero()[kept].unbind(1)
-        columns.append([*(each[rows, firsts] for each in (means, frozen_means, embeddings, known)), words[kept]])
-        texts += torch.tensor([place_of[index] for index in group])[rows].tolist()
-        tokens = token_ids[real].split(torch.bincount(phrase_of_token).tolist())
-        wordings += [tokens[phrase].numpy().tobytes() for phrase in kept.nonzero()[:, 0].tolist()]
-    counts = Counter(wordings)
-    copies = torch.tensor([counts[wording] for wording in wordings])
-    means, frozen_means, embeddings, known, words = map(torch.cat, zip(*columns, strict=True))
-    places = torch.tensor(texts, dtype=torch.long)
-    return Clauses(means, frozen_means, embeddings, known, words, places, copies, len(indices))
+    def top_and_frozen(window: Inputs) -> torch.Tensor:
+        return torch.cat(model.encode(window, depth, reader.frozen_states), dim=-1)
+
+    def pool(batch: list[int], inputs: Inputs) -> list[Any]:
+        real = inputs["attention_mask"].bool()
+        roles = model.roles(inputs).in_one_row(real)
+        phrase_of_token = part_numbers(roles.phrases.starts)[0]
+        words = torch.bincount(phrase_of_token, roles.votes[0])
+        firsts = roles.phrases.starts[0].nonzero()[words > 0, 0]
+        known = torch.ones_like(roles.votes)
+        if familiarity is not None:
+            known = familiarity[roles.ids.clamp(max=len(familiarity) - 1)]
+
+        top, frozen = model.in_windows(inputs, top_and_frozen, context)[real][None].chunk(2, dim=-1)
+        _, votes, phrases = roles.to(model.device)
+        known = known.to(model.device)
+        means = (
+            phrase_means(normalize(top), votes, phrases),
+            phrase_means(normalize(frozen), votes * known, phrases),
+            # Not normalised: a sentence encoder gives short states to the tokens that say little.
+            phrase_means(top, phrases.in_text.float(), phrases),
+            phrase_means(known[..., None], votes, phrases)[..., 0],
+        )
+        places = torch.tensor([place_of[row] for row in batch])[real.nonzero()[firsts, 0]]
+        tokens = np.split(roles.ids[0].numpy(), roles.phrases.starts[0].nonzero()[1:, 0].numpy())
+        wordings = [hash(tuple(tokens[phrase].tolist())) for phrase in words.nonzero()[:, 0].tolist()]
+        return [*(each[0, firsts].cpu() for each in means), words[words > 0], places, torch.tensor(wordings)]
+
+    found = [columns for _, columns in reader.in_batches(texts, rows, task, pool)]
+    means, frozen_means, embeddings, known, words, places, wordings = map(torch.cat, zip(*found, strict=True))
+    _, wording, counts = wordings.unique(return_inverse=True, return_counts=True)
+    return Clauses(means, frozen_means, embeddings, known, words, places, counts[wording], len(rows))

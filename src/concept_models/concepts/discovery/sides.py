@@ -8,10 +8,10 @@ from torch.nn import functional as F
 
 from ...data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ...models.modeling_concept import ConceptPreTrainedModel
-from ...training.recipes import TopicRecipe
 from ..fitting import fit_linear
 from .clause_states import Clauses
 from .clustering import cluster
+from .settings import SETTINGS
 
 MIXED_DISAGREEMENT = 1.25
 NO_LABEL = "no label"
@@ -45,12 +45,12 @@ def label_matrix(labels: torch.Tensor, num_labels: int, problem_type: str) -> to
 
 
 def find_sides(
-    clauses: Clauses, labels: torch.Tensor, num_labels: int, problem_type: str, most: int, recipe: TopicRecipe,
+    clauses: Clauses, labels: torch.Tensor, num_labels: int, problem_type: str, most: int,
     seed: int,
 ) -> Sides:  # fmt: skip
     """Fit a linear probe to the texts' `labels`, and take at most `most` directions that its evidence falls along."""
     texts, targets = clauses.text_means, label_matrix(labels, num_labels, problem_type)
-    weight = fit_linear(texts, labels, num_labels, problem_type, recipe.probe_penalty).weight  # (labels, hidden)
+    weight = fit_linear(texts, labels, num_labels, problem_type, SETTINGS.probe_penalty).weight  # (labels, hidden)
     # A rare label's logit swings widely and seldom matters, and a regression's values have a unit.
     shares = targets.mean(0)
     scale = 1 / targets.std(0, correction=0).clamp_min(1e-18) if problem_type == REGRESSION else shares.sqrt()
@@ -59,7 +59,7 @@ def find_sides(
     probe, centre = weight.T * scale, texts.mean(0)
 
     variances = torch.linalg.svdvals((texts - centre) @ probe).square()
-    rank = int((variances.cumsum(0) < recipe.explained_evidence * variances.sum()).sum()) + 1
+    rank = int((variances.cumsum(0) < SETTINGS.explained_evidence * variances.sum()).sum()) + 1
     count = num_labels
     if problem_type == REGRESSION:
         count = 2 * rank
@@ -72,7 +72,7 @@ def find_sides(
     elif count == num_labels and problem_type != REGRESSION:
         label_weights = torch.eye(num_labels)
         if problem_type == SINGLE_LABEL and num_labels == 3:
-            label_weights = label_weights[[not _is_mixture(label, clauses, labels, recipe) for label in range(3)]]
+            label_weights = label_weights[[not _is_mixture(label, clauses, labels) for label in range(3)]]
         directions = F.normalize((label_weights - shares) * scale, dim=-1)
     else:
         evidence = (clauses.means - centre) @ probe  # (clauses, labels)
@@ -90,7 +90,7 @@ def find_sides(
     return Sides(side_probe / spread.clamp_min(1e-9), centre, label_weights)
 
 
-def _is_mixture(label: int, clauses: Clauses, labels: torch.Tensor, recipe: TopicRecipe) -> bool:
+def _is_mixture(label: int, clauses: Clauses, labels: torch.Tensor) -> bool:
     """Whether one of three labels is the other two together, as "mixed" is and "neutral" is not.
 
     The clauses of its texts then disagree far more than those of other texts. No clause is mixed, so it needs no side.
@@ -99,7 +99,7 @@ def _is_mixture(label: int, clauses: Clauses, labels: torch.Tensor, recipe: Topi
     if len(labels.unique()) < 3:
         return False
     texts, is_other = clauses.text_means, labels != label
-    probe = fit_linear(texts[is_other], (labels[is_other] == others[1]).long(), 2, SINGLE_LABEL, recipe.probe_penalty)
+    probe = fit_linear(texts[is_other], (labels[is_other] == others[1]).long(), 2, SINGLE_LABEL, SETTINGS.probe_penalty)
     deviations = (clauses.means - texts[clauses.texts]) @ (probe.weight[1] - probe.weight[0])
     of_clause = labels[clauses.texts]
     spreads = [deviations[of_clause == each].square().mean() for each in range(3)]

@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional as F
 
 from ...models.shared_topics import TOPIC_WIDTH, embed_topics
-from ...training.recipes import TopicRecipe
 from .clause_states import Clauses
+from .settings import SETTINGS
 
 FULL_CLAUSE_WORDS = 8  # a shorter clause says less about what the topics are
 
@@ -19,7 +19,7 @@ class TopicSpace:
 
     def embed(self, clauses: Clauses) -> torch.Tensor:
         """(clauses, topic width), as the model's head computes it."""
-        return embed_topics(clauses.frozen_means, clauses.familiarity, self.projection, self.offset)
+        return embed_topics(clauses.frozen_means, clauses.familiarity[:, None], self.projection, self.offset)
 
 
 def clause_weights(clauses: Clauses) -> torch.Tensor:
@@ -27,14 +27,14 @@ def clause_weights(clauses: Clauses) -> torch.Tensor:
     return F.normalize(clauses.words.clamp(max=FULL_CLAUSE_WORDS) / clauses.copies, p=1, dim=0)
 
 
-def find_space(clauses: Clauses, clause_sides: torch.Tensor, recipe: TopicRecipe) -> TopicSpace:
+def find_space(clauses: Clauses, clause_sides: torch.Tensor) -> TopicSpace:
     """Take the clauses' main directions, less the one that best tells their sides (clauses,) apart.
 
     The clauses are not centred. What they have in common is the business that they are about, and a foreign text
     lacks it.
     """
     weights = clause_weights(clauses)
-    imitation, offset = _imitate_top_layer(clauses, recipe.ridge_penalty)
+    imitation, offset = _imitate_top_layer(clauses, SETTINGS.ridge_penalty)
     units = F.normalize(clauses.frozen_means @ imitation + offset, dim=-1)
 
     masses = F.one_hot(clause_sides.unique(return_inverse=True)[1]) * weights[:, None]  # (clauses, sides in use)
@@ -48,7 +48,7 @@ def find_space(clauses: Clauses, clause_sides: torch.Tensor, recipe: TopicRecipe
     variances, directions = torch.linalg.eigh((units * weights[:, None]).T @ units)
     variances, directions = variances.flip(0), directions.flip(1)
     least = variances[:TOPIC_WIDTH].min().clamp_min(1e-3 * variances[0])
-    whitened = without_tone @ directions * variances.clamp_min(least) ** -recipe.whitening
+    whitened = without_tone @ directions * variances.clamp_min(least) ** -SETTINGS.whitening
     return TopicSpace((imitation @ whitened).T, offset @ whitened)
 
 

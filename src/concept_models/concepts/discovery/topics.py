@@ -6,9 +6,9 @@ import torch
 from torch.nn import functional as F
 
 from ...models.configuration_concept import VERDICT_TOPIC
-from ...training.recipes import TopicRecipe
 from .clause_states import Clauses
 from .clustering import cluster
+from .settings import SETTINGS
 from .space import clause_weights
 
 CLAUSES_PER_TOPIC = 70  # different ones; with fewer, there are fewer topics
@@ -29,22 +29,22 @@ class Topic:
     is_given: bool = False  # by the user. It then comes before the discovered topics, and training leaves it alone.
 
 
-def choose_num_topics(clauses: Clauses, sides: int, recipe: TopicRecipe) -> int:
+def choose_num_topics(clauses: Clauses, sides: int) -> int:
     """Twenty, or fewer for little data, or one for every two sides where there are very many."""
-    wanted = min(max(recipe.usual_topics, sides // 2), MOST_CHOSEN_TOPICS)
+    wanted = min(max(SETTINGS.usual_topics, sides // 2), MOST_CHOSEN_TOPICS)
     distinct = int((1 / clauses.copies).sum())
     return max(LEAST_TOPICS, min(wanted, distinct // CLAUSES_PER_TOPIC))
 
 
-def nearest_topics(points: torch.Tensor, topics: list[Topic], recipe: TopicRecipe) -> torch.Tensor:
+def nearest_topics(points: torch.Tensor, topics: list[Topic]) -> torch.Tensor:
     """The topic (clauses,) that each of points (clauses, topic width) holds, as the head decides it; -1 for none."""
-    margins = [recipe.sharpness_of(t.is_given) * ((points @ t.prototypes.T).amax(1) - t.threshold) for t in topics]
+    margins = [SETTINGS.sharpness_of(t.is_given) * ((points @ t.prototypes.T).amax(1) - t.threshold) for t in topics]
     return torch.stack([torch.zeros(len(points)), *margins], dim=1).argmax(1) - 1
 
 
 def discover_topics(
     clauses: Clauses, points: torch.Tensor, given: list[Topic], count: int, is_exact: bool, verdicts: Clauses,
-    recipe: TopicRecipe, seed: int,
+    seed: int,
 ) -> list[Topic]:  # fmt: skip
     """Cluster the clauses that no `given` topic holds, and join the clusters that a person would not tell apart.
 
@@ -52,20 +52,20 @@ def discover_topics(
     """
     if not count:
         return []
-    weights = clause_weights(clauses) * (nearest_topics(points, given, recipe) < 0)
-    spare = round(recipe.spare_clusters * count)
+    weights = clause_weights(clauses) * (nearest_topics(points, given) < 0)
+    spare = round(SETTINGS.spare_clusters * count)
     prototypes = cluster(F.normalize(points, dim=-1), weights, count + spare, seed)
     nearness, members = (points @ prototypes.T).max(1)
     sizes = torch.bincount(members, weights, len(prototypes))
     every_nearness = torch.stack([nearness, *((points @ topic.prototypes.T).amax(1) for topic in given)]).amax(0)
-    threshold = min(float(every_nearness.quantile(recipe.far_share)), recipe.near_enough)
+    threshold = min(float(every_nearness.quantile(SETTINGS.far_share)), SETTINGS.near_enough)
 
     typical = ((weights > 0) & (nearness >= threshold)).float()
     likeness_to_verdicts = torch.bincount(members, typical * _likeness_to(verdicts, clauses), len(prototypes))
-    is_verdict = likeness_to_verdicts > recipe.verdict_likeness * torch.bincount(members, typical, len(prototypes))
+    is_verdict = likeness_to_verdicts > SETTINGS.verdict_likeness * torch.bincount(members, typical, len(prototypes))
     likeness = torch.where(is_verdict[:, None] | is_verdict, 0, prototypes @ prototypes.T)
     likeness[is_verdict[:, None] & is_verdict] = 1
-    groups = _join(likeness, count, -1) if is_exact else _join(likeness, 1, recipe.twin_likeness)
+    groups = _join(likeness, count, -1) if is_exact else _join(likeness, 1, SETTINGS.twin_likeness)
     groups.sort(key=lambda group: -float(sizes[group].sum()))
     verdict = next((group for group in groups if is_verdict[group].all()), None)
     if VERDICT_TOPIC in (str(topic.name).casefold() for topic in given):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from ...concepts.namer import Namer
 from ...inference.clause_table import ClauseTable
 from ...inference.reading import Reading
 from ...inference.topics import leads_of, prototypes_of
@@ -36,7 +37,7 @@ class WantedTopics:
 
 def _topic_logits(model: ConceptPreTrainedModel, states: torch.Tensor) -> torch.Tensor:
     """(clauses, width) -> (clauses, prototypes + 1)"""
-    return F.pad(model.topics.scores(states.to(model.device, model.dtype)), (0, 1)) / TEMPERATURE
+    return F.pad(model.topics.scores(states.to(model.dtype)), (0, 1)) / TEMPERATURE
 
 
 def _strongest_states(
@@ -53,14 +54,14 @@ def _strongest_states(
 
 @torch.no_grad()
 def ask_for_claims(
-    model: ConceptPreTrainedModel, judge: Judge, names: Mapping[int, str | None], by_topic: ClauseTable,
-    readings: Mapping[int, Reading], states: Mapping[int, torch.Tensor], count: int, task: str,
-) -> WantedTopics | None:  # fmt: skip
+    model: ConceptPreTrainedModel, judge: Judge, names: Mapping[int, str | None], namer: Namer, count: int
+) -> WantedTopics | None:
     """`names` are those of the topics that may move. A good one is tried on the `count` nearest stray clauses."""
+    by_topic, task = namer.by_topic, namer.task
     if not by_topic.clauses:
         return None
     config, strengths = model.config, by_topic.activations.max(1).astype(float)
-    own_states = _strongest_states(by_topic, readings, states)
+    own_states = _strongest_states(by_topic, namer.readings, namer.states)
     logits = torch.cat([_topic_logits(model, part).cpu() for part in own_states.split(CLAUSES_PER_STEP)])
 
     named = {lead: name for lead, name in names.items() if name}

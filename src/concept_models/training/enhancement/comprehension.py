@@ -8,17 +8,16 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.utils.rnn import pad_sequence
 
-from ...inference.reader import in_groups
+from ...concepts.fitting import task_scale
+from ...inference.reader import ModelReader
 from ...inference.tokenized import TokenizedTexts
 from ...inference.topics import leads_of, prototypes_of
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
 from ..losses import comprehensibility_loss
-from ..objective import regularisers, task_scale
-from ..optimizing import classifier_learning_rate
+from ..recipes import recipe_of
 from .targets import Target
 
 TOKENS_PER_STEP = 4096  # of texts for the task's loss, and as many again of judged clauses
@@ -64,11 +63,10 @@ def judged_tokens(
     """
     if not targets:
         return None
-    votes: dict[int, torch.Tensor] = {}
-    for group in in_groups((row, states[row]) for row in {target.example for target in targets}):
-        votes |= zip(group, model.token_weights(examples.inputs(list(group), model.device)), strict=True)
+    rows = {target.example for target in targets}
+    votes = {row: model.token_weights(examples.inputs([row]))[0].to(model.device) for row in rows}
     weights = torch.cat([votes[target.example][target.tokens] for target in targets])
-    tokens = torch.cat([states[target.example][target.tokens] for target in targets]).to(model.device)
+    tokens = torch.cat([states[target.example][target.tokens] for target in targets])
     concepts = torch.cat([torch.full([len(target.tokens)], target.concept) for target in targets]).to(model.device)
     shares = torch.cat([torch.from_numpy(target.shares) for target in targets]).to(model.device)
     totals = torch.cat([model.attend(part.to(model.dtype)).sum(1) for part in tokens.split(TOKENS_PER_STEP)])
@@ -101,7 +99,7 @@ def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> tuple[list[i
 
 
 def train_to_targets(
-    model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], lesson: Lesson | None,
+    reader: ModelReader, examples: TokenizedTexts, states: dict[int, torch.Tensor], lesson: Lesson | None,
     free: list[int], args: ConceptTrainingArguments, round_number: int,
 ) -> dict[str, float]:  # fmt: skip
     """Run one round's steps on the token `states` of some examples, and return the mean of each loss.
@@ -110,12 +108,13 @@ def train_to_targets(
     clauses alone would skew it.
     """
     assert examples.labels is not None
-    random = np.random.default_rng([args.seed, round_number])
+    model, random = reader.model, np.random.default_rng([args.seed, round_number])
+    recipe = recipe_of(model)
     batch_size = int(np.clip(TOKENS_PER_STEP // examples.lengths.mean(), 4, TEXTS_PER_STEP))
     parameters = trained_parameters(model)
     topic_speed = SHARED_TOPIC_SPEED if model.config.shares_topics else TOPIC_SPEED
     rates = {
-        "classifier.": CLASSIFIER_SLOWDOWN * classifier_learning_rate(model, examples, args),
+        "classifier.": CLASSIFIER_SLOWDOWN * recipe.classifier_rate(model, examples, args),
         "topics.prototypes": topic_speed * args.head_learning_rate,
         "": GATE_SPEED * args.head_learning_rate,
     }
@@ -131,11 +130,10 @@ def train_to_targets(
 
     for _ in progress_bar(f"Round {round_number}", range(args.enhancement_steps), disable=args.disable_tqdm):
         batch = random.choice(ordinary, batch_size).tolist()
-        tokens = pad_sequence([states[index] for index in batch], batch_first=True).to(model.device, model.dtype)
-        output = model.classify_for_training(tokens, examples.inputs(batch, model.device), args.top_k)
+        output = model.classify_for_training(reader.padded(states, batch), examples.inputs(batch), args.top_k)
         labels = examples.labels[batch].to(model.device)
         terms = {"task_loss": (scale, task_loss(output["logits"], labels, model.problem_type))}
-        terms |= regularisers(model, output["concept_features"], args)
+        terms |= recipe.regularisers(model, output["concept_features"], args)
         if lesson is not None:
             terms["comprehensibility_loss"] = (args.comprehensibility_weight, lesson.loss(model, random))
         optimizer.zero_grad()

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, pipeline
 
 from concept_models import InputError, ModelForConceptClassification
 from concept_models.inference.explanation import Explainer
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 from concept_models.inference.tokenizing import words_of_ids
 from concept_models.inference.words import word_spans
 

@@ -7,11 +7,10 @@ from tiny import make_trainer, reviews
 
 from concept_models.concepts.discovery import context
 from concept_models.concepts.discovery.clause_states import Clauses
-from concept_models.concepts.discovery.seeding import choose_num_concepts
 from concept_models.concepts.discovery.sides import find_sides
 from concept_models.concepts.discovery.space import find_space
 from concept_models.concepts.discovery.topics import discover_topics, nearest_topics
-from concept_models.training.recipes import DEFAULT
+from concept_models.training.recipes import choose_num_concepts
 
 SINGLE = "single_label_classification"
 
@@ -29,13 +28,13 @@ def planted(side_points, topics=4, count=800):
 
 def test_unordered_labels_get_a_side_each_and_a_scale_gets_three():
     clauses, labels, _ = planted(torch.eye(4))
-    sides = find_sides(clauses, labels, 4, SINGLE, 20, DEFAULT, 0)
+    sides = find_sides(clauses, labels, 4, SINGLE, 20, 0)
     assert torch.equal(sides.of(clauses).argmax(1), labels)
     clauses, labels, _ = planted(torch.linspace(-0.2, 0.2, 5)[:, None])
-    sides = find_sides(clauses, labels, 5, SINGLE, 20, DEFAULT, 0)
+    sides = find_sides(clauses, labels, 5, SINGLE, 20, 0)
     assert len(sides) == 3
     clauses, labels, _ = planted(torch.cat([torch.eye(8), -torch.eye(8)]))
-    assert len(find_sides(clauses, labels, 16, SINGLE, 100, DEFAULT, 0)) == 16
+    assert len(find_sides(clauses, labels, 16, SINGLE, 100, 0)) == 16
 
 
 @pytest.mark.parametrize(("middle", "expected"), [([1.0, -1.0], 2), ([0.0, 0.0], 3)], ids=["mixed", "neutral"])
@@ -47,14 +46,14 @@ def test_a_label_that_is_the_other_two_together_gets_no_side(middle, expected):
     means[:, 1] += 0.3 * (labels == 1).repeat_interleave(2)
     means[:, 2] += torch.randn(600)
     clauses = Clauses(means, means, means, ones, ones, torch.arange(600) // 2, ones, 300)
-    assert len(find_sides(clauses, labels, 3, SINGLE, 20, DEFAULT, 0)) == expected
+    assert len(find_sides(clauses, labels, 3, SINGLE, 20, 0)) == expected
 
 
 def test_topics_are_the_planted_ones_though_the_sides_lie_further_apart():
     clauses, labels, topic = planted(torch.tensor([[3.0], [-3.0]]))
-    points = find_space(clauses, labels, DEFAULT).embed(clauses)
-    found = discover_topics(clauses, points, [], 4, True, verdicts(torch.zeros(0, 16)), DEFAULT, 0)
-    assert len(set(zip(nearest_topics(points, found, DEFAULT).tolist(), topic.tolist(), strict=True))) == 4
+    points = find_space(clauses, labels).embed(clauses)
+    found = discover_topics(clauses, points, [], 4, True, verdicts(torch.zeros(0, 16)), 0)
+    assert len(set(zip(nearest_topics(points, found).tolist(), topic.tolist(), strict=True))) == 4
 
 
 def verdicts(embeddings):
@@ -64,10 +63,10 @@ def verdicts(embeddings):
 
 def test_clusters_of_bare_praise_and_blame_become_one_topic():
     clauses, labels, topic = planted(torch.tensor([[1.0], [-1.0]]), topics=8)
-    points = find_space(clauses, labels, DEFAULT).embed(clauses)
-    found = discover_topics(clauses, points, [], 7, False, verdicts(torch.eye(16)[8:10]), DEFAULT, 0)
+    points = find_space(clauses, labels).embed(clauses)
+    found = discover_topics(clauses, points, [], 7, False, verdicts(torch.eye(16)[8:10]), 0)
     assert [each.name for each in found] == ["overall opinion", *[None] * 6]
-    assert torch.equal(nearest_topics(points, found, DEFAULT) == 0, topic < 2)
+    assert torch.equal(nearest_topics(points, found) == 0, topic < 2)
 
 
 def test_number_of_concepts_follows_the_data():

@@ -1,20 +1,18 @@
-"""What `train`, `enhance`, `mimic` and `demo` share: a run from a model and its data to a finished folder."""
+"""What `train`, `enhance` and `mimic` share: a run from a model and its data to a finished folder."""
 
-import argparse
-import json
 import logging
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
-from ..concepts.evidence import write_exemplars
-from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
+from ..data.loading import DataOptions
+from ..devices import usual_device
 from ..errors import DivergenceError, JudgeError
 from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure
@@ -22,26 +20,19 @@ from ..progress import progress_bar
 from ..reporting.overview import make_overview
 from ..reporting.report import write_report
 from ..reporting.summary import build_report
-from ..reporting.terminal import print_metrics, print_model
 from ..storage.fingerprints import fingerprint, model_fingerprint
-from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
-from ..storage.training_rows import write_rows
+from ..storage.folders import REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.processes import on_first_process
+from ..training.sharing import write_model
 from ..training.trainer import ConceptTrainer
-from .models import Loaded, load_trained
-from .options import make_judge
+from .loading import Loaded, load_trained
+from .options import JudgeOptions, ModelOptions, Name, described_concepts, sort_options
 from .output_folder import TRAINED_NAME, OutputFolder
+from .run_identity import as_earlier_releases_listed, chosen_options, rows_fingerprint
 
 logger = logging.getLogger(__name__)
-
-# These do not change the result, so a run may resume with other values for them.
-NOT_IDENTITY = ("output", "overwrite", "judge", "base_url", "task_description", "highlight_model", "max_requests",
-                "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm", "json")  # fmt: skip
-# Later than the first release, whose unfinished runs must resume.
-LATER_OPTIONS = ("context", "sheet", "ignore", "num_topics", "topic_column", "keep")
-BATCH_ROWS = 1000
 
 
 class _OneBar(TrainerCallback):
@@ -58,40 +49,49 @@ class _OneBar(TrainerCallback):
         self._bar.close()
 
 
-def _settings(options: argparse.Namespace, train: EncodedDataset) -> list[Any]:
-    settings = {key: value for key, value in vars(options).items() if not key.startswith(NOT_IDENTITY)}
-    settings = {key: value for key, value in settings.items() if value is not None or key not in LATER_OPTIONS}
-    # The rounds come after training, and know their own state. This was the first release's default.
-    if settings["enhancement_rounds"] == ConceptTrainingArguments.enhancement_rounds:
-        settings["enhancement_rounds"] = 3
-    starts = range(0, len(train), BATCH_ROWS)
-    batches = ({name: cells[at : at + BATCH_ROWS] for name, cells in train.columns.items()} for at in starts)
-    categories = (
-        [train.table.columns[require_column(train.table, options.topic_column)]] if options.topic_column else []
-    )
-    return [settings, fingerprint(*(json.dumps(batch).encode() for batch in batches), *categories)]
+@dataclass(frozen=True)
+class RunOptions:
+    given: dict[str, Any]  # every argument of the workflow, by its name
+    overwrite: bool
+    data: DataOptions
+    judging: JudgeOptions
+    model: ModelOptions
+    args: ConceptTrainingArguments
+
+
+def run_options(output: Name, overwrite: bool, options: dict[str, Any], **others: Any) -> RunOptions:
+    """`others` are the arguments that the workflow takes by itself."""
+    device, settled = usual_device(), {"output_dir": output, "disable_tqdm": False} | options
+    settled["seed_concepts"] = described_concepts(options.get("seed_concepts")) or None
+    if options.get("bf16") is None:
+        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        settled["bf16"] = has_bf16 and not options.get("fp16")
+    kinds = sort_options(settled, DataOptions, JudgeOptions, ModelOptions, ConceptTrainingArguments)
+    return RunOptions(options | others, overwrite, *kinds)
 
 
 class TrainingRun:
     """Everything is checked when it is made, before any long work. The folder changes only at the end."""
 
     def __init__(
-        self, options: argparse.Namespace, args: ConceptTrainingArguments, loaded: Loaded,
-        splits: Mapping[str, EncodedDataset], lacks_labels: bool = False,
-    ) -> None:  # fmt: skip
-        model, tokenizer = loaded
+        self, options: RunOptions, loaded: Loaded, splits: Mapping[str, EncodedDataset], lacks_labels: bool = False
+    ) -> None:
+        (model, tokenizer), args = loaded, options.args
         self._lacks_labels = lacks_labels
         self._options, self._args = options, args
         self._held_out_name = "test" if "test" in splits else "validation"
         self.held_out = splits[self._held_out_name]
         inputs = fingerprint(
-            model_fingerprint(model if model.config.training_summary else model.base_model),
+            model_fingerprint(model if model.config.is_trained else model.base_model),
             tokenizer.backend_tokenizer.to_str(), splits["validation"].columns, splits["train"].probabilities,
         )  # fmt: skip
-        settings = _settings(options, splits["train"])
-        self._folder = folder = OutputFolder(options.output_dir, options.overwrite, settings, inputs, options.model)
+        rows, given = rows_fingerprint(splits["train"], args.topic_column), options.given
+        self._folder = folder = OutputFolder(
+            args.output_dir, options.overwrite, [chosen_options(given), rows], inputs, given["model"],
+            earlier_settings=[as_earlier_releases_listed(given), rows],
+        )  # fmt: skip
         try:
-            self.judge = make_judge(options)
+            self.judge = options.judging.make()
         except JudgeError as error:
             raise JudgeError(f"{error}\nWith --judge none, the concepts are named from their key phrases.") from error
         if folder.trained_model:
@@ -139,10 +139,10 @@ class TrainingRun:
         found, metrics = measure(model, trainer.processing_class, self.held_out.columns, self.held_out.imitates)
         assert found.basis is not None
         publish(model, self._held_out_name, metrics, found.basis)
-        model.config.training_summary["overview"] = make_overview(model, found, self.held_out.labels)
+        model.config.summary["overview"] = make_overview(model, found, self.held_out.labels)
         report = build_report(model, found, self.held_out.labels, metrics, folder.path.absolute().name)
         with folder.replacing() as draft:
-            self._write_model(draft)
+            write_model(model, trainer.concept_exemplars, draft)
             write_report(report, draft / REPORT_NAME)
         if self._args.push_to_hub:
             trainer.push_to_hub()
@@ -156,24 +156,12 @@ class TrainingRun:
             return
         try:
             with redirect_stdout(sys.stderr):
-                self.trainer.enhance(self.judge, self._options.task_description)
+                self.trainer.enhance(self.judge, self._options.judging.task_description)
         except JudgeError as error:
             if self.trainer.is_world_process_zero():
                 with self._folder.replacing() as draft:
-                    self._write_model(draft)
+                    write_model(self.trainer.model, self.trainer.concept_exemplars, draft)
             raise JudgeError(
                 f"{error}\nThe model in {self._folder.path} is trained and usable, though its names are unchecked. "
                 "Run the command again to go on from here."
             ) from error
-
-    def _write_model(self, folder: Path) -> None:
-        self.trainer.model.write_files(folder)
-        write_rows(self.trainer.model, folder)
-        if self.trainer.concept_exemplars:
-            write_exemplars(self.trainer.concept_exemplars, folder / EXEMPLARS_NAME)
-
-    def print_results(self) -> None:
-        model = self.trainer.model
-        print_model(model)
-        print()
-        print_metrics(model.config.training_summary["metrics"])

@@ -7,7 +7,7 @@ from transformers import AutoModel
 
 from concept_models import InputError, edit_concepts, refit_classifier
 from concept_models.concepts.naming import prune
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 
 
 @pytest.fixture

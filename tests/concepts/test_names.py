@@ -8,7 +8,7 @@ from transformers import AutoModel
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts
 from concept_models.concepts.phrases import find_phrases, is_debris
 from concept_models.inference.clause_table import ClauseTable, find_clauses
-from concept_models.inference.reading import read_texts
+from concept_models.inference.reader import read_texts
 from concept_models.judging.protocol import Naming
 from concept_models.judging.quizzes import Quiz, make_quizzes, take_quizzes
 from concept_models.metrics.names import name_scores, names_alone
@@ -125,7 +125,7 @@ def test_a_doubtful_name_is_marked_everywhere_and_a_new_one_is_scored(named, cli
     top = json.loads(cli("explain", source, "loud room", "--json"))["concepts"][0]["id"]
     cli("edit", source, "--output", tmp_path / "plain", "--rename", f"{top}=violin")
     assert AutoModel.from_pretrained(tmp_path / "plain").config.concept_name_scores[top] is None
-    monkeypatch.setattr("concept_models.cli.edit.make_judge", lambda _: LiteralJudge())
+    monkeypatch.setattr("concept_models.workflows.options.JudgeOptions.make", lambda _: LiteralJudge())
     printed = cli("edit", source, "--output", (out := tmp_path / "out"), "--rename", f"{top}=violin", "--data", data)
     concept = json.loads(cli("explain", out, "loud room", "--json"))["concepts"][0]
     assert (concept["name_score"], concept["doubtful"], concept["present"]) == (0.255, True, True)  # as by a coin

@@ -1,7 +1,8 @@
-"""Loading models for the commands, with a user's mistakes as plain messages."""
+"""Loading models, and more data for them, with a user's mistakes as plain messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME
 
+from ..data.encoded import EncodedDataset, with_texts
+from ..data.labelling import task_of
+from ..data.loading import DataOptions, load_evaluation_data, load_training_data, load_unlabelled
 from ..devices import usual_device
 from ..errors import InputError
 from ..inference.exported import OnnxConceptModel
@@ -16,6 +20,7 @@ from ..models.configuration_concept import ConceptHeadConfig, SettingError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding import model_files
 from ..storage.folders import EXPLAINER_NAME, GRAPH_NAME, GRAPH_WEIGHTS_NAME, find_file
+from ..storage.training_rows import were_trained_on
 from ..storage.writing import clear_drafts
 from ..training.new_model import new_model
 
@@ -98,12 +103,21 @@ def load_explainer(name: str) -> Any:
     with loading_model(name):
         if find_file(name, EXPLAINER_NAME) is None:
             return None
-        from ..scaffolding.learned import LearnedExplainer  # only here, so that `explain` starts quickly
+        from ..scaffolding.learned import LearnedExplainer
 
         explainer = LearnedExplainer.from_pretrained(name)
     explainer.teacher.to(usual_device())
     return explainer
 
 
-def reads_pairs(model: ConceptPreTrainedModel) -> bool:
-    return bool((model.config.training_summary or {}).get("text_pairs"))
+def load_more_data(
+    data: Any, columns: DataOptions, model: ConceptPreTrainedModel, seed: int = 42, needs_labels: bool = True
+) -> dict[str, EncodedDataset]:
+    """The splits for a model that is trained already. Data without labels has only the splits that it came with."""
+    task, pairs = task_of(model), model.config.reads_pairs
+    if (
+        not needs_labels
+        and load_evaluation_data(data, task, columns, "train", pairs, require_labels=False).labels is None
+    ):
+        return {name: with_texts(rows) for name, rows in load_unlabelled(data, columns, pairs=pairs).items()}
+    return load_training_data(data, columns, None, seed, task, partial(were_trained_on, model))[0]

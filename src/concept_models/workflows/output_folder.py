@@ -12,7 +12,8 @@ from ..storage import folders
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import clear_drafts, discard, whole_file
 from ..training.checkpoints import find_checkpoints, is_own_checkpoint
-from ..training.enhancement.rounds import STATE_NAME
+from ..training.enhancement.progress import STATE_NAME
+from .options import Name
 
 MARKER_NAME = "_unfinished-run"
 TRAINED_NAME = "_unfinished-model"  # where a trained model waits for its judge
@@ -24,6 +25,10 @@ MODEL_FILES: tuple[Path | str, ...] = (
 )
 
 
+def _digest(settings: Any) -> str:
+    return fingerprint(json.dumps(settings, sort_keys=True, default=str).encode())
+
+
 class OutputFolder:
     """While a run is unfinished, a marker says which run it is, and which model the folder held at that time.
 
@@ -32,21 +37,24 @@ class OutputFolder:
         inputs: A fingerprint of whatever else the result is made from.
         source: The model that is being read.
         writes: The files that the run will write, or their names.
+        earlier_settings: `settings`, as earlier releases listed them.
     """
 
     def __init__(
-        self, output: str, overwrite: bool, settings: Any, inputs: str, source: str,
-        writes: tuple[Path | str, ...] = MODEL_FILES,
+        self, output: Name, overwrite: bool, settings: Any, inputs: str, source: Name,
+        writes: tuple[Path | str, ...] = MODEL_FILES, earlier_settings: Any = None,
     ) -> None:  # fmt: skip
         self.path, self._existed = Path(output), Path(output).exists()
         self._marker = self.path / MARKER_NAME
-        self._identity = [fingerprint(json.dumps(settings, sort_keys=True, default=str).encode()), inputs]
+        self._identity = [_digest(settings), inputs]
         if self._existed and not self.path.is_dir():
             raise InputError(f"{output} is a file. --output takes a folder.")
         if self._existed and Path(source).exists() and self.path.samefile(source):
             raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
         clear_drafts(self.path)
         marked = self._marker.read_text(errors="replace").split() if self._marker.is_file() else []
+        if marked[:1] == [_digest(earlier_settings)]:
+            marked[0] = self._identity[0]
         self.trained_model: Path | None = None
         self.resumes = bool(marked) and marked == [*self._identity, folders.model_in(self.path)]
         if self.resumes and folders.read_config(self.path / TRAINED_NAME):

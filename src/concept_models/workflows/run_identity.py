@@ -1,0 +1,49 @@
+"""What must be the same for an unfinished training run to go on."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..data.columns import require_column
+from ..data.encoded import EncodedDataset
+from ..storage.fingerprints import fingerprint
+from ..training.arguments import ConceptTrainingArguments
+
+# These do not change the result, so a run may resume with other values for them.
+NOT_IDENTITY = (
+    "output", "overwrite", "judge", "base_url", "task_description", "highlight_model", "max_requests",
+    "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm", "json",
+)  # fmt: skip
+SOURCES = ("data", "model", "classifier")  # which count by what they hold, and not by their names
+LATER_THAN_THE_FIRST_RELEASE = ("context", "sheet", "ignore", "num_topics", "topic_column", "keep", "skip_rows")
+BATCH_ROWS = 1000
+
+
+def rows_fingerprint(train: EncodedDataset, topic_column: str | None) -> str:
+    starts = range(0, len(train), BATCH_ROWS)
+    batches = ({name: cells[at : at + BATCH_ROWS] for name, cells in train.columns.items()} for at in starts)
+    categories = [train.table.columns[require_column(train.table, topic_column)]] if topic_column else []
+    return fingerprint(*(json.dumps(batch).encode() for batch in batches), *categories)
+
+
+def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not at their defaults, so that a later release may add others."""
+
+    def is_chosen(name: str, value: Any) -> bool:
+        if name in SOURCES or name.startswith(NOT_IDENTITY):
+            return False
+        # The parser gives `False` for a field that is "no" unless it is chosen.
+        default = getattr(ConceptTrainingArguments, name, None)
+        return value not in (None, [], {}, default) and (value, default) != (False, "no")
+
+    return {name: value for name, value in options.items() if is_chosen(name, value)}
+
+
+def as_earlier_releases_listed(options: Mapping[str, Any]) -> dict[str, Any]:
+    """They listed every flag of the command, at the defaults that it then had."""
+    listed = {name: value for name, value in options.items() if not name.startswith(NOT_IDENTITY)}
+    listed = {
+        name: value for name, value in listed.items() if value is not None or name not in LATER_THAN_THE_FIRST_RELEASE
+    }
+    rounds = listed.get("enhancement_rounds")
+    return listed | {"enhancement_rounds": 3 if rounds == 1 else rounds, "bf16": bool(listed.get("bf16"))}

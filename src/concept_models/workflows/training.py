@@ -1,0 +1,74 @@
+"""The workflows that train a model, and save it with its report."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from transformers import set_seed
+
+from ..data.labelling import label_settings
+from ..data.loading import load_training_data, load_unlabelled
+from ..errors import InputError
+from ..models.modeling_concept import ConceptPreTrainedModel
+from ..scaffolding.mimicking import StandIn, label_with, measure_agreement
+from ..training.new_model import DEFAULT_ENCODER
+from .loading import load_more_data, load_teacher, load_trained, load_untrained
+from .options import Name, workflow
+from .training_run import TrainingRun, run_options
+
+
+@workflow
+def train(
+    data: Any, output: Name, *, model: Name = DEFAULT_ENCODER, problem_type: str | None = None,
+    overwrite: bool = False, **options: Any,
+) -> ConceptPreTrainedModel:  # fmt: skip
+    """Train a concept classifier, name its concepts, and save it with its report in the folder `output`.
+
+    `options` are the other flags of `train`, which include every field of `ConceptTrainingArguments`. `judge` may
+    also be a `Judge`. An interrupted call goes on when it is repeated.
+    """
+    run = run_options(output, overwrite, options, data=data, model=model, problem_type=problem_type)
+    splits, task = load_training_data(data, run.data, problem_type, run.args.seed)
+    set_seed(run.args.seed)
+    training = TrainingRun(run, load_untrained(str(model), **run.model.settings, **label_settings(task)), splits)
+    training.train()
+    training.finish()
+    return training.trainer.model
+
+
+@workflow
+def enhance(model: Name, data: Any, output: Name, *, overwrite: bool = False, **options: Any) -> ConceptPreTrainedModel:
+    """Run a judge's rounds on a trained model, and save the result with its report. `options` are as for `train`."""
+    run = run_options(output, overwrite, options, data=data, model=model)
+    if run.judging.judge in ("none", None):
+        raise InputError("enhance needs a judge: local, phrases, hf:NAME or openai:NAME.")
+    trained, tokenizer = load_trained(str(model))
+    splits = load_more_data(data, run.data, trained, run.args.seed, needs_labels=not trained.config.is_stand_in)
+    if lacks_labels := splits["train"].labels is None:
+        splits, _ = label_with(trained, tokenizer, splits, run.args.seed)  # so that it goes on predicting as it does
+        splits = {name: replace(rows, probabilities=None, imitates=False) for name, rows in splits.items()}
+    training = TrainingRun(run, (trained, tokenizer), splits, lacks_labels)
+    training.finish()
+    return training.trainer.model
+
+
+@workflow
+def mimic(
+    classifier: Name, data: Any, output: Name, *, model: Name = DEFAULT_ENCODER, overwrite: bool = False, **options: Any
+) -> StandIn | None:
+    """Train and save a stand-in for `classifier`, from texts with no labels. `options` are as for `train`.
+
+    Among several processes, only the first gets the result.
+    """
+    run = run_options(output, overwrite, options, data=data, model=model, classifier=classifier)
+    if Path(classifier).resolve() == Path(output).resolve():
+        raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
+    texts = load_unlabelled(data, run.data)
+    splits, task = label_with(*load_teacher(str(classifier)), texts, run.args.seed)
+    set_seed(run.args.seed)
+    training = TrainingRun(run, load_untrained(str(model), **run.model.settings, **label_settings(task)), splits)
+    training.train()
+    training.trainer.model.config.summary["is_stand_in"] = True
+    if (found := training.finish()) is None:
+        return None
+    return StandIn(training.trainer, **measure_agreement(found.logits, training.held_out, task))
