@@ -13,6 +13,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)  # tiny models lose more to thread hand-offs than they gain
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """For what the package keeps between runs. Downloaded models stay where they are."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HOME", str(tmp_path_factory.getbasetemp() / "home"))
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return save_encoder(tmp_path_factory.mktemp("encoder"))

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """A mistake in what the user gave. The message names the cause and, where there is one, the fix."""
 
 
+class NoLabelsError(InputError):
+    """The data has no column that is clearly its labels."""
+
+
 class JudgeError(RuntimeError):
     """The judge cannot go on: a wrong key, a dead server, a spent budget or too many failed answers."""
 

@@ -12,7 +12,7 @@ from .options import (
     add_judge_options,
     add_table_options,
 )
-from .training import add_model_options, add_training_options
+from .training import COMMON, add_model_options, add_training_options
 
 TRAINING, TEACHING = "ConceptTrainingArguments", "ScaffoldArguments"
 DEMO_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # a quarter of the default encoder's work
@@ -51,6 +51,27 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add_training_options(parser)
     add_model_options(parser)
     parser.add_argument("--problem-type", choices=PROBLEM_TYPES, help="by default, found from the labels")
+
+
+def _discover(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=f"{DATA_HELP}; it needs no labels")
+    parser.add_argument("--output", dest="output_dir", required=True, metavar="DIR", help="the model's folder")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
+    add_model_options(parser, num_concepts=False)
+    for name in ("text_column", "text_pair_column", "topic_column"):
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar="NAME", help=COMMON[name][1])
+    parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
+    parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
+    parser.add_argument("--seed", type=int, default=42, metavar="N", help=COMMON["seed"][1])
+    parser.add_argument("--push-to-hub", action="store_true", help=COMMON["push_to_hub"][1])
+    parser.add_argument("--hub-model-id", help="the repository; by default, named after DIR")
+    parser.add_argument(
+        "--seed-concept", "--seed-concepts", dest="seed_concepts", action="append", metavar="NAME[=PHRASE;...]",
+        help="a topic to look for; may be repeated",
+    )  # fmt: skip
+    parser.add_argument("--trainable-layers", default=1, metavar="N", help="top layers that train may later tune (1)")
+    add_data_options(parser, columns=False)
+    add_judge_options(parser, "local")
 
 
 def _enhance(parser: argparse.ArgumentParser) -> None:
@@ -108,19 +129,25 @@ def _edit(parser: argparse.ArgumentParser) -> None:
 def _themes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("data", metavar="DATA", help=f"{DATA_HELP}; it needs no labels")
-    parser.add_argument("--by", metavar="COLUMN", help="count for each value of this column; dates go by month")
     parser.add_argument(
-        "--dates",
-        choices=("day-first", "month-first", "none"),
-        help="how that column's dates are written, if it has any",
+        "--by", action="append", metavar="COLUMN", help="count for each of its values; may be given twice"
     )
     add_table_options(parser)
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.usage = (
+        "%(prog)s MODEL BEFORE AFTER [options]\n"
+        "       %(prog)s MODEL DATA --by COLUMN --before VALUE --after VALUE [options]"
+    )
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("before", metavar="BEFORE", help=f"the earlier texts: {DATA_HELP}")
-    parser.add_argument("after", metavar="AFTER", help="the later texts")
+    parser.add_argument("data", metavar="BEFORE", help=f"the earlier texts, or all of them: {DATA_HELP}")
+    parser.add_argument("later_data", metavar="AFTER", nargs="?", help="the later texts")
+    parser.add_argument("--by", metavar="COLUMN", help="the column that tells two groups of one file apart")
+    parser.add_argument(
+        "--before", metavar="VALUE", help="such as Leeds, 2026-03-04, 2026-W10, 2026-03, 2026-Q1 or 2026"
+    )
+    parser.add_argument("--after", metavar="VALUE")
     add_table_options(parser)
 
 
@@ -163,14 +190,15 @@ def _scaffold(parser: argparse.ArgumentParser) -> None:
 
 COMMANDS = {
     "demo": Command("train on the bundled sample, and show its concepts", _demo),
+    "discover": Command("find, name and count the topics of texts with no labels", _discover),
     "train": Command("train a concept classifier on labelled texts", _train, TRAINING),
     "enhance": Command("let a judge name a trained model's concepts, and train them to match", _enhance, TRAINING),
     "explain": Command("predict, and show the concepts and words behind each prediction", _explain),
     "evaluate": Command("measure a model's predictions and concepts", _evaluate),
     "report": Command("write a self-contained HTML page about a model", _report),
     "edit": Command("rename, disable, merge, split or add concepts", _edit),
-    "themes": Command("count the texts that hold each concept", _themes),
-    "compare": Command("split a change between two sets of texts over the concepts", _compare),
+    "themes": Command("count the texts that hold each topic, by group or over time", _themes),
+    "compare": Command("show which topics account for a change between two sets of texts", _compare),
     "mimic": Command("train a concept model as a stand-in for a classifier that you have", _mimic, TRAINING),
     "export": Command("write a model as ONNX", _export),
     "simulate": Command("measure an explainer by how well it teaches a student", _simulate, TEACHING),

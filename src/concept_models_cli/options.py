@@ -8,6 +8,7 @@ JUDGES = "local, local:ENCODER, phrases, hf:NAME, openai:NAME or none"
 # The library has these too, but importing it takes seconds. A test keeps them the same.
 DEFAULT_ENCODER = "sentence-transformers/all-distilroberta-v1"
 CONTEXTS = ("clause", "sentence", "text")
+PERIODS = ("day", "week", "month", "quarter", "year")
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")
 
 
@@ -33,6 +34,13 @@ def add_judge_options(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--every", choices=PERIODS, help="the period to group dates by (default: month)")
+    parser.add_argument(
+        "--dates", choices=("day-first", "month-first", "none"), help="how dates are written, if any are"
+    )
+    parser.add_argument("--where", action="append", metavar="COLUMN=VALUE", help="only those rows; may be repeated")
+    parser.add_argument("--label", help="only the texts for which the model predicts this")
+    parser.add_argument("--no-cache", dest="cache", action="store_false", help="keep nothing for later questions")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--output", metavar="FILE", help="also write a .csv file, or an .html page with plots")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")

@@ -9,7 +9,7 @@ from .options import CONTEXTS, DATA_HELP, DEFAULT_ENCODER, add_data_options, add
 COMMON = {
     "output_dir": ("--output DIR", "the model's folder"),
     "overwrite": ("--overwrite", "replace a model that is in that folder"),
-    "model": ("--model NAME", "the pretrained encoder: a folder or a Hub id"),
+    "model": ("--model NAME", "the pretrained encoder, or the topics from discover"),
     "text_column": ("--text-column NAME", "the column of texts"),
     "text_pair_column": ("--text-pair-column NAME", "the column of second texts, for pairs"),
     "label_column": ("--label-column NAME", "the column of labels"),
@@ -83,10 +83,11 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
     add_judge_options(parser, "local")
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default=DEFAULT_ENCODER, help=COMMON["model"][1])
+def add_model_options(parser: argparse.ArgumentParser, num_concepts: bool = True) -> None:
+    parser.add_argument("--model", default=DEFAULT_ENCODER, help="the pretrained encoder: a folder or a Hub id")
     parser.add_argument("--num-topics", type=int, help=COMMON["num_topics"][1])
-    parser.add_argument("--num-concepts", type=int, help=COMMON["num_concepts"][1])
+    if num_concepts:
+        parser.add_argument("--num-concepts", type=int, help=COMMON["num_concepts"][1])
     parser.add_argument(
         "--context", choices=CONTEXTS,
         help="how much of a text the encoder sees when it reads a word; by default its clause, or its sentence where "

@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from concept_models.analysis.comparing import standard_errors
-from concept_models.analysis.rising import rising_phrases
-from concept_models.analysis.themes import Z, chunks_of
+from concept_models.analysis.comparing import compare_two
+from concept_models.analysis.findings import Finder, Findings
+from concept_models.analysis.questions import Question, chunks_of
+from concept_models.analysis.statistics import Z, chance_of_excess, discoveries, standard_errors
 
 CONCEPTS, DRAWS = 40, 150
 WORDS = [f"{first}{second}ing" for first in "bcdfghjklmnpqrstvwxz" for second in ("a", "e", "i", "o", "u", "ou", "ea")]
@@ -33,21 +34,52 @@ def test_about_one_concept_in_twenty_is_flagged_under_no_change(sizes, repeated)
     assert (0.025 if sum(sizes) > 20 else 0) < np.mean(flagged) < 0.065
 
 
+@pytest.fixture
+def uncovered(model, tokenizer):
+    """What `compare` says of texts in which the model finds nothing."""
+
+    class FindingNothing(Finder):
+        def __call__(self, rows):
+            places = np.array([(row, 0, 0, len(text)) for row, text in enumerate(rows.inputs["text"])])
+            ones = np.ones(len(rows), dtype=int)
+            return Findings(np.zeros((len(rows), model.config.num_concepts)), places, ones, ones, ones < 0, ones)
+
+    finder = FindingNothing(model, tokenizer)
+    return lambda before, after: compare_two(finder, chunks_of(before), chunks_of(after), Question())["uncovered"]
+
+
 @pytest.mark.parametrize("repeated", [False, True])
 @pytest.mark.parametrize("sizes", [(100, 100), (200, 15), (15, 200)])
-def test_a_phrase_seldom_rises_under_no_change(sizes, repeated):
+def test_a_phrase_seldom_rises_under_no_change(uncovered, sizes, repeated):
     random, listed = np.random.default_rng(0), 0
     chances = 1 / np.arange(1, len(WORDS) + 1)
     for _ in range(60):
         texts = [" ".join(words) for words in random.choice(WORDS, (sum(sizes), 5), p=chances / chances.sum())]
-        sides = (copies(random, part, repeated).elements() for part in (texts[: sizes[0]], texts[sizes[0] :]))
-        candidates = Counter(word for text in texts for word in set(text.split()))
-        listed += bool(rising_phrases(candidates, *(chunks_of(list(side)) for side in sides)))
+        sides = [list(copies(random, part, repeated).elements()) for part in (texts[: sizes[0]], texts[sizes[0] :])]
+        found = uncovered(*sides)
+        listed += bool(found["phrases"] or found["clusters"])
     assert listed <= 3
 
 
-def test_a_real_rise_is_found_with_the_counts_of_the_files():
+def test_a_real_rise_is_found_with_the_counts_of_the_files(uncovered):
     before = [f"{word} is fine" for word in WORDS] + ["The APP crashed."] * 2
     after = [f"{word}: the app crashed" for word in WORDS[:30]] + ["app crashed"] * 5 + before[:100]
-    found = rising_phrases(Counter({"app crashed": 20, "app": 20, "fine": 9}), chunks_of(before), chunks_of(after))
-    assert found == [{"phrase": "app crashed", "before": 2, "after": 35}]
+    assert uncovered(before, after)["phrases"] == [{"phrase": "app crashed", "before": 2, "after": 35}]
+
+
+def test_new_subjects_come_as_named_clusters_with_texts_and_a_bare_verb_is_none(uncovered):
+    usual = [f"my {word} is fine" for word in WORDS]
+    parking = [f"{word}, the car park was full, no spaces" for word in WORDS[:30]]
+    wifi = [f"{word}, my router died" for word in WORDS[30:50]]
+    verbs = [f"{word} keep, {other}" for word, other in zip(WORDS[:40], WORDS[40:], strict=False)]
+    first, second = uncovered(usual, usual + parking + wifi + verbs)["clusters"]
+    assert "park" in first["name"] and first["texts"] == {"before": 0, "after": 30}
+    assert second["name"] == "router died" and second["examples"][0]["text"] in wifi
+
+
+def test_under_no_change_a_group_seldom_stands_out():
+    random, sizes, flagged = np.random.default_rng(0), np.array([[30], [200], [2000]]), 0
+    for _ in range(400):
+        counts = random.binomial(sizes, np.geomspace(0.01, 0.4, 20))
+        flagged += discoveries(chance_of_excess(counts, sizes, counts.sum(0) - counts, sizes.sum() - sizes)).any()
+    assert flagged <= 20

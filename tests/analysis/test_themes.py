@@ -10,7 +10,7 @@ from tiny import reviews
 from transformers import pipeline
 
 from concept_models import InputError, compare, themes
-from concept_models.analysis.comparing import topic_fits
+from concept_models.analysis.findings import topic_fits
 from concept_models.concepts.editing import merge_in_place
 from concept_models.data.groups import Grouping
 
@@ -93,7 +93,7 @@ def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
 
 def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch):
     known, new = topic_fits(model, tokenizer, ["loud room", "zebra"])
-    monkeypatch.setattr("concept_models.analysis.comparing.LEAST_TOPIC_FIT", (known + new) / 2)
+    monkeypatch.setattr("concept_models.analysis.findings.LEAST_TOPIC_FIT", (known + new) / 2)
     usual, unusual = ([f"{text}{'.' * count}" for count in range(9)] for text in ("loud room", "zebra"))
     found = compare(model, tokenizer, usual, usual + unusual)["uncovered"]
     assert found["before"] == 0 < found["after"] and found["phrases"] == [{"phrase": "zebra", "before": 0, "after": 9}]

@@ -82,14 +82,15 @@ def test_every_command_runs_on_it(name, cli, trained, encoder, data, device):
     arguments = {
         "demo": [*output, "--model", encoder, "--judge", "none"],
         "train": [data, *output, *quickly, *judge],
+        "discover": [data, *output, "--model", encoder, *judge],
         "enhance": [trained, data, *output, *judge, "--enhancement-steps", 2],
         "mimic": [trained, data, *output, *quickly, "--judge", "none"],
         "explain": [trained, "--input", data],
         "evaluate": [trained, data, *judge],
         "report": [trained, data, "--output", data.with_name("page.html")],
         "edit": [trained, *output, "--data", data, *judge, "--split", largest, "--add", "dark room", "--refit"],
-        "themes": [trained, data, "--by", "label"],
-        "compare": [trained, data, data],
+        "themes": [trained, data, "--by", "label", "--no-cache"],
+        "compare": [trained, data, data, "--no-cache"],
         "simulate": [trained, data, "--explainer", "attention", *students],
         "scaffold": [trained, data, *output, *students],
     }[name]

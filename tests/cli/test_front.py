@@ -7,6 +7,7 @@ import pytest
 
 from concept_models.cli import field_parser, main
 from concept_models.data.labels import PROBLEM_TYPES
+from concept_models.data.periods import PERIODS
 from concept_models.models.configuration_concept import CONTEXTS
 from concept_models.training.new_model import DEFAULT_ENCODER
 from concept_models.workflows.options import JUDGES
@@ -54,5 +55,5 @@ def test_the_quick_help_lists_real_flags():
 
 def test_the_copies_of_the_librarys_constants_are_true():
     assert (options.DEFAULT_ENCODER, options.CONTEXTS) == (DEFAULT_ENCODER, CONTEXTS)
-    assert options.JUDGES == JUDGES
+    assert (options.JUDGES, options.PERIODS) == (JUDGES, PERIODS)
     assert tuple(PROBLEM_TYPES) == options.PROBLEM_TYPES

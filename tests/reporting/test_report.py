@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
+from playwright.sync_api import expect
 
 from concept_models.errors import InputError
 from concept_models.judging.protocol import Exemplar, Span
@@ -127,7 +128,8 @@ def test_search_and_filters_combine(show):
     assert shown(page, ".cm-text") == [first]
     page.fill("#search", ".*")
     assert shown(page, "#count") == ["No predictions match."]
-    page.click("[data-concept='7']")  # clears the search
+    page.click(".concept a[href='#concept=7']")  # clears the search
+    expect(page.locator("#search")).to_have_value("")
     assert shown(page, ".cm-text") == [third, second]
     page.select_option("#concept", "0")
     page.select_option("#truth", label="good")
@@ -144,8 +146,61 @@ def test_pages(show):
     assert shown(page, ".cm-text") == ["text 10", "text 11"]
     assert page.is_disabled("#next")
     assert page.is_hidden("#mistakes")
+    assert page.evaluate("document.activeElement.id") == "previous"
     page.fill("#search", "3")
     assert shown(page, ".cm-text") == ["text 3"]
+
+
+def test_the_address_keeps_the_filters_and_they_can_be_cleared(show):
+    page = show(make_report(REVIEWS))
+    page.locator("#search").press_sequentially("waited")
+    page.select_option("#truth", label="good")
+    page.reload()
+    assert shown(page, ".cm-text") == ["we waited, but lovely"] and page.url.endswith("#search=waited&truth=1")
+    page.click("#clear")
+    assert page.locator(".prediction").count() == 3 and page.is_hidden("#clear")
+    for expected in (1, 2, 3):  # a whole search is one step
+        page.go_back()
+        expect(page.locator(".prediction")).to_have_count(expected)
+
+
+def test_the_searched_word_is_marked(show):
+    page = show(make_report(REVIEWS))
+    page.fill("#search", "cafe asta")
+    assert shown(page, ".found") == ["asta", "Café"] and marks(page) == [["lovely pasta", "▲#0"]]
+
+
+def test_a_mistake_shows_why_the_true_label_lost(show):
+    page = show(make_report(REVIEWS, biases=[-0.25, -0.25]))
+    assert page.locator(".accounts").count() == 1
+    page.click("text=Why not good")
+    mistake = page.locator(".prediction", has=page.locator(".wrong"))
+    assert mistake.locator(".cm-amount").all_text_contents() == ["+0.00", "−2.40", "+1.60", "−0.80"]
+    assert "good against bad" in mistake.locator(".cm-total").inner_text()
+
+
+def test_a_bar_of_nothing_is_folded_away(show):
+    page = show(
+        make_report(
+            [("lovely faint", None)], concepts=[CONCEPTS[0], concept(2, "trace", 0.1, [-1e-4, 1e-4], ["faint"])]
+        )
+    )
+    assert "trace" not in page.inner_text(".cm-bars") and "1 more concept" in page.inner_text(".cm-bars")
+
+
+def test_print_is_dark_on_white_and_has_the_filter_and_the_summarys_concepts(show):
+    concepts = [concept(id_, f"c{id_}", 1 / (id_ + 1), [1.0, -1.0], [f"w{id_}"]) for id_ in range(20)]
+    outcomes = [{"name": "bad", "share": 1.0, "drivers": [[19, 0.5]]}]
+    page = show(make_report([("w19", "bad")], concepts=concepts, outcomes=outcomes, quality="Good."))
+    page.select_option("#truth", label="bad")
+    page.emulate_media(media="print", color_scheme="dark")
+    try:
+        assert page.locator(".concept", has_text="c19 #19").is_visible()
+        assert page.inner_text("#stated") == "Filtered by true label: bad." and page.is_visible("#stated")
+        style = "(({ color, backgroundColor }) => [color, backgroundColor])(getComputedStyle(document.body))"
+        assert page.evaluate(style) == ["rgb(26, 33, 48)", "rgb(255, 255, 255)"]
+    finally:
+        page.emulate_media(media="screen", color_scheme="light")
 
 
 def test_words_show_their_concept_and_side_after_emoji_and_in_pairs(show):

@@ -1,148 +1,172 @@
-"""Splitting a change in the predictions, between two sets of texts, over the concepts."""
+"""Accounting for a change between two sets of texts: by topic in the share of texts, and by concept in the logits."""
 
-from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
-import torch
 from transformers import PreTrainedTokenizerBase
 
-from ..concepts.phrases import clause_phrases, debris_mask
-from ..data.encoded import plain_rows
-from ..data.labels import MULTI_LABEL, SINGLE_LABEL
+from ..data.labels import REGRESSION
 from ..errors import InputError
-from ..inference.clause_table import cut_clauses
-from ..inference.ignoring import as_trained
 from ..inference.presence import find_present
-from ..inference.present_code import use_present_code
-from ..inference.reader import ModelReader
-from ..inference.reading import Reading
-from ..inference.tokenized import TokenizedTexts
+from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.placement import Inputs
-from .rising import first_sightings, rising_phrases
-from .themes import Chunks, Z, chunks_of, describe, read_chunks
+from .findings import Finder
+from .questions import ChosenRows, Chunks, Question, chunks_of
+from .rising import Uncovered
+from .statistics import Z, standard_errors
+from .tally import Chunk, Example, Examples, Tally, as_passages, read_chunks
+from .themes import describe
 
-# Without "other", a clause goes to its nearest concept, however far. Below this cosine, it is about something else.
-LEAST_TOPIC_FIT = 0.25
-KEPT_PHRASES = 20_000
-
-
-def topic_fits(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, clauses: list[str]) -> np.ndarray:
-    """(clauses,) the cosine to the nearest topic. It is measured only for a model with topics but no "other"."""
-    fits = np.ones(len(clauses))
-    if not (clauses and hasattr(model, "topics") and model.config.other_topic is None):
-        return fits
-    reader, texts = ModelReader(model), TokenizedTexts(plain_rows(clauses), as_trained(tokenizer, model.config))
-
-    def nearness(batch: list[int], inputs: Inputs) -> torch.Tensor:
-        _, topics, *_ = model.topics.parts(reader.read_batch(batch, inputs))
-        nearest = (topics.float() @ model.topics.concept_vectors()[model.config.live_concepts].T).amax(-1).cpu()
-        votes = model.votes(inputs)
-        return (nearest * votes).sum(1) / votes.sum(1).clamp_min(1e-6)
-
-    for rows, found in reader.in_batches(texts, range(len(texts)), None, nearness):
-        fits[rows] = found.numpy()
-    return fits
-
-
-class _Tally:
-    """Sums over one set of texts. Of each text, only a hash is kept."""
-
-    def __init__(self, model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks) -> None:
-        self._model, self._tokenizer = model, tokenizer
-        self.texts = self.words = self.uncovered_words = 0
-        self.phrases: Counter[str] = Counter()  # in uncovered clauses, by the number of different texts
-        self.copies: Counter[int] = Counter()  # by a text's hash
-        # Over the different texts: (2, concepts), the sums of the activations and of their squares.
-        self.moments = np.zeros((2, model.config.num_concepts))
-        totals, predictions = np.zeros(model.config.num_concepts), np.zeros(model.config.num_labels)
-        for rows, readings in read_chunks(model, tokenizer, chunks):
-            activations = np.array([reading.activations for reading in readings.values()], dtype=float)
-            are_new = first_sightings(rows, self.copies)
-            totals += activations.sum(0)
-            self.moments += [activations[are_new].sum(0), np.square(activations[are_new]).sum(0)]
-            predictions += self._predictions(np.array([reading.logits for reading in readings.values()])).sum(0)
-            self.texts += len(readings)
-            self._count_uncovered(readings, are_new)
-        if self.texts < 2:
-            raise InputError("A comparison needs at least two texts on each side.")
-        self.means, self.predictions = totals / self.texts, predictions / self.texts
-
-    def _predictions(self, logits: np.ndarray) -> np.ndarray:
-        """(texts, labels): 1 for a predicted label, or a regression's value."""
-        if self._model.problem_type == SINGLE_LABEL:
-            return np.arange(logits.shape[1]) == logits.argmax(1)[:, None]
-        return logits > 0 if self._model.problem_type == MULTI_LABEL else logits.astype(float)
-
-    def _count_uncovered(self, readings: dict[int, Reading], are_new: np.ndarray) -> None:
-        found: dict[int, set[str]] = {}
-        debris: dict[int, list[np.ndarray]] = {}
-        clauses = list(cut_clauses(self._model, self._tokenizer, readings))
-        fits = topic_fits(self._model, self._tokenizer, [clause.text for clause, _ in clauses])
-        for (clause, activations), fit in zip(clauses, fits, strict=True):
-            reading = readings[clause.row]
-            self.words += len(clause.words)
-            if fit < LEAST_TOPIC_FIT or not find_present(activations, self._model.config).any():
-                self.uncovered_words += len(clause.words)
-                if clause.row not in debris:
-                    debris[clause.row] = list(map(debris_mask, reading.words.texts))
-                found.setdefault(clause.row, set()).update(dict(clause_phrases(reading, clause, debris[clause.row])))
-        self.phrases.update(phrase for row in found if are_new[row] for phrase in sorted(found[row]))
-        if len(self.phrases) > 2 * KEPT_PHRASES:
-            self.phrases = Counter(dict(self.phrases.most_common(KEPT_PHRASES)))
-
-
-def standard_errors(moments: np.ndarray, old: Counter[int], new: Counter[int]) -> np.ndarray:
-    """(concepts,) of the difference between two means, from both sides' `moments` and each one's copies of its texts.
-
-    The spread is that of both sides together, since a small side may lack a concept altogether and so show none.
-    """
-    different = len(old) + len(new)
-    variances = (moments[1] - moments[0] ** 2 / different).clip(min=0) / max(1, different - 1)
-    old_total, new_total = old.total(), new.total()
-    # Copies move together, so a text weighs by all of its copies at once. On both sides, they cancel.
-    weight = sum((new[text] / new_total - old[text] / old_total) ** 2 for text in old.keys() | new.keys())
-    return np.sqrt(variances * max(weight, 1 / old_total + 1 / new_total))
+BEFORE_AND_AFTER = ("before", "after")
+NO_TOPIC = "no topic"
 
 
 def compare(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, before: Any, after: Any
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, before: Any, after: Any, **question: Any
 ) -> dict[str, Any]:
-    """Which concepts account for the change in each label, with 95% intervals. This is `compare --json`.
+    """Which topics and concepts account for the change in each label, with 95% intervals. This is `compare --json`.
 
-    `before` and `after` are each a list of texts, a list of dictionaries, or a `Dataset`.
+    `before` and `after` are each a list of texts, a list of dictionaries, a data frame or a `Dataset`. `question` may
+    have `where` and `label`, as for `themes`.
     """
-    return compare_chunks(use_present_code(model), tokenizer, chunks_of(before), chunks_of(after))
+    return compare_two(Finder(model, tokenizer), chunks_of(before), chunks_of(after), Question(**question))
 
 
-def compare_chunks(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, before: Chunks, after: Chunks
-) -> dict[str, Any]:
-    for chunks in (before, after):  # a mistake in the second should not wait for the first to be read
-        next(iter(chunks()))
-    old, new = _Tally(model, tokenizer, before), _Tally(model, tokenizer, after)
-    weight = model.contribution_weights()[0].detach().cpu().double().numpy()  # (labels, concepts)
-    changes = weight * (new.means - old.means)
-    reaches = Z * np.abs(weight) * standard_errors(old.moments + new.moments, old.copies, new.copies)
+def compare_two(finder: Finder, before: Chunks, after: Chunks, question: Question) -> dict[str, Any]:
+    """Two sets of texts."""
+    label, sources = question.label_id(finder.model), [ChosenRows(chunks, question) for chunks in (before, after)]
 
-    def account(label: int) -> dict[str, Any]:
-        concepts = []
-        for concept in sorted(model.config.live_concepts, key=lambda concept: -abs(changes[label, concept])):
-            change, reach = float(changes[label, concept]), float(reaches[label, concept])
-            concepts.append(
-                describe(model, concept) | {"change": change, "low": change - reach, "high": change + reach}
-            )
-        shares = {"before": float(old.predictions[label]), "after": float(new.predictions[label])}
-        total = sum(concept["change"] for concept in concepts)
-        return {"label": model.config.id2label[label], **shares, "change": total, "concepts": concepts}
+    def read(side: int) -> Iterator[Chunk]:
+        is_chosen = sources[side].is_chosen
+        for chunk in read_chunks(finder, sources[side].chunks, None if is_chosen is None else is_chosen - 1, label):
+            yield chunk._replace(groups=np.where(chunk.groups < 0, -1, side))
+
+    return _account(finder, chain(read(0), read(1)), question)
+
+
+def compare_within(finder: Finder, chunks: Chunks, question: Question, before: str, after: str) -> dict[str, Any]:
+    """The rows of one set that have either of two values in the question's column."""
+    label, rows = question.label_id(finder.model), ChosenRows(chunks, question)
+    is_before, is_after = rows.with_value(before), rows.with_value(after)
+    if (is_before & is_after).any():
+        raise InputError(f"Some rows belong both to {before!r} and to {after!r}.")
+    return _account(finder, read_chunks(finder, chunks, is_before + 2 * is_after - 1, label), question)
+
+
+class _Changes:
+    """Sums over the texts before and after. Those named `distinct` count a text's copies once."""
+
+    def __init__(self, finder: Finder) -> None:
+        self._model, config = finder.model, finder.model.config
+        self.tally, self.uncovered = Tally(config, 2), Uncovered(finder)
+        self.weight = self._model.contribution_weights()[0].detach().cpu().double().numpy()  # (labels, concepts)
+        self.activations, self.predictions = np.zeros((2, config.num_concepts)), np.zeros((2, config.num_labels))
+        self.moments = np.zeros((2, config.num_concepts))  # the distinct texts' activations, and their squares
+        self.causes = np.zeros((2, config.num_labels, len(self.tally.topics) + 1), dtype=int)  # the last is no topic
+        self.distinct_causes = np.zeros(self.causes.shape[1:], dtype=int)
+        self.cause_examples = Examples()  # by side, label and cause
+        self._is_verdict = np.array([config.topic_names[topic] == VERDICT_TOPIC for topic in self.tally.topics])
+
+    def add(self, chunk: Chunk) -> None:
+        is_new, activations = self.tally.add(chunk), chunk.findings.activations.astype(float)
+        for side in (0, 1):
+            self.activations[side] += activations[chunk.groups == side].sum(0)
+            self.predictions[side] += chunk.predictions[chunk.groups == side].sum(0)
+        self.moments += [activations[is_new].sum(0), np.square(activations[is_new]).sum(0)]
+        self.uncovered.add(chunk, is_new)
+        if self._model.problem_type != REGRESSION:
+            self._add_causes(chunk, is_new)
+
+    def _add_causes(self, chunk: Chunk, is_new: np.ndarray) -> None:
+        """A text's cause is the topic that adds most to its label. Bare praise or blame is one only if it is alone."""
+        findings, rows, labels = chunk.findings, *np.nonzero(chunk.predictions & (chunk.groups >= 0)[:, None])
+        present = findings.activations * find_present(findings.activations, self._model.config)
+        adds = self.tally.by_topic(present[rows] * self.weight[labels])  # (predictions, topics)
+        adds = np.where(self._is_verdict, adds.clip(max=1e-30), adds)
+        causes = np.pad(adds, [(0, 0), (0, 1)], constant_values=1e-40).argmax(1)
+        np.add.at(self.causes, (chunk.groups[rows], labels, causes), 1)
+        np.add.at(self.distinct_causes, (labels, causes), is_new[rows])
+
+        topic_of_clause, is_shown = self.tally.topic_places[findings.concepts], is_new[rows, None]
+        is_of_cause = (findings.places[:, 0] == rows[:, None]) & (topic_of_clause == causes[:, None]) & is_shown
+        predictions, clauses = np.nonzero(is_of_cause)
+        speaks_for_it = self.weight[labels[predictions], findings.concepts[clauses]] > 0
+        keys = np.stack([chunk.groups[rows], labels, causes], axis=1)
+        self.cause_examples.add(chunk, clauses[speaks_for_it], keys[predictions[speaks_for_it]])
+
+
+def _interval(change: float, error: float) -> dict[str, float]:
+    return {"change": float(change), "low": float(change - Z * error), "high": float(change + Z * error)}
+
+
+def _account(finder: Finder, chunks: Iterable[Chunk], question: Question) -> dict[str, Any]:
+    model, config, sums = finder.model, finder.model.config, _Changes(finder)
+    for chunk in chunks:
+        sums.add(chunk)
+    tally, sizes = sums.tally, sums.tally.texts
+    if sizes.min() < 2:
+        raise InputError(
+            f"A comparison needs at least two texts on each side, and these have {sizes[0]} and {sizes[1]}."
+        )
+
+    def errors_of_shares(distinct: np.ndarray) -> np.ndarray:
+        return standard_errors(np.array([distinct, distinct]), *tally.copies)
+
+    def shares(counts: np.ndarray) -> dict[str, Any]:
+        return dict(zip(BEFORE_AND_AFTER, (counts / sizes).tolist(), strict=True))
+
+    def moved(topic: int | None, counts: np.ndarray, error: float, examples: list[list[Example]]) -> dict[str, Any]:
+        """For a topic's counts and examples, before and after."""
+        names = {"id": None, "name": NO_TOPIC, "name_score": None, "doubtful": False}
+        if topic is not None:
+            names = describe(model, tally.topics[topic][0]) | {"id": topic, "name": config.topic_names[topic]}
+        return (
+            names
+            | shares(counts)
+            | _interval(np.diff(counts / sizes)[0], error)
+            | {
+                "texts": dict(zip(BEFORE_AND_AFTER, counts.tolist(), strict=True)),
+                "examples": dict(zip(BEFORE_AND_AFTER, map(as_passages, examples), strict=True)),
+            }
+        )
+
+    def by_change(found: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        return sorted(found, key=lambda each: -abs(each["change"]))
+
+    topic_errors, cause_errors = (
+        errors_of_shares(tally.distinct_topic_counts.sum(0)),
+        errors_of_shares(sums.distinct_causes),
+    )
+    changes = sums.weight * np.diff(sums.activations / sizes[:, None], axis=0)
+    errors = np.abs(sums.weight) * standard_errors(sums.moments, *tally.copies)
+
+    def of_topic(at: int, topic: int) -> dict[str, Any]:
+        examples = [tally.examples.of((side, concept) for concept in tally.topics[topic]) for side in (0, 1)]
+        return moved(topic, tally.topic_counts[:, at], topic_errors[at], examples)
+
+    def of_cause(label: int, at: int, topic: int | None) -> dict[str, Any]:
+        examples = [sums.cause_examples.of([(side, label, at)]) for side in (0, 1)]
+        return moved(topic, sums.causes[:, label, at], cause_errors[label, at], examples)
+
+    def of_label(label: int) -> dict[str, Any]:
+        concepts = by_change(
+            describe(model, c) | _interval(changes[label, c], errors[label, c]) | shares(tally.concept_counts[:, c])
+            for c in config.live_concepts
+        )
+        causes = enumerate([*tally.topics, None])
+        return {"label": config.id2label[label], **shares(sums.predictions[:, label])} | {
+            "change": sum(concept["change"] for concept in concepts),
+            "concepts": concepts,
+            "causes": by_change(of_cause(label, at, topic) for at, topic in causes if sums.causes[:, label, at].any()),
+        }
 
     return {
-        "texts": {"before": old.texts, "after": new.texts},
-        "labels": [account(label) for label in range(model.config.num_labels)],
-        "uncovered": {
-            "before": old.uncovered_words / max(1, old.words),
-            "after": new.uncovered_words / max(1, new.words),
-            "phrases": rising_phrases(old.phrases + new.phrases, before, after),
-        },
+        "texts": dict(zip(BEFORE_AND_AFTER, sizes.tolist(), strict=True)),
+        "filters": question.filters,
+        "is_regression": model.problem_type == REGRESSION and config.has_labels,
+        "labels": [of_label(label) for label in range(config.num_labels) if config.has_labels],
+        "topics": by_change(starmap(of_topic, enumerate(tally.topics))),
+        "uncovered": sums.uncovered.summary(),
     }

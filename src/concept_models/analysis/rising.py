@@ -1,81 +1,185 @@
-"""The phrases that have become commoner between two sets of texts, by more than chance."""
+"""What has become commoner, by more than chance, in the clauses that no concept covers."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import Any
+import heapq
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import false_discovery_control, hypergeom
+from scipy.stats import hypergeom
 
-from ..data.encoded import EncodedDataset
-from ..inference.words import word_spans
-from ..storage.training_rows import row_hashes
-from .themes import Chunks
+from ..concepts.discovery.fillers import NEGATIONS
+from ..concepts.phrases import DETERMINERS, ENGLISH_DETERMINERS, debris_mask, is_debris
+from ..inference.words import is_punctuation, lower_words, word_spans
+from .findings import Finder
+from .statistics import discoveries
+from .tally import KEPT_EXAMPLES, Chunk, Example, as_passages, example_in
 
-FALSE_DISCOVERY_RATE = 0.05
 LEAST_TEXTS = 3  # on both sides together; a rarer phrase is not worth a test
+PHRASE_WORDS = 3
+PROPOSING_TEXTS = 4000  # whose clauses give the phrases to test
 SHOWN_PHRASES = 10
+SHOWN_CLUSTERS = 6
+GROUPED_PHRASES = 200
+LEAST_NOUN_SHARE = 0.15  # of a single word's uses follow "the" or "my", if it is to name a cluster
 
-Run = tuple[str, ...]
-
-
-def first_sightings(rows: EncodedDataset, copies: Counter[int]) -> np.ndarray:
-    """Count these rows among the `copies` of each text. Returns (rows,), true for a text's first."""
-    are_new = []
-    for text in row_hashes(rows.inputs["text"], rows.inputs.get("text_pair")).tolist():
-        are_new.append(text not in copies)
-        copies[text] += 1
-    return np.array(are_new, dtype=bool)
+Run = tuple[str, ...]  # of words
 
 
-def _words(text: str) -> Run:
-    return tuple(text[start:end].lower() for start, end in word_spans(text))
-
-
-def _held(words: Run, openings: Collection[Run]) -> Iterator[Run]:
+def _runs(words: Sequence[str], openings: Collection[Run]) -> Iterator[Run]:
     """The runs of these words that a phrase opens with, or is."""
-    for start in range(len(words)):
-        end = start + 1
-        while end <= len(words) and words[start:end] in openings:
-            yield words[start:end]
-            end += 1
+    for start, word in enumerate(words):
+        run: Run = (word,)
+        while run in openings:
+            yield run
+            if start + len(run) == len(words):
+                break
+            run = (*run, words[start + len(run)])
 
 
-class _Counts:
-    """How many texts hold each phrase, anywhere in them."""
-
-    def __init__(self, phrases: Collection[Run], chunks: Chunks) -> None:
-        openings = {phrase[:end] for phrase in phrases for end in range(1, len(phrase) + 1)}
-        self.with_copies: Counter[Run] = Counter()
-        self.without_copies: Counter[Run] = Counter()
-        copies: Counter[int] = Counter()
-        for rows in chunks():
-            for row, is_new in zip(zip(*rows.inputs.values(), strict=True), first_sightings(rows, copies), strict=True):
-                held = {run for text in row for run in _held(_words(text), openings)}
-                self.with_copies.update(held)
-                self.without_copies.update(held if is_new else ())
-        self.different_texts = len(copies)
+def _openings(phrases: Iterable[Run]) -> set[Run]:
+    return {phrase[:end] for phrase in phrases for end in range(1, len(phrase) + 1)}
 
 
-def rising_phrases(candidates: Counter[str], before: Chunks, after: Chunks) -> list[dict[str, Any]]:
-    """By Fisher's exact test, with the false discovery rate held. None is a part of another.
+def rising_runs(
+    candidates: Collection[Run], before: Collection[str], after: Collection[str], sizes: Sequence[int]
+) -> list[Run]:
+    """By Fisher's exact test with the false discovery rate held, the greatest rise first.
 
-    `candidates` are counted over both sides, since choosing them from one would favour it.
+    `before` and `after` are parts of different texts, of which there are `sizes`. The `candidates` must come from both
+    sides alike, since choosing them from one would favour it.
     """
-    phrases = {_words(phrase): phrase for phrase, count in candidates.items() if count >= LEAST_TEXTS}
-    if not phrases:
-        return []
-    old, new = _Counts(phrases, before), _Counts(phrases, after)
-    earlier, later = (np.array([side.without_copies[phrase] for phrase in phrases]) for side in (old, new))
-    chances = hypergeom.sf(later - 1, old.different_texts + new.different_texts, earlier + later, new.different_texts)
-    has_risen = false_discovery_control(chances.clip(0, 1)) <= FALSE_DISCOVERY_RATE
-    excess = later - earlier * new.different_texts / old.different_texts
+    openings = _openings(candidates)
+    counts = [
+        Counter(run for text in side for run in set(_runs(lower_words(text), openings))) for side in (before, after)
+    ]
+    earlier, later = (np.array([side[run] for run in candidates], dtype=int) for side in counts)
+    excess = later - earlier * sizes[1] / sizes[0]
+    chances = np.ones(len(later))
+    chances[excess > 0] = hypergeom.sf(later[excess > 0] - 1, sum(sizes), (earlier + later)[excess > 0], sizes[1])
     # A longer phrase wins where it is nearly as common as its words.
     merits = {
-        words: more * 1.2 ** len(words) for words, more, rose in zip(phrases, excess, has_risen, strict=True) if rose
+        run: more * 1.2 ** len(run)
+        for run, more, rose in zip(candidates, excess, discoveries(chances), strict=True)
+        if rose
     }
-    chosen: list[Run] = []
-    for words in sorted(merits, key=lambda words: -merits[words]):
-        if len(chosen) < SHOWN_PHRASES and not any(set(words) & set(other) for other in chosen):
-            chosen.append(words)
-    return [{"phrase": phrases[w], "before": old.with_copies[w], "after": new.with_copies[w]} for w in chosen]
+    return sorted(merits, key=lambda run: -merits[run])
+
+
+class _Text(NamedTuple):
+    whole: str
+    uncovered: str  # its clauses that hold no concept
+    key: int  # its hash
+
+
+class Uncovered:
+    """Gathers those clauses on both sides of a comparison."""
+
+    def __init__(self, finder: Finder) -> None:
+        silent = (finder.tokenizer.decode([token]).strip().lower() for token in finder.model.config.silent_token_ids)
+        self._empty_words = {*silent, *NEGATIONS, *ENGLISH_DETERMINERS}
+        self._words = np.zeros((2, 2))  # by side: all, and the uncovered
+        self._sizes = [0, 0]  # of different texts
+        self._texts: list[list[_Text]] = [[], []]
+        self._every_text: list[list[str]] = [[], []]
+
+    def add(self, chunk: Chunk, is_new: np.ndarray) -> None:
+        rows, findings, groups, _ = chunk
+        of_clause, clauses = findings.places[:, 0], defaultdict(list)
+        for clause in np.flatnonzero(~findings.is_covered & is_new[of_clause]).tolist():
+            clauses[int(of_clause[clause])].append(findings.text(rows, clause))
+        wholes = ["\n".join(texts) for texts in zip(*rows.inputs.values(), strict=True)]
+        for side in (0, 1):
+            is_here = groups[of_clause] == side
+            self._words[side] += findings.words[is_here].sum(), findings.words[is_here & ~findings.is_covered].sum()
+            self._sizes[side] += int((is_new & (groups == side)).sum())
+            self._every_text[side] += compress(wholes, groups == side)
+        for row, found in clauses.items():
+            self._texts[groups[row]].append(_Text(wholes[row], " . ".join(found), zlib.crc32(wholes[row].encode())))
+
+    def _candidates(self) -> tuple[dict[Run, str], set[Run]]:
+        """Each phrase as it is written; and those that are fit to be names."""
+        texts, written, nouns = Counter[Run](), dict[Run, str](), Counter[Run]()
+        for text in heapq.nsmallest(PROPOSING_TEXTS, chain(*self._texts), key=lambda text: text.key):
+            found = {}
+            lower = text.uncovered.lower()
+            spans, debris = word_spans(lower), debris_mask(lower)
+            words = [lower[start:end] for start, end in spans]
+            is_word = [not (is_punctuation(word) or debris[span[0]]) for word, span in zip(words, spans, strict=True)]
+            is_end = [fits and word not in self._empty_words for word, fits in zip(words, is_word, strict=True)]
+            for first, last in ((at, at + more) for at in range(len(words)) for more in range(PHRASE_WORDS)):
+                if last < len(words) and is_end[first] and is_end[last] and all(is_word[first:last]):
+                    run = tuple(words[first : last + 1])
+                    found[run] = first > 0 and words[first - 1] in DETERMINERS
+                    written.setdefault(run, lower[spans[first][0] : spans[last][1]])
+            texts.update(found.keys())
+            nouns.update(run for run, follows in found.items() if follows)
+        common = {
+            run: written[run] for run, count in texts.items() if count >= LEAST_TEXTS and not is_debris(written[run])
+        }
+        has_articles = any(nouns[run] for run in common)
+        return common, {
+            run for run in common if run[1:] or not has_articles or nouns[run] >= LEAST_NOUN_SHARE * texts[run]
+        }
+
+    def summary(self) -> dict[str, Any]:
+        written, names = self._candidates()
+        before, after = ([text.uncovered for text in side] for side in self._texts)
+        risen = rising_runs(written, before, after, self._sizes)[:GROUPED_PHRASES]
+        shown: list[Run] = []
+        for run in risen:
+            if len(shown) < SHOWN_PHRASES and not any(set(run) & set(other) for other in shown):
+                shown.append(run)
+        shares = (self._words[:, 1] / self._words[:, 0].clip(min=1)).tolist()
+        return {
+            "before": shares[0],
+            "after": shares[1],
+            "phrases": [{"phrase": written[run], **self._count_everywhere(run)} for run in shown],
+            "clusters": self._clusters(risen, written, names),
+        }
+
+    def _count_everywhere(self, run: Run) -> dict[str, int]:
+        """As a search of the files would: in any clause, and with copies."""
+        longest, openings = max(run, key=len), _openings([run])
+        likely = ((text for text in side if longest in text.lower()) for side in self._every_text)
+        before, after = (sum(run in _runs(lower_words(text), openings) for text in side) for side in likely)
+        return {"before": before, "after": after}
+
+    def _clusters(self, risen: list[Run], written: dict[Run, str], names: set[Run]) -> list[dict[str, Any]]:
+        """A phrase joins the first cluster that has half of its later texts, or else starts one if it can name it."""
+        holders: list[dict[Run, set[int]]] = [defaultdict(set), defaultdict(set)]  # by side
+        openings = _openings(risen)
+        for side, texts in zip(holders, self._texts if risen else [[], []], strict=True):
+            for at, text in enumerate(texts):
+                for run in _runs(lower_words(text.uncovered), openings):
+                    side[run].add(at)
+        clusters: list[list[Run]] = []
+        for run in (run for run in risen if run in names):
+            own = holders[1][run]
+            home = next((cluster for cluster in clusters if 2 * len(own & holders[1][cluster[0]]) >= len(own)), None)
+            if home is None:
+                clusters.append(home := [])
+            home.append(run)
+
+        def described(cluster: list[Run]) -> dict[str, Any]:
+            before, after = (set().union(*(side[run] for run in cluster)) for side in holders)
+            second = [run for run in cluster if not set(run) & set(cluster[0])][:1]
+            later = sorted(
+                (self._texts[1][at].whole for at in holders[1][cluster[0]]),
+                key=lambda text: (len(text) < 30, len(text), text),
+            )
+            return {
+                "name": ", ".join(written[run] for run in [cluster[0], *second]),
+                "texts": {"before": len(before), "after": len(after)},
+                "examples": as_passages([_around(text, written[cluster[0]]) for text in later[:KEPT_EXAMPLES]]),
+            }
+
+        return list(map(described, clusters[:SHOWN_CLUSTERS]))
+
+
+def _around(text: str, phrase: str) -> Example:
+    found = re.search(re.escape(phrase), text, re.IGNORECASE)
+    return example_in(text, *(found.span() if found else (0, 0)))

@@ -1,68 +1,30 @@
-"""Counting the texts that hold each concept."""
+"""Counting the texts that hold each topic and concept, in groups, and finding what sets a group apart."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
 from transformers import PreTrainedTokenizerBase
 
-from ..data.columns import require_column
-from ..data.encoded import EncodedDataset
-from ..data.groups import Grouping, group_order
-from ..data.labels import resolve_ids
-from ..data.loading import read_inputs
+from ..data.groups import group_order
+from ..data.periods import kind_of_period
 from ..errors import InputError
-from ..inference.clause_table import Clause, cut_clauses
-from ..inference.ignoring import as_trained
-from ..inference.presence import find_present
-from ..inference.present_code import use_present_code
-from ..inference.reader import read_texts
-from ..inference.reading import Reading
+from ..inference.clause_table import Clause
 from ..inference.words import word_spans
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..progress import progress_bar
+from .findings import TYPICAL_WORDS, Finder
+from .questions import ChosenRows, Chunks, Key, Question, chunks_of
+from .statistics import chance_of_excess, discoveries, wilson_interval
+from .tally import Tally, read_chunks
 
-Z = float(norm.ppf(0.975))  # intervals are of 95%
-ROWS_PER_CHUNK = 512
-TYPICAL_WORDS = range(4, 16)
-
-Chunks = Callable[[], Iterable[EncodedDataset]]  # starts a pass over the rows
-
-
-def chunks_of(data: Any) -> Chunks:
-    rows = read_inputs(data)
-    every = range(len(rows))
-    return lambda: (rows.select(every[start : start + ROWS_PER_CHUNK]) for start in every[::ROWS_PER_CHUNK])
-
-
-def read_chunks(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, chunks: Chunks
-) -> Iterator[tuple[EncodedDataset, dict[int, Reading]]]:
-    """Each chunk's rows that have a text, and their readings."""
-    tokenizer = as_trained(tokenizer, model.config)
-    with progress_bar("Reading", unit="text") as bar:
-        for chunk in chunks():
-            if rows := chunk.select(row for row, text in enumerate(chunk.inputs["text"]) if text.strip()):
-                texts, pairs = rows.inputs["text"], rows.inputs.get("text_pair")
-                yield rows, dict(enumerate(read_texts(model, tokenizer, texts, pairs)))
-                bar.update(len(rows))
-        if not bar.n:
-            raise InputError("Every text is empty.")
+LEAST_RATIO = 1.25  # between two shares, for a difference to be worth pointing out
 
 
 def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
     name, score = model.config.concept_names[concept], model.config.concept_name_scores[concept]
     topic = model.config.concept_topics[concept]
     return {"id": concept, "name": name, "topic": topic, "name_score": score, "doubtful": is_doubtful(score)}
-
-
-def wilson_interval(count: int, total: int) -> tuple[float, float]:
-    centre, reach = count + Z**2 / 2, Z * (count * (total - count) / total + Z**2 / 4) ** 0.5
-    low, high = ((centre + sign * reach) / (total + Z**2) for sign in (-1, 1))
-    return (low if count else 0.0), (high if count < total else 1.0)
 
 
 def _typicality(clause: Clause, activations: np.ndarray, top_words: list[str]) -> tuple[bool, bool, float]:
@@ -74,72 +36,111 @@ def _typicality(clause: Clause, activations: np.ndarray, top_words: list[str]) -
 
 
 def themes(
-    model: ConceptPreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    data: Any,
-    by: str | None = None,
-    dates: str | None = None,
-) -> dict[str, Any]:
-    """How many texts hold each concept, with 95% intervals and a typical clause. This is `themes --json`.
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, data: Any, by: str | Sequence[str] | None = None,
+    dates: str | None = None, **question: Any,
+) -> dict[str, Any]:  # fmt: skip
+    """How many texts hold each topic and concept, with 95% intervals and a typical clause. This is `themes --json`.
 
     Args:
-        data: A list of texts, a list of dictionaries, or a `Dataset`.
-        by: A column to group the texts by. Dates are grouped by month.
-        dates: `"day-first"` or `"month-first"` to say how that column's dates are written, or `"none"` if it has none.
+        data: A list of texts, a list of dictionaries, a data frame or a `Dataset`.
+        by: One or two columns to group the texts by.
+        dates: `"day-first"` or `"month-first"` to say how dates are written, or `"none"` if there are none.
+        question: `every`, `where` and `label`, as the command has them. `where` may be a dictionary.
     """
-    return count_themes(use_present_code(model), tokenizer, chunks_of(data), by, dates)
+    return count_themes(Finder(model, tokenizer), chunks_of(data), Question(by, dates=dates, **question))
 
 
-def count_themes(
-    model: ConceptPreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    chunks: Chunks,
-    by: str | None,
-    dates: str | None = None,
-) -> dict[str, Any]:
-    def cells(rows: EncodedDataset) -> list[Any]:
-        column = rows.table.columns[name := require_column(rows.table, by or "")]
-        return resolve_ids([column[at] for at in rows.positions], rows.table.class_names.get(name))
+def count_themes(finder: Finder, chunks: Chunks, question: Question) -> dict[str, Any]:
+    model, label = finder.model, question.label_id(finder.model)
+    keys, groups, periods = ChosenRows(chunks, question).groups()
+    time = min(periods, default=None)
+    # Over time, a group of the other column is also counted as a whole.
+    series = [tuple(value for at, value in enumerate(key) if at != time) or ("all",) for key in keys]
+    whole_keys = sorted(set(series), key=lambda key: list(map(group_order, key))) if periods else []
+    whole_of = np.array([*map({key: at for at, key in enumerate(whole_keys)}.get, series), -1]) if periods else None
+    tally, wholes = Tally(model.config, len(keys)), Tally(model.config, len(whole_keys))
+    for chunk in read_chunks(finder, chunks, groups, label):
+        tally.add(chunk)
+        if whole_of is not None:
+            wholes.add(chunk._replace(groups=whole_of[chunk.groups]))
+    if not tally.texts.any():
+        raise InputError(f"There is no text where {' and '.join(question.filters)}.")
 
-    group_of = Grouping(by, (cell for chunk in chunks() for cell in cells(chunk)), dates) if by else None
-    config = model.config
-    sizes: Counter[str] = Counter()
-    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(config.num_concepts, dtype=int))
-    topics = {topic: concepts for topic, concepts in config.live_topics.items() if topic != config.other_topic}
-    topic_counts: dict[str, Counter[int]] = defaultdict(Counter)
-    typical: dict[tuple[str, int], tuple[tuple[bool, bool, float], str]] = {}
-    for rows, readings in read_chunks(model, tokenizer, chunks):
-        groups = list(map(group_of, cells(rows))) if group_of else ["all"] * len(rows)
-        present = find_present(np.array([each.activations for each in readings.values()]), config)
-        sizes.update(groups)
-        for group, held in zip(groups, present, strict=True):
-            counts[group] += held
-            topic_counts[group].update({config.concept_topics[concept] for concept in np.flatnonzero(held)})
-        for clause, activations in cut_clauses(model, tokenizer, readings):
-            concept = int(activations.argmax())
-            if present[clause.row, concept] and activations[concept] > 0:
-                merit = _typicality(clause, activations, config.concept_words[concept] if config.concept_words else [])
-                place = groups[clause.row], concept
-                typical[place] = max(typical.get(place, (merit, "")), (merit, clause.text))
+    result = {"by": question.columns, "filters": question.filters}
+    if time is None:
+        return result | {"groups": _list_groups(model, tally, keys, _against_the_rest(tally))}
+    listed = _list_groups(model, tally, keys, _against_the_period_before(tally, [key[time] for key in keys], series))
+    wholes_listed = _list_groups(model, wholes, whole_keys, _against_the_rest(wholes))
+    return result | {"every": periods[time], "time_column": time, "groups": listed, "wholes": wholes_listed}
 
-    def figures(count: int, group: str) -> dict[str, Any]:
-        low, high = wilson_interval(count, sizes[group])
-        return {"texts": count, "share": count / sizes[group], "low": low, "high": high}
 
-    def of_concept(group: str, concept: int) -> dict[str, Any]:
-        example = typical.get((group, concept), (None, None))[1]
-        return describe(model, concept) | figures(int(counts[group][concept]), group) | {"example": example}
+def _differences(
+    tally: Tally, compared: np.ndarray, others: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, ...]:
+    """Each (groups, topics): the share among the `others`, and where a group's own is clearly above it, and below.
 
-    def of_topic(group: str, topic: int) -> dict[str, Any]:
-        commonest = of_concept(group, max(topics[topic], key=lambda concept: counts[group][concept]))
-        return commonest | {"id": topic, "name": config.topic_names[topic]} | figures(topic_counts[group][topic], group)
+    `others` turns any counts by group into those of the texts that each is `compared` with (groups,).
+    """
+    counts, sizes = tally.distinct_topic_counts, tally.distinct_texts[:, None]
+    own, other = (counts, sizes), (others(counts), others(sizes))
+    is_real = np.zeros((2, *counts.shape), dtype=bool)
+    is_real[:, compared] = discoveries(
+        np.stack([chance_of_excess(*own, *other), chance_of_excess(*other, *own)])[:, compared]
+    )
+    texts = tally.texts[:, None]
+    shares, other_shares = (
+        tally.topic_counts / texts.clip(min=1),
+        others(tally.topic_counts) / others(texts).clip(min=1),
+    )
+    is_above, is_below = shares >= LEAST_RATIO * other_shares, LEAST_RATIO * shares <= other_shares
+    return np.where(compared[:, None], other_shares, None), is_real[0] & is_above, is_real[1] & is_below
 
-    def listed(group: str) -> dict[str, Any]:
-        found = {
-            "concepts": [of_concept(group, concept) for concepts in topics.values() for concept in concepts],
-            "topics": [of_topic(group, topic) for topic in topics],
+
+def _against_the_rest(tally: Tally) -> dict[str, np.ndarray]:
+    compared = (tally.texts > 0) & (tally.texts < tally.texts.sum())
+    elsewhere, is_above, _ = _differences(tally, compared, lambda counts: counts.sum(0) - counts)
+    return {"elsewhere": elsewhere, "stands_out": is_above}
+
+
+def _against_the_period_before(tally: Tally, periods: list[str], series: list[Key]) -> dict[str, np.ndarray]:
+    """That is the last one of its series with any text. A group such as "(blank)" is no period."""
+    earlier, last = np.full(len(periods), -1), dict[Key, int]()
+    for group in sorted(np.flatnonzero(tally.texts).tolist(), key=periods.__getitem__):
+        if kind_of_period(periods[group]):
+            earlier[group], last[series[group]] = last.get(series[group], -1), group
+    before, has_risen, has_fallen = _differences(tally, earlier >= 0, lambda counts: counts[earlier])
+    return {"before": before, "jump": has_risen.astype(int) - has_fallen}
+
+
+def _list_groups(
+    model: ConceptPreTrainedModel, tally: Tally, keys: list[Key], of_topics: dict[str, np.ndarray]
+) -> list[dict[str, Any]]:
+    """`of_topics` has further fields for the topics, each (groups, topics)."""
+    sizes, further = tally.texts.tolist(), {name: values.tolist() for name, values in of_topics.items()}
+    described = {concept: describe(model, concept) for concepts in tally.topics.values() for concept in concepts}
+
+    def figures(group: int, count: int, concepts: list[int]) -> dict[str, Any]:
+        (low, high), examples = wilson_interval(count, sizes[group]), tally.examples.of((group, c) for c in concepts)
+        example = examples[0].clause if examples else None
+        return {"texts": count, "share": count / sizes[group], "low": low, "high": high, "example": example}
+
+    def listed(group: int) -> dict[str, Any]:
+        counts = tally.concept_counts[group].tolist()
+        concepts = [described[concept] | figures(group, counts[concept], [concept]) for concept in described]
+        topics = []
+        for at, (topic, own) in enumerate(tally.topics.items()):
+            commonest = max(own, key=counts.__getitem__)
+            names = described[commonest] | {"id": topic, "name": model.config.topic_names[topic]}
+            more = {name: values[group][at] for name, values in further.items()}
+            topics.append(names | figures(group, int(tally.topic_counts[group, at]), [commonest]) | more)
+        concepts, topics = (sorted(found, key=lambda each: -each["texts"]) for found in (concepts, topics))
+        name = " / ".join(keys[group])
+        return {
+            "name": name,
+            "values": list(keys[group]),
+            "texts": sizes[group],
+            "concepts": concepts,
+            "topics": topics,
         }
-        by_count = {kind: sorted(themes, key=lambda each: -each["texts"]) for kind, themes in found.items()}
-        return {"name": group, "texts": sizes[group], **by_count}
 
-    return {"groups": [listed(group) for group in sorted(sizes, key=group_order)]}
+    return [listed(group) for group, size in enumerate(sizes) if size]

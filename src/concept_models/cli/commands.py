@@ -11,8 +11,9 @@ from ..data.tables import listing
 from ..deploying.writers import as_json
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..reporting.counts import print_changes, print_themes
+from ..reporting.changes import print_changes
 from ..reporting.terminal import print_agreement, print_explanation, print_metrics, print_model, print_weights
+from ..reporting.themes import print_themes
 
 
 def _print_trained(model: ConceptPreTrainedModel) -> None:
@@ -24,6 +25,10 @@ def _print_trained(model: ConceptPreTrainedModel) -> None:
 
 def train(output_dir: str, **options: Any) -> None:
     _print_trained(workflows.train(output=output_dir, **options))
+
+
+def discover(output_dir: str, **options: Any) -> None:
+    print_model(workflows.discover(output=output_dir, **options))
 
 
 def enhance(output_dir: str, **options: Any) -> None:
@@ -84,6 +89,8 @@ def edit(rename: list[str], disable: list[str], merge: list[str], **options: Any
     )
     flipped = ", ".join(f"{concept} ({done.model.config.concept_names[concept]})" for concept in done.flipped)
     print_model(done.model)
+    if not done.model.config.has_labels:
+        return
     print()
     print_metrics(changes | {"flipped direction": flipped or "no concept"})
 
@@ -99,7 +106,7 @@ def compare(json: bool, **options: Any) -> None:
     result = workflows.compare(**options)
     if json:
         return print(dumps(result))
-    print_changes(result, result["is_regression"])
+    print_changes(result)
 
 
 def simulate(json: bool, **options: Any) -> None:

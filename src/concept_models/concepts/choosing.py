@@ -79,7 +79,7 @@ class Chooser:
     def _find_main_sides(self, lead: int) -> dict[int, SideEvidence]:
         """By concept, the largest first."""
         config, table = self._model.config, self._clauses
-        if not config.shares_topics:
+        if not (config.shares_topics and config.has_labels):
             return {}
         sizes = {c: float(table.activations[table.holders == c, c].sum()) for c in leads_of(config)[lead]}
         shares = {concept: size / (sum(sizes.values()) or 1) for concept, size in sizes.items()}

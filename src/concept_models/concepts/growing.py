@@ -149,7 +149,8 @@ def _split_prototypes(
         count = int((leanings > 0).sum().clamp(1, len(own) - 1))
         return [own[at] for at in leanings.topk(count).indices.tolist()]
     head.prototypes[own[0]] = larger
-    new = _new_prototype(model, smaller, float(head.thresholds[own[0]]), bool(head.is_given[own[0]]))
+    like_it = {name: getattr(head, name)[own[0]].cpu() for name in ("thresholds", "sharpness", "is_given")}
+    new = _new_prototype(model, prototypes=smaller, **like_it)
     for heard in filter(None, config.concept_prototypes):  # the topic's other sides keep all of it
         heard += [new] * (own[0] in heard)
     return [new]
@@ -168,7 +169,9 @@ def _add(model: ConceptPreTrainedModel, name: str, own: _Words, words: _Words) -
     if not config.shares_topics:
         return _append(model, side, sources, prototype=prototype)
 
-    new = _new_prototype(model, prototype, described.threshold, is_given=True)
+    new = _new_prototype(
+        model, prototypes=prototype, thresholds=described.threshold, sharpness=SETTINGS.sharpness_of(True), is_given=1.0
+    )
     # On every other side, its clauses stay with the concept that has had most of them.
     had = words.attention[nearness.topk(len(nearest)).indices].sum(0).tolist()
     for other_side in set(config.concept_sides) - {side}:
@@ -197,10 +200,10 @@ def _head_weights(model: ConceptPreTrainedModel) -> dict[str, torch.Tensor]:
     return {name: part.float().cpu() for name, part in model.head_weights().items()}
 
 
-def _new_prototype(model: ConceptPreTrainedModel, direction: torch.Tensor, threshold: float, is_given: bool) -> int:
+def _new_prototype(model: ConceptPreTrainedModel, **rows: torch.Tensor | float) -> int:
+    """`rows` has a value for each of the head's weights that go by prototype."""
     weights = _head_weights(model)
-    rows = {"prototypes": direction, "thresholds": threshold, "sharpness": SETTINGS.sharpness_of(is_given)}
-    for name, row in (rows | {"is_given": float(is_given)}).items():
+    for name, row in rows.items():
         weights[f"topics.{name}"] = torch.cat([weights[f"topics.{name}"], torch.as_tensor(row)[None]])
     model.config.num_prototypes += 1
     model.reset_head(weights)

@@ -38,6 +38,14 @@ class Namer:
         """The leading concepts of the topics that the judge works on."""
         return sorted(leads_of(self._model.config).keys() & self._chosen)
 
+    def name(self, judge: Judge) -> None:
+        """Name the topics and score the names, with no training between."""
+        self.read()
+        choice = self.choose(judge, {})
+        self.join_twins(choice, is_affordable=lambda: True)
+        self.record(judge, choice.names, {})
+        self.score(judge)
+
     def read(self) -> None:
         """Gather the evidence, as the head now is."""
         config = self._model.config

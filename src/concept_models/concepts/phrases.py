@@ -27,8 +27,8 @@ NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "t
 BROAD_SHARE = 0.12  # of a topic's clauses; a rarer phrase is an example of it, as "duck" is of the cooking
 LENGTH_MERITS = {1: 1.0, 2: 1.6, 3: 1.0}  # by words: "wine list" says more than "list"
 
-_ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
-_OTHER_DETERMINERS = {
+ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
+DETERMINERS = ENGLISH_DETERMINERS | {
     *("der", "die", "das", "den", "dem", "ein", "eine", "einen", "mein", "meine"),  # German
     *("el", "la", "los", "las", "un", "una", "del", "al", "mi", "mis", "su"),  # Spanish
     *("le", "les", "une", "du", "mon", "ma", "mes"),  # French
@@ -114,7 +114,7 @@ class _Headings:
     def __init__(self, table: ClauseTable) -> None:
         self._table = table
         are_english = is_english(clause.text for clause in table.clauses)
-        self._determiners = _ENGLISH_DETERMINERS if are_english else _ENGLISH_DETERMINERS | _OTHER_DETERMINERS
+        self._determiners = ENGLISH_DETERMINERS if are_english else DETERMINERS
         self._sides: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)  # by phrase and topic; "" for all
         self._uses: Counter[str] = Counter()
         self._noun_uses: Counter[str] = Counter()

@@ -5,7 +5,7 @@ import random
 import re
 from collections.abc import Sequence
 
-from ..errors import InputError
+from ..errors import InputError, NoLabelsError
 from .tables import LABEL_NAMES, TEXT_NAMES, Table, cell_text, is_blank, listing, name_key
 
 logger = logging.getLogger(__name__)
@@ -89,13 +89,13 @@ def find_label_columns(table: Table, name: str | None, texts: Sequence[str], req
     if len(named) == 1 or not required:
         return named if len(named) == 1 else []
     if not free:
-        raise InputError(f"{table.source} has no column of labels, only {listing(texts)}.")
+        raise NoLabelsError(f"{table.source} has no column of labels, only {listing(texts)}.")
     repeating = [column for column in free if _has_few_values(table, column)]
     if not named and len(repeating or free) == 1:
         return repeating or free
     flags = [column for column in free if {cell.strip().lower() for cell in _sample(table, column)} <= FLAGS.keys()]
     several = f" For one 0/1 column per label, give them all: --label-column {','.join(flags)!r}." if flags[1:] else ""
-    raise InputError(
+    raise NoLabelsError(
         f"{table.source}: cannot tell which column holds the labels. "
         f"Pass --label-column with one of {listing(list(dict.fromkeys(named + repeating)) or free, 30)}.{several}"
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, NoLabelsError
 from .columns import FLAGS
 from .labels import (
     MULTI_LABEL,
@@ -112,7 +112,7 @@ def read_labelled(
     )
     kept = every_row.select(at for at in with_text.positions if not unlabelled[at])
     if not kept:
-        raise InputError(f"{table.source} has no usable rows: they lack a label in {listing(label_columns)}.")
+        raise NoLabelsError(f"{table.source} has no usable rows: they lack a label in {listing(label_columns)}.")
     labels = [labels[at] for at in kept.positions]
     if empty := sum(map(is_empty_list, labels)):
         logger.warning(

@@ -1,14 +1,17 @@
-"""Grouping rows by the cells of a column. Dates are grouped by month."""
+"""Grouping rows, and choosing some, by the cells of a column."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..errors import InputError
 from .dates import DateColumn, month_number
 from .numeric import as_number
-from .tables import cell_text, is_blank, natural_key
+from .tables import cell_text, is_blank, listing, natural_key
 
 logger = logging.getLogger(__name__)
 
@@ -19,29 +22,57 @@ BLANK = "(blank)"
 class Grouping:
     """Gives a cell's group. It first sees the whole column, since 03/04/2026 alone could be in either month."""
 
-    def __init__(self, column: str, cells: Iterable[Any], dates: str | None = None) -> None:
+    def __init__(self, column: str, cells: Iterable[Any], dates: str | None = None, every: str | None = None) -> None:
+        self._every = every or "month"
         self._spellings: dict[str, Counter[str]] = {}
         found, others = DateColumn(column, dates), set()
         too_many = InputError(f"The column {column!r} has more than {MAX_GROUPS:,} different values to group by.")
         for cell in cells:
-            name, could_be_date = _name(cell), found.add(cell)
+            could_be_date = found.add(cell)
+            if could_be_date and len(self._spellings) > MAX_GROUPS:  # dates may well be all different
+                continue
+            name = _name(cell)
             others.update([] if could_be_date else [name.casefold()])
             if len(others) > MAX_GROUPS:
                 raise too_many
-            if not could_be_date or len(self._spellings) <= MAX_GROUPS:  # dates may well be all different
-                self._spellings.setdefault(name.casefold(), Counter())[name] += 1
+            self._spellings.setdefault(name.casefold(), Counter())[name] += 1
         self._dates = found if found.holds_dates() else None
+        self.every = self._every if self._dates else None
         if self._dates:
             logger.info(
-                f"The column {column!r} holds dates, which are grouped by month: {cell_text(found.example)!r} is in "
-                f"{found.month_of(found.example)}. With --dates none, its cells are taken as they are."
+                f"The column {column!r} holds dates, which are grouped by {self.every}: {cell_text(found.example)!r} "
+                f"is in {self(found.example)}. With --dates none, its cells are taken as they are."
             )
         elif len(self._spellings) > MAX_GROUPS:
             raise too_many
 
     def __call__(self, cell: Any) -> str:
-        month = self._dates.month_of(cell) if self._dates else None
-        return month or self._spellings[_name(cell).casefold()].most_common(1)[0][0]
+        period = self._dates.period_of(cell, self._every) if self._dates else None
+        return period or self._spellings[_name(cell).casefold()].most_common(1)[0][0]
+
+
+def rows_with(
+    column: str, cells: Sequence[Any], values: Sequence[str], dates: str | None, every: str | None = None
+) -> np.ndarray:
+    """(cells,) true for any of these values, whatever its case. A date stands for its day, month or other period."""
+    distinct = dict.fromkeys(map(_name, cells))
+    found = DateColumn(column, dates)
+    if any(re.search(r"\d", value) for value in values):
+        for name in distinct:
+            found.add(name)
+    has_dates, wanted = found.holds_dates(), set()
+    for value in values:
+        if period := found.period_meant(_name(value)) if has_dates else None:
+            name, kind = period
+            if every not in (None, kind) and kind == "day":
+                name, kind = found.period_of(name, str(every)) or name, str(every)
+            matching = {cell for cell in distinct if found.period_of(cell, kind) == name}
+        else:
+            matching = {cell for cell in distinct if cell.casefold() == _name(value).casefold()}
+        if not matching:
+            raise InputError(f"No row has {value!r} in the column {column!r}, which holds {listing(list(distinct))}.")
+        wanted |= matching
+    return np.array([_name(cell) in wanted for cell in cells])
 
 
 def group_order(name: str) -> tuple[Any, ...]:

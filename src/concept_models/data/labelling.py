@@ -28,7 +28,17 @@ def task_of(model: ConceptPreTrainedModel) -> Task:
     return Task(model.problem_type, tuple(model.config.id2label[label] for label in range(model.config.num_labels)))
 
 
+def require_labels(model: ConceptPreTrainedModel, work: str) -> None:
+    if not getattr(model.config, "has_labels", True):
+        raise InputError(
+            f"{work} needs a model that predicts labels, and this one has only topics. "
+            "Make one that keeps them: concept-models train DATA --model THIS --output DIR"
+        )
+
+
 def describe_task(model: ConceptPreTrainedModel) -> str:
+    if not model.config.has_labels:
+        return "The model finds what texts are about."
     task = task_of(model)
     names = ", ".join(task.label_names[:30]) + (", ..." if len(task.label_names) > 30 else "")
     if task.problem_type == REGRESSION:
@@ -43,6 +53,14 @@ def label_settings(task: Task) -> dict[str, Any]:
         "id2label": dict(enumerate(task.label_names)),
         "label2id": {name: label for label, name in enumerate(task.label_names)},
     }
+
+
+def adopt_task(model: ConceptPreTrainedModel, settings: dict[str, Any]) -> None:
+    """Give a model the labels in these `label_settings`. Topics that it has stay as they are."""
+    model.config.update(settings)
+    if model.classifier.out_features != model.config.num_labels:
+        topics = {name: weight for name, weight in model.head_weights().items() if name.startswith("topics.")}
+        model.reset_head(topics or None)
 
 
 def _are_encoded(values: Sequence[Any], task: Task) -> bool:
@@ -137,6 +155,8 @@ def _in_python_terms() -> Iterator[None]:
 
 def _adopt_labels(model: ConceptPreTrainedModel, values: list[Any], class_names: list[str] | None, column: str) -> None:
     config, present = model.config, task_of(model)
+    if not config.has_labels:
+        return adopt_task(model, label_settings(infer_task(values, None, class_names, column)))
     if config.is_trained or any(name != f"LABEL_{label}" for label, name in enumerate(present.label_names)):
         return
     problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else None)
@@ -150,6 +170,4 @@ def _adopt_labels(model: ConceptPreTrainedModel, values: list[Any], class_names:
         raise InputError(
             f"The model has num_labels={config.num_labels}, but the data has {len(task.label_names)} labels."
         )
-    config.update(label_settings(task))
-    if model.classifier.out_features != config.num_labels:
-        model.reset_head()
+    adopt_task(model, label_settings(task))

@@ -77,20 +77,23 @@ def load_training_data(
 
 
 def load_evaluation_data(
-    source: Any, task: Task, options: DataOptions = AUTOMATIC, split: str | None = None,
+    source: Any, task: Task | None, options: DataOptions = AUTOMATIC, split: str | None = None,
     pairs: bool = False, require_labels: bool = True,
 ) -> EncodedDataset:  # fmt: skip
-    """One split, labelled by a trained model's `task`: by default test, else validation, else the only one."""
+    """One split, labelled by a trained model's `task`: by default test, else validation, else the only one.
+
+    With no `task`, only its texts are read.
+    """
     splits = _open(source, options)
     candidates = _candidate_splits(source, splits, split)
     for name in candidates:
         table = splits[name]()
         texts = text_columns(table, options, pairs)
-        labels = _label_columns(table, options, texts, task, required=require_labels and name == candidates[-1])
+        labels = _label_columns(table, options, texts, task, require_labels and name == candidates[-1]) if task else []
         if has_labels(table, labels):
             _announce(table, texts, labels)
             return read_labelled(table, texts, labels, task)[0]
-        if not require_labels:
+        if not (require_labels and task):
             _announce(table, texts, [])
             return with_texts(encode_texts(table, texts))
         if name != candidates[-1]:
@@ -110,8 +113,20 @@ def stream_inputs(
         if not (texts or images):
             _announce(table, texts := text_columns(table, options, pairs), [])
         rows = _images(table) if images else encode_texts(table, [require_column(table, name) for name in texts])
-        for start in range(0, len(rows), ROWS_PER_CHUNK):
-            yield rows.select(range(len(rows))[start : start + ROWS_PER_CHUNK])
+        yield from in_chunks(rows)
+
+
+def in_chunks(rows: EncodedDataset) -> Iterator[EncodedDataset]:
+    every = range(len(rows))
+    return (rows.select(every[start : start + ROWS_PER_CHUNK]) for start in every[::ROWS_PER_CHUNK])
+
+
+def load_every_text(source: Any, options: DataOptions = AUTOMATIC) -> EncodedDataset:
+    """The rows with a text: of a file, or of the training split. No label is read."""
+    splits = _open(source, options)
+    table = splits[_candidate_splits(source, splits, "train" if len(splits) > 1 else None)[0]]()
+    _announce(table, texts := text_columns(table, options, pairs=None), [])
+    return with_texts(encode_texts(table, texts))
 
 
 def load_unlabelled(

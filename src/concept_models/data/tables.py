@@ -1,7 +1,7 @@
 """The table that every format is read into, and how a grid of cells becomes one."""
 
+import datetime
 import logging
-import math
 import re
 import reprlib
 import unicodedata
@@ -55,7 +55,7 @@ class Table:
 def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    return value is None or (isinstance(value, float | datetime.date) and value != value)  # NaN, or the NaT of pandas
 
 
 def cell_text(value: Any) -> str:

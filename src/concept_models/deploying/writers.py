@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..inference.explanation import SIDES
-from ..reporting.markup import name_of
+from ..reporting.markup import has_no_label, name_of
 
 Lines = Callable[[], Iterator[list[str]]]  # starts a pass over the explanations, as chunks of JSON lines
 SHOWN_WORDS = 6
@@ -127,6 +127,12 @@ def as_cell(value: Any) -> Any:
 def _flatten(explanation: Mapping[str, Any], config: Any) -> Iterator[dict[str, Any]]:
     """A row for each label that is explained: one, or in a multi-label task all."""
     texts = {field: explanation[field] for field in SIDES if field in explanation}
+    if has_no_label(explanation):
+        top = next((concept for concept in explanation["concepts"] if concept["present"]), {"name": "", "spans": []})
+        yield (
+            texts | {"top_concept": name_of(top), "words": _words(texts, top["spans"])} | _presence(explanation, config)
+        )
+        return
     accounts = explanation.get("explanations", [explanation])
     if "label" not in accounts[0]:  # a learned explainer has one explanation for all the labels
         accounts = [{**explanation, "label": label, "score": score} for label, score in explanation["scores"].items()]
@@ -138,9 +144,26 @@ def _flatten(explanation: Mapping[str, Any], config: Any) -> Iterator[dict[str, 
         top = (account["concepts"] or [{"name": "", "spans": []}])[0]
         adds = {concept["id"]: concept["contribution"] for concept in account["concepts"]}
         row |= {"top_concept": name_of(top), "words": _words(texts, top["spans"]), "baseline": account["baseline"]}
-        yield row | {
+        row |= {
             f"#{concept} {config.concept_names[concept]}": adds.get(concept, 0.0) for concept in config.live_concepts
         }
+        yield row | _presence(account, config)
+
+
+def _presence(account: Mapping[str, Any], config: Any) -> dict[str, int]:
+    """1 or 0 for each topic and concept, so that a column's sum is the count that `themes` gives."""
+    present = {concept["id"] for concept in account["concepts"] if concept["present"]}
+    columns = {}
+    for topic, concepts in config.live_topics.items():
+        if topic == config.other_topic:
+            continue
+        if config.shares_topics:
+            columns[f"has topic {topic} {config.topic_names[topic]}"] = int(not present.isdisjoint(concepts))
+        if config.has_labels:
+            columns |= {
+                f"has #{concept} {config.concept_names[concept]}": int(concept in present) for concept in concepts
+            }
+    return columns
 
 
 def _words(texts: Mapping[str, str], spans: Sequence[Mapping[str, Any]]) -> str:

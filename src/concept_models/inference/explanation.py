@@ -68,25 +68,29 @@ class Explainer:
         present = find_present(activations, self._config)
         active, spans = np.flatnonzero(activations > 0).tolist(), _spans(reading)
 
+        def describe(concept: int, **more: float) -> dict[str, Any]:
+            return {
+                "id": concept,
+                "name": self._names[concept],
+                "topic": self._config.concept_topics[concept],
+                "activation": float(activations[concept]),
+                **more,
+                "spans": spans[concept],
+                "present": bool(present[concept]),
+                "name_score": self._name_scores[concept],
+                "doubtful": is_doubtful(self._name_scores[concept]),
+            }
+
         def account(label: int) -> dict[str, Any]:
-            contributions = self._weight[label] * activations
-            concepts = [
-                {
-                    "id": concept,
-                    "name": self._names[concept],
-                    "topic": self._config.concept_topics[concept],
-                    "activation": float(activations[concept]),
-                    "contribution": float(contributions[concept]),
-                    "spans": spans[concept],
-                    "present": bool(present[concept]),
-                    "name_score": self._name_scores[concept],
-                    "doubtful": is_doubtful(self._name_scores[concept]),
-                }
-                for concept in sorted(active, key=lambda concept: -abs(contributions[concept]))
-            ]
+            adds = (self._weight[label] * activations).tolist()
+            ranked = sorted(active, key=lambda concept: -abs(adds[concept]))
+            concepts = [describe(concept, contribution=adds[concept]) for concept in ranked]
             return {"baseline": float(self._bias[label]), "concepts": concepts}
 
         texts = dict(zip(SIDES, reading.words.texts, strict=False))
+        if not self._config.has_labels:
+            ranked = sorted(active, key=lambda concept: -activations[concept])
+            return Explanation(**texts, concepts=list(map(describe, ranked)))
         if self._problem_type == "regression" and len(logits) == 1:
             return Explanation(**texts, label=self._labels[0], score=float(logits[0]), **account(0))
         single_label = self._problem_type == "single_label_classification"

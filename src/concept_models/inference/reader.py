@@ -154,7 +154,10 @@ def read_texts(
     tokenizer: PreTrainedTokenizerBase,
     texts: Sequence[str],
     pairs: Sequence[str] | None = None,
+    frozen_states: FrozenStates | None = None,
 ) -> Iterator[Reading]:
     """Read the texts in order, a chunk at a time, so that memory does not grow with their number."""
+    reader = ModelReader(model)
+    reader.frozen_states = frozen_states
     for chunk in _chunks(texts, pairs):
-        yield from ModelReader(model).read(TokenizedTexts(plain_rows(*chunk), tokenizer, keeps_words=True)).values()
+        yield from reader.read(TokenizedTexts(plain_rows(*chunk), tokenizer, keeps_words=True)).values()

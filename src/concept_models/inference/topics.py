@@ -51,6 +51,8 @@ def set_topic_name(config: Any, topic: int, name: str) -> None:
 
 def find_topic(config: Any, reference: int | str) -> int | None:
     """The topic that "topic:3" or "topic:luggage" means, or a topic's bare name. `None` if a concept is meant."""
+    if not (config.has_labels or _REFERENCE.fullmatch(str(reference))):  # each topic is its own concept
+        reference = f"topic:{reference}"
     if not isinstance(reference, str) or reference.casefold() in map(str.casefold, config.concept_names):
         return None
     prefixed = _REFERENCE.fullmatch(reference)

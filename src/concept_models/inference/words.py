@@ -32,6 +32,10 @@ _WORD = regex.compile(
 _PUNCTUATION = regex.compile(r"[\p{P}\p{Z}\p{C}\p{Sk}\p{Sm}\s]*")
 
 
+def lower_words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
 def word_spans(text: str) -> list[tuple[int, int]]:
     """The `(start, end)` of every word, emoji and punctuation mark in `text`, in order."""
     return [match.span() for match in _WORD.finditer(text)]
@@ -50,7 +54,7 @@ def are_english(occurrences: Mapping[str, float]) -> bool:
 
 
 def is_english(texts: Iterable[str]) -> bool:
-    return are_english(Counter(word for text in texts for word in _WORD.findall(text.lower())))
+    return are_english(Counter(word for text in texts for word in lower_words(text)))
 
 
 def nearness(punctuation: np.ndarray) -> np.ndarray:

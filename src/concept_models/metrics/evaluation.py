@@ -14,6 +14,7 @@ from ..inference.explanation import shown_words
 from ..inference.reader import read_texts
 from ..inference.reading import Reading
 from ..inference.words import is_punctuation
+from ..models.encoding import FrozenStates
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..progress import progress_bar
 from .basis import Basis, find_basis
@@ -46,14 +47,18 @@ class Survey:
 
 
 def survey(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None
+    model: ConceptPreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Sequence[str],
+    pairs: Sequence[str] | None,
+    frozen_states: FrozenStates | None = None,
 ) -> Survey:
     order = np.random.default_rng(0).permutation(len(texts))[:MAX_KEPT_TEXTS]
     size = np.searchsorted(np.cumsum([len(texts[row]) for row in order]), MAX_KEPT_CHARACTERS) + 1
     sample: dict = dict.fromkeys(order[:size].tolist())
     logits, activations = [], []
-    readings = progress_bar("Measuring", read_texts(model, tokenizer, texts, pairs), total=len(texts), unit="text")
-    for row, reading in enumerate(readings):
+    readings = read_texts(model, tokenizer, texts, pairs, frozen_states)
+    for row, reading in enumerate(progress_bar("Measuring", readings, total=len(texts), unit="text")):
         logits.append(reading.logits)
         activations.append(reading.activations)
         if row in sample:
@@ -85,12 +90,13 @@ def measure(
     tokenizer: PreTrainedTokenizerBase,
     rows: Mapping[str, list],
     is_agreement: bool = False,
+    frozen_states: FrozenStates | None = None,
 ) -> tuple[Survey, Metrics]:
     """The metrics that one pass over the columns `text`, `text_pair` and `label` gives. The last two are optional.
 
     The task's are on the rows that the model was not trained on.
     """
-    found = survey(model, tokenizer, rows["text"], rows.get("text_pair"))
+    found = survey(model, tokenizer, rows["text"], rows.get("text_pair"), frozen_states)
     basis = find_basis(model, len(rows["text"]), rows["text"], rows.get("text_pair"), is_agreement)
     task = basis.metrics(found.logits, rows["label"], model.problem_type) if "label" in rows else {}
     return replace(found, basis=basis), {**task, **concept_metrics(model, found)}

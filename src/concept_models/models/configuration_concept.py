@@ -15,6 +15,7 @@ MAX_CONCEPTS = 2000
 MAX_TOPICS = 200
 VERDICT_TOPIC = "overall opinion"  # the name of the topic for bare praise and blame
 OTHER = "other"  # the name of the topic for phrases that are about nothing that the model knows
+MENTIONED = "mentioned"  # the one side, and the one output, of a model without labels
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
 TRUSTED_NAME_SCORE = 0.7
@@ -46,6 +47,8 @@ class ConceptHeadConfig(PreTrainedConfig):
     Args:
         num_concepts: Number of concepts (M in the paper). `None` lets `ConceptTrainer` choose from the data.
         num_topics: Number of topics to find, "other" aside. `None` lets `ConceptTrainer` choose from the data.
+        has_labels: False for a model of topics alone, as `discover` makes it. Each topic then has one concept, and the
+            one logit is only the sum of the activations.
         context: How much of a text the encoder sees when it reads a word: `"clause"`, `"sentence"` or `"text"`.
             `None` lets `ConceptTrainer` choose, and until it does the encoder sees the whole text.
         frames_texts: Whether the model's tokenizer adds the start and end tokens that the backbone's own lacks, as
@@ -99,6 +102,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     num_concepts: int | None = None
     num_topics: int | None = None
     choose_num_concepts: bool = False
+    has_labels: bool = True
     context: str | None = None
     frames_texts: bool = False
     token_kinds: str | None = None
@@ -201,6 +205,9 @@ class ConceptHeadConfig(PreTrainedConfig):
             self.topic_names, self.concept_topics = list(self.concept_names), list(range(self.num_concepts))
             return
         assert self.concept_topics and self.topic_names
+        if not self.has_labels:
+            self.concept_names = [self.topic_names[topic] for topic in self.concept_topics]
+            return
         for concept in set(range(self.num_concepts)) - set(self.fixed_names or ()):
             heading = self.topic_names[self.concept_topics[concept]]
             self.concept_names[concept] = f"{heading}: {self.remark_of(concept) or self.side_of(concept)}"

@@ -113,6 +113,23 @@ def _overview(model: Any, summary: TrainingSummary) -> str:
     return "\n".join([*parts, as_markdown_text(trust_sentence(config)) + "\n"])
 
 
+def _front_matter(metadata: dict[str, Any]) -> str:
+    """JSON values are valid YAML, whatever characters they hold."""
+    return "---\n" + "".join(f"{key}: {json.dumps(value)}\n" for key, value in metadata.items()) + "---\n"
+
+
+def _card_of_topics(config: Any, metadata: dict[str, Any]) -> str:
+    topics = list_topics(config)
+    rows = [[str(each.id), each.shown_name, f"{each.sides[0].share:.0%}", ", ".join(each.words[:8])] for each in topics]
+    sections = [
+        _front_matter(metadata),
+        "# Topics\n\nThis model finds what a text is about, and shows the words behind each topic. It has no labels.\n",
+        markdown_table(["Id", "Name", "Share of the texts", "Words"], rows),
+        USAGE.partition("\nWithout it")[0],
+    ]
+    return sealed("\n".join(sections))
+
+
 def render_model_card(model: Any) -> str:
     summary = model.config.summary
     metadata = {
@@ -121,9 +138,10 @@ def render_model_card(model: Any) -> str:
         "tags": sorted({"concept-models", "interpretability", *(model.model_tags or ())}),
         **summary.get("card", {}),
     }
+    if not model.config.has_labels:
+        return _card_of_topics(model.config, metadata)
     sections = [
-        # JSON values are valid YAML, whatever characters they hold.
-        "---\n" + "".join(f"{key}: {json.dumps(value)}\n" for key, value in metadata.items()) + "---\n",
+        _front_matter(metadata),
         "# Concept classifier\n\n"
         f"A text classifier that predicts from {len(model.config.live_concepts)} concepts alone, and shows the words "
         "behind each (ECO-Concept, Sun et al., 2025).\n",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..models.configuration_concept import shown_name
+from ..models.configuration_concept import MENTIONED, shown_name
 
 FAINTEST_WORD = 0.05  # as a share of the strongest word's effect; marking every word would mark nothing
 FEWEST_ACCOUNTS = 6
@@ -37,7 +37,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["signed"] = signed
+    environment.filters |= {"signed": signed, "percent": percent, "number": "{:,}".format}
     return environment
 
 
@@ -51,6 +51,11 @@ def signed(value: float, scale: float) -> str:
     return f"{value:+z,.{decimals}f}".replace("-", "−")
 
 
+def percent(share: float) -> str:
+    """With a decimal only where the share is small."""
+    return f"{share:.{1 if 0 < share < 0.0995 else 0}%}"
+
+
 def name_of(concept: Mapping[str, Any]) -> str:
     """The name of one of an explanation's concepts, with a warning if it is doubtful."""
     return shown_name(concept["name"], concept.get("name_score"))
@@ -60,11 +65,19 @@ def texts_of(explanation: Mapping[str, Any]) -> dict[str, str]:
     return {field: explanation[field] for field in ("text", "text_pair") if field in explanation}
 
 
+def has_no_label(explanation: Mapping[str, Any]) -> bool:
+    """Whether it is from a model of topics alone."""
+    return "concepts" in explanation and "label" not in explanation
+
+
 def accounts_of(explanation: Mapping[str, Any], also: Collection[str] = ()) -> list[Mapping[str, Any]]:
     """The parts of an explanation that each add up to one label's score.
 
     Of many labels, these are the predicted ones, those in `also` and the likeliest few, likeliest first.
     """
+    if has_no_label(explanation):  # a topic then counts as much as it is active
+        concepts = [concept | {"contribution": concept["activation"]} for concept in explanation["concepts"]]
+        return [{"label": MENTIONED, "score": 0.0, "baseline": 0.0, "concepts": concepts}]
     if "explanations" not in explanation:
         return [explanation]
     wanted = {*explanation["labels"], *also}
@@ -88,3 +101,9 @@ def split_at_marks(text: str, marks: Iterable[Mark]) -> list[tuple[str, Mark | N
         pieces += [(text[position : run.start], None), (text[run.start : run.end], run)]
         position = run.end
     return [*pieces, (text[position:], None)]
+
+
+def render_counts(template: str, **values: Any) -> str:
+    """A self-contained page with no script."""
+    css = read_asset("explanation.css") + read_asset("report.css") + read_asset("counts.css")
+    return render(template, css=css, **values)

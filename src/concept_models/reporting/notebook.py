@@ -6,7 +6,17 @@ from itertools import accumulate
 from typing import Any
 
 from .highlights import describe, is_highlight
-from .markup import LEADING_CONCEPTS, Mark, accounts_of, name_of, read_asset, render, split_at_marks, texts_of
+from .markup import (
+    LEADING_CONCEPTS,
+    Mark,
+    accounts_of,
+    has_no_label,
+    name_of,
+    read_asset,
+    render,
+    split_at_marks,
+    texts_of,
+)
 
 
 def render_explanation(explanation: Mapping[str, Any]) -> str:
@@ -23,6 +33,7 @@ def render_explanation(explanation: Mapping[str, Any]) -> str:
         "notebook.html.jinja",
         css=read_asset("explanation.css"),
         regression=regression,
+        topics=explanation["concepts"] if has_no_label(explanation) else None,
         predicted=explanation.get("labels"),
         left_out=len(explanation.get("explanations", accounts)) - len(accounts),
         accounts=[

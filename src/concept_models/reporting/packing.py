@@ -63,8 +63,11 @@ def _pack(explanation: Mapping[str, Any], truth: Truth, label_ids: Mapping[str, 
 
 
 def _pack_concept(concept: Mapping[str, Any], first_length: int) -> list[Any]:
-    """The id, the activation, then each word's start, length and weight. A pair's offsets run on through both texts."""
-    packed = [concept["id"], _rounded(concept["activation"], 3)]
+    """The id, the activation, whether it is held, and each word's start, length and weight.
+
+    A pair's offsets run on through both texts.
+    """
+    packed = [concept["id"], _rounded(concept["activation"], 5), int(concept.get("held", True))]
     for span in concept["spans"]:
         shift = first_length if span.get("field") == "text_pair" else 0
         packed += [shift + span["start"], span["end"] - span["start"], _rounded(span["weight"], 2)]

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..data.labels import SINGLE_LABEL
 from ..errors import InputError
 from ..judging.protocol import Exemplar
 from ..models.configuration_concept import is_doubtful, shown_name
-from ..models.topic_list import ListedTopic
+from ..models.topic_list import ListedSide
 from ..storage.writing import whole_file
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
 from .packing import Truth, encode, pack_predictions, to_json
@@ -22,6 +23,7 @@ MAX_BYTES = 8_000_000
 MAX_CELLS = 40_000  # of one table
 LABELS_PER_DIRECTION = 3
 MIX_UPS = 5
+UNFOLDED_CONCEPTS = 8
 
 # A metric's heading, its number format, and what it means.
 METRICS = {
@@ -54,6 +56,16 @@ class ConceptSummary:
 
 
 @dataclass(frozen=True)
+class TopicSummary:
+    id: int
+    name: str  # as it is shown
+    share: float  # of the texts
+    concepts: Sequence[int]
+    sides: Sequence[ListedSide]  # the commonest first
+    words: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Report:
     """All that the page shows."""
 
@@ -68,7 +80,9 @@ class Report:
     quality: str = ""  # a sentence on how good the model is
     trust: str = ""  # and one on its names
     outcomes: Sequence[Mapping[str, Any]] = ()  # as `make_overview` gives them
-    topics: Sequence[ListedTopic] = ()
+    topics: Sequence[TopicSummary] = ()  # the commonest first
+    has_labels: bool = True
+    biases: Sequence[float] = ()  # by label, beside the concepts' weights
 
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:
@@ -89,8 +103,17 @@ def _render_page(report: Report) -> str:
     regression = report.problem_type == "regression"
     css, script = read_asset("explanation.css") + read_asset("report.css"), read_asset("report.js")
     concepts = sorted(report.concepts, key=lambda concept: -concept.importance)
+    # A mistake is explained from these, since a row holds only its predicted label's account.
+    has_rivals = report.problem_type == SINGLE_LABEL and len(concepts) * len(report.label_names) <= MAX_CELLS
+    named_in_summary = [concept for outcome in report.outcomes for concept, _ in outcome["drivers"]]
+    first = concepts if len(concepts) <= 1.5 * UNFOLDED_CONCEPTS else concepts[:UNFOLDED_CONCEPTS]
     settings = {
-        "task": report.problem_type,
+        "task": report.problem_type if report.has_labels else "topics",
+        "topics": {topic.id: list(topic.concepts) for topic in report.topics},
+        "weights": {concept.id: [float(f"{weight:.6g}") for weight in concept.weights] for concept in concepts}
+        if has_rivals
+        else None,
+        "biases": list(report.biases),
         "labels": list(report.label_names),
         "names": {int(concept.id): concept.shown_name for concept in concepts},
         "faintestWord": FAINTEST_WORD,
@@ -108,6 +131,7 @@ def _render_page(report: Report) -> str:
         ),
         "settings": to_json(settings),
         "concepts": [_describe_concept(concept, report.label_names) for concept in concepts],
+        "unfolded": {*(concept.id for concept in first), *named_in_summary} & {concept.id for concept in concepts},
         "largest_weight": max((abs(weight) for concept in concepts for weight in concept.weights), default=0) or 1,
         "metrics": [_describe_metric(key, value) for key, value in report.metrics.items()],
         "mix_ups": _commonest_mix_ups(report),
@@ -127,6 +151,7 @@ def _describe_concept(concept: ConceptSummary, label_names: Sequence[str]) -> di
     return {
         **vars(concept),
         "shown_name": concept.shown_name,
+        "quote": min((exemplar.text for exemplar in concept.exemplars), key=len, default=""),
         "doubtful": is_doubtful(concept.name_score),
         "towards": [name for weight, name in pushes if weight > floor][:LABELS_PER_DIRECTION],
         "against": [name for weight, name in pushes if weight < -floor][:LABELS_PER_DIRECTION],

@@ -11,13 +11,14 @@ from ..concepts.evidence import top_passages
 from ..concepts.importance import importance_shares
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
 from ..inference.explanation import Explainer
+from ..inference.presence import reach_thresholds
 from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import quality_sentence, trust_sentence
 from ..models.topic_list import list_topics
 from .overview import make_overview
-from .report import ConceptSummary, Report
+from .report import ConceptSummary, Report, TopicSummary
 
 SHOWN_EXEMPLARS = 5
 
@@ -34,10 +35,26 @@ def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
     ]
 
 
+def _summarize_topics(config: Any, found: Survey | None) -> list[TopicSummary]:
+    """Counted in what was `found`, or else as they were in the training texts. "Other" is no topic."""
+    is_held = reach_thresholds(found.activations, config) if found else None
+    topics = []
+    for topic in (topic for topic in list_topics(config) if topic.id != config.other_topic):
+        concepts, sides = config.live_topics[topic.id], topic.sides
+        share = min(1.0, sum(side.share for side in sides))
+        if is_held is not None:
+            share = float(is_held[:, concepts].any(1).mean())
+            counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
+            sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
+        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.words))
+    return sorted(topics, key=lambda topic: -topic.share)
+
+
 class _Predictions(Sequence):
     """Explains on demand: a report stops reading when its page is full, and multi-label explanations are large."""
 
     def __init__(self, model: ConceptPreTrainedModel, found: Survey, truths: Sequence[Any] | None) -> None:
+        self._config = model.config
         self._explain, self._sample, self._truths = Explainer(model), list(found.sample.items()), truths
 
     def __len__(self) -> int:
@@ -45,7 +62,10 @@ class _Predictions(Sequence):
 
     def __getitem__(self, index: Any) -> Any:
         row, reading = self._sample[index]
-        return self._explain(reading), None if self._truths is None else self._truths[row]
+        explanation, is_held = self._explain(reading), reach_thresholds(reading.activations, self._config)
+        for account in explanation.get("explanations", [explanation]):  # as the summary counts, which has "other" too
+            account["concepts"] = [concept | {"held": is_held[concept["id"]]} for concept in account["concepts"]]
+        return explanation, None if self._truths is None else self._truths[row]
 
 
 def build_report(
@@ -75,7 +95,7 @@ def build_report(
         )
         for concept in summarize_concepts(model)
     ]
-    measured = {name: value for name, value in metrics.items() if value is not None}
+    measured = {name: value for name, value in metrics.items() if value is not None and model.config.has_labels}
     return Report(
         title,
         model.problem_type,
@@ -87,8 +107,10 @@ def build_report(
         len(found.logits),
         quality_sentence(model, overview),
         trust_sentence(model.config),
-        overview["outcomes"],
-        list_topics(model.config),
+        overview["outcomes"] if model.config.has_labels else (),
+        _summarize_topics(model.config, found),
+        model.config.has_labels,
+        model.contribution_weights()[1].tolist(),
     )
 
 
@@ -103,5 +125,5 @@ def report_without_data(
     ]
     overview = config.summary.get("overview", {})
     sentences = quality_sentence(model, overview), trust_sentence(config)
-    summary = (*sentences, overview.get("outcomes", ()), list_topics(config))
+    summary = (*sentences, overview.get("outcomes", ()), _summarize_topics(config, None), config.has_labels)
     return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *summary)

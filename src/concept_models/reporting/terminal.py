@@ -9,9 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.topic_list import list_topics
+from ..models.topic_list import ListedTopic, list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
-from .markup import name_of
+from .markup import accounts_of, has_no_label, name_of
 from .report import ConceptSummary
 from .summary import summarize_concepts
 
@@ -48,6 +48,8 @@ def print_model(model: ConceptPreTrainedModel) -> None:
     config = model.config
     if not (topics := list_topics(config)):
         return print_concepts(summarize_concepts(model), [config.id2label[at] for at in range(config.num_labels)])
+    if not config.has_labels:
+        return _print_counted(config, topics)
     figures = ("topic", "score", "importance")
     table = make_table("topic", "name", *figures[1:], "share of texts, and #concept", "words", right=figures)
     table.columns[-1].max_width, table.columns[-1].no_wrap, table.columns[-1].overflow = 22, True, "ellipsis"
@@ -55,6 +57,18 @@ def print_model(model: ConceptPreTrainedModel) -> None:
         score = "" if topic.name_score is None else f"{topic.name_score:.2f}"
         sides, words = topic.describe_sides(with_ids=True), ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
         table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", sides, words)))
+    make_console().print(table)
+    if categories := config.summary.get("categories"):
+        _print_categories(categories, config.topic_names)
+
+
+def _print_counted(config: Any, topics: Sequence[ListedTopic]) -> None:
+    total = config.summary["settings"]["training_texts"]
+    table = make_table("topic", "name", "score", "texts", "share", "words", right=("topic", "score", "texts", "share"))
+    for topic in sorted(topics, key=lambda topic: (topic.id == config.other_topic, -topic.sides[0].share)):
+        score, share = "" if topic.name_score is None else f"{topic.name_score:.2f}", topic.sides[0].share
+        figures = score, f"{round(share * total):,}", f"{share:.1%}"
+        table.add_row(*map(plain, (str(topic.id), topic.shown_name, *figures, ", ".join(topic.words[:SHOWN_WORDS]))))
     make_console().print(table)
     if categories := config.summary.get("categories"):
         _print_categories(categories, config.topic_names)
@@ -121,7 +135,7 @@ def print_explanation(explanation: Mapping[str, Any]) -> None:
     """For a multi-label model, the predicted labels are explained, or else the likeliest one."""
     if is_highlight(explanation):
         return _print_highlights(explanation)
-    accounts = explanation.get("explanations", [explanation])
+    accounts = explanation.get("explanations") or accounts_of(explanation)
     predicted = [account for account in accounts if account["label"] in explanation.get("labels", ())]
     for account in predicted or [max(accounts, key=lambda account: account["score"])]:
         _print_account(explanation, account)
@@ -159,7 +173,10 @@ def _is_trace(concept: Mapping[str, Any], account: Mapping[str, Any]) -> bool:
 
 def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
-    table = make_table("adds", "concept", "words", right=("adds",))
+    is_labelled = not has_no_label(explanation)
+    table = make_table(
+        *(("adds", "concept") if is_labelled else ("strength", "topic")), "words", right=("adds", "strength")
+    )
     marks: dict[tuple[str, int, int], tuple[float, str]] = {}
     shown = [each for each in account["concepts"][:SHOWN_CONCEPTS] if not _is_trace(each, account)]
     for concept, colour in zip(shown, COLOURS, strict=False):
@@ -177,12 +194,14 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -
         )
     if rest := [each for each in account["concepts"] if each not in shown]:
         table.add_row(f"{sum(concept['contribution'] for concept in rest):+.2f}", f"{len(rest)} more")
-    table.add_row(f"{account['baseline']:+.2f}", "baseline")
+    if is_labelled:
+        table.add_row(f"{account['baseline']:+.2f}", "baseline")
     for (field, start, end), (_, colour) in marks.items():
         texts[field].stylize(f"bold underline {colour}", start, end)
     score = f"{account['score']:.0%}" if "scores" in explanation else f"{account['score']:.3g}"
     console = make_console()
     for text in texts.values():
         console.print(text, soft_wrap=True)
-    console.print(plain(f"=> {account['label']} ({score})"), style="bold")
+    if is_labelled:
+        console.print(plain(f"=> {account['label']} ({score})"), style="bold")
     console.print(table, "")

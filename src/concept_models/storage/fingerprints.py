@@ -20,7 +20,7 @@ DESCRIPTIVE = {
 # The fields added since format 2. At their defaults they are left out, so that a run begun before it still resumes.
 LATER = (
     *("num_topics", "least_clause_words", "most_clause_words", "most_sentence_words", "phrase_sharing"),
-    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor", "ignores_once"),
+    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor", "ignores_once", "has_labels"),
 )
 
 

@@ -52,7 +52,8 @@ def record_run(model: ConceptPreTrainedModel, texts: TrainingTexts, settings: di
         numbers_are_ids=config.summary.get("numbers_are_ids") if are_ids is None else are_ids,
         card={"base_model": source} if source and not Path(source).exists() else {},
     )
-    record_rows(model, earlier_rows, train.texts, train.pairs)
+    if config.has_labels:  # texts alone tell it nothing of any later label
+        record_rows(model, earlier_rows, train.texts, train.pairs)
 
 
 def record_metrics(reader: ModelReader, texts: TrainingTexts, topic_column: str | None) -> None:

@@ -12,6 +12,7 @@ from torch import nn
 
 from ..concepts.discovery.categories import find_categories
 from ..concepts.discovery.context import ContextChoice, choose_context, context_advice
+from ..concepts.discovery.keeping import add_sides
 from ..concepts.discovery.seeding import discover_concepts, read_sample, silence_fillers
 from ..concepts.discovery.settings import DiscoverySettings
 from ..concepts.fitting import label_unit, weight_scale
@@ -57,6 +58,7 @@ class Recipe:
         model, config = reader.model, reader.model.config
         if config.num_topics is not None:
             raise InputError("The paper's recipe has no topics. Give it num_concepts, not num_topics.")
+        config.silent_token_ids = sorted({*config.silent_token_ids, *texts.tokenizer.all_special_ids})
         chosen = choose_num_concepts(len(texts.train), config.num_labels)
         if config.choose_num_concepts and chosen != config.num_concepts:
             config.num_concepts = chosen
@@ -134,6 +136,11 @@ class TopicRecipe(GatedRecipe):
     ) -> str | None:  # fmt: skip
         model, config = reader.model, reader.model.config
         train, validation, named = texts.train, texts.validation, args.seed_concepts or {}
+        if config.is_trained:  # a model of topics alone
+            cache()
+            sample = read_sample(reader, train, config.topic_layer, None, args.seed, model.topics.familiarity.cpu())
+            add_sides(sample, args.seed).give_to(model)
+            return None
         if len(named) > config.num_concepts and not config.choose_num_concepts:
             raise InputError(
                 f"There are {len(named)} seed concepts, but the model has only {config.num_concepts} concepts."

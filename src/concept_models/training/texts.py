@@ -4,11 +4,10 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..concepts.discovery.asides import Aside, announce, find_asides
-from ..concepts.discovery.sides import label_matrix
+from ..concepts.discovery.sides import targets_of
 from ..data.labelling import DatasetEncoder
 from ..data.labels import SINGLE_LABEL
 from ..data.loading import DataOptions
@@ -47,7 +46,7 @@ class TrainingTexts:
         self._ignored_shares = {pattern: ignored_share(raw, pattern) for pattern in patterns if is_new and raw}
         self._asides: list[Aside] = []
         if is_new and args.recipe != "paper" and encoded and raw:
-            targets = label_matrix(torch.tensor(encoded.labels), config.num_labels, model.problem_type).numpy()
+            targets = targets_of(encoded.labels, len(raw), model).numpy()
             self._asides = find_asides(raw, targets, args.keep or (), patterns)
             config.aside_patterns = [aside.pattern for aside in self._asides if not aside.is_evidence]
         self.tokenizer = as_trained(tokenizer, config)

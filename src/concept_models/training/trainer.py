@@ -19,6 +19,7 @@ from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
 from ..concepts.discovery.context import context_advice
+from ..data.labelling import require_labels
 from ..errors import DivergenceError, InputError
 from ..inference.batching import batches_by_length
 from ..inference.frozen_cache import CACHE_FOLDER, remove_cache_file
@@ -41,7 +42,7 @@ from .freezing import FrozenLayers
 from .objective import Objective
 from .optimizing import follow_new_head, in_standard_units, parameter_groups, with_coupled_sides
 from .processes import GlobalBatch, on_first_process
-from .recipes import PAPER, RECIPES, recipe_of
+from .recipes import DEFAULT, PAPER, RECIPES, recipe_of
 from .sampling import LengthGroupedSampler
 from .sharing import SharingTrainer
 from .texts import TrainingTexts
@@ -217,14 +218,15 @@ class ConceptTrainer(SharingTrainer):
         config, args = self.model.config, self.args
         if self._checkpoint is not None:
             self._load_from_checkpoint(str(self._checkpoint))  # so that the cache is of the checkpoint's layers
+        elif config.is_trained and (given := [name for name in FOR_A_NEW_MODEL if getattr(args, name)]):
+            raise InputError(f"This model has its concepts already; {given[0]} is for a new one.")
+        elif not config.has_labels:
+            return DEFAULT.start(self._reader, self._texts, args, self._frozen.depth, self._cache_frozen_layers)
         elif not (config.is_trained or self.model.has_topics):
             if self.is_world_process_zero():
                 self._texts.announce_unread()
-            config.silent_token_ids = sorted({*config.silent_token_ids, *self.processing_class.all_special_ids})
             recipe = RECIPES[args.recipe]
             return recipe.start(self._reader, self._texts, args, self._frozen.depth, self._cache_frozen_layers)
-        elif config.is_trained and (given := [name for name in FOR_A_NEW_MODEL if getattr(args, name)]):
-            raise InputError(f"This model has its concepts already; {given[0]} is for a new one.")
         if args.recipe == PAPER.name and config.gated:
             logger.warning("This model was made by the default recipe, so it goes on by that one.")
         self._cache_frozen_layers()
@@ -313,6 +315,7 @@ class ConceptTrainer(SharingTrainer):
             judge: `LocalJudge()` by default, which may download a chat model of 6 GB.
             task_description: What the model predicts, in a sentence. By default it is made from the label names.
         """
+        require_labels(self.model, "Enhancing")
         if not self.model.config.is_trained or self.train_dataset is None:
             raise InputError("enhance needs a trained model and a train_dataset. Call train() first.")
         self._texts.use(self.train_dataset, self._eval_datasets())

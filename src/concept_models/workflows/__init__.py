@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .counting import compare, themes
+    from .discovering import discover
     from .editing import edit
     from .explaining import explain, export, load
     from .measuring import evaluate, report
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Training takes seconds to import, which a call that only predicts should not pay.
 _MODULES = {
     "counting": ("compare", "themes"),
+    "discovering": ("discover",),
     "editing": ("edit",),
     "explaining": ("explain", "export", "load"),
     "measuring": ("evaluate", "report"),
@@ -25,8 +27,8 @@ _MODULES = {
     "training": ("enhance", "mimic", "train"),
 }
 __all__ = [
-    "compare", "edit", "enhance", "evaluate", "explain", "export", "load", "mimic", "report", "scaffold", "simulate",
-    "themes", "train",
+    "compare", "discover", "edit", "enhance", "evaluate", "explain", "export", "load", "mimic", "report", "scaffold",
+    "simulate", "themes", "train",
 ]  # fmt: skip
 
 

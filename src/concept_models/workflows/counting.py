@@ -6,13 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..analysis.comparing import compare_chunks
+from ..analysis.comparing import compare_two, compare_within
+from ..analysis.findings import Finder
+from ..analysis.questions import Chunks, Question
 from ..analysis.themes import count_themes
-from ..data.labels import REGRESSION
 from ..data.loading import DataOptions, stream_inputs
 from ..deploying.writers import write_csv
-from ..reporting.counts import change_rows, changes_page, theme_rows, themes_page
+from ..errors import InputError
+from ..reporting.changes import change_rows, changes_page
 from ..reporting.report import write_page
+from ..reporting.themes import theme_rows, themes_page
 from ..storage.writing import whole_file
 from .loading import load_for_prediction
 from .options import Name, check_output_file, sort_options, workflow
@@ -31,37 +34,61 @@ def _write(output: Name, rows: Iterable[list[Any]], page: Callable[[], str]) -> 
     logger.info(f"Wrote {output}.")
 
 
+def _prepare(
+    model: Name, sources: list[Any], split: str | None, output: Name | None, overwrite: bool, cache: bool,
+    options: dict[str, Any],
+) -> tuple[Finder, list[Chunks], Question]:  # fmt: skip
+    columns, question = sort_options(options, DataOptions, Question)
+    if output:
+        check_output_file(Path(output), SUFFIXES, sources, overwrite)
+    loaded, tokenizer = load_for_prediction(str(model))
+    chunks: list[Chunks] = [partial(stream_inputs, data, columns, split, loaded.config.reads_pairs) for data in sources]
+    return Finder(loaded, tokenizer, keeps=cache), chunks, question
+
+
+def _title(data: Any, otherwise: str) -> str:
+    return Path(data).name if isinstance(data, str) else otherwise
+
+
 @workflow
 def themes(
-    model: Name, data: Any, *, by: str | None = None, dates: str | None = None, split: str | None = None,
-    output: Name | None = None, overwrite: bool = False, **options: Any,
+    model: Name, data: Any, *, split: str | None = None, output: Name | None = None, overwrite: bool = False,
+    cache: bool = True, **options: Any,
 ) -> dict[str, Any]:  # fmt: skip
-    """What `themes --json` gives. `output` is a .csv file or an .html page to write as well."""
-    [columns] = sort_options(options, DataOptions)
+    """What `themes --json` gives. `options` include `by`, `every`, `where` and `label`.
+
+    `output` is a .csv file or an .html page to write as well. With `cache`, the concepts that are found in each text
+    are kept under `HF_HOME`, so that no later question about the same data runs the encoder.
+    """
+    finder, [chunks], question = _prepare(model, [data], split, output, overwrite, cache, options)
+    result = count_themes(finder, chunks, question)
     if output:
-        check_output_file(Path(output), SUFFIXES, [data], overwrite)
-    loaded, tokenizer = load_for_prediction(str(model))
-    result = count_themes(
-        loaded, tokenizer, partial(stream_inputs, data, columns, split, loaded.config.reads_pairs), by, dates
-    )
-    if output:
-        _write(output, theme_rows(result), partial(themes_page, result, Path(data).name))
+        _write(output, theme_rows(result), partial(themes_page, result, _title(data, "Texts")))
     return result
 
 
 @workflow
 def compare(
-    model: Name, before: Any, after: Any, *, split: str | None = None, output: Name | None = None,
-    overwrite: bool = False, **options: Any,
+    model: Name, data: Any, later_data: Any = None, *, before: str | None = None, after: str | None = None,
+    split: str | None = None, output: Name | None = None, overwrite: bool = False, cache: bool = True, **options: Any,
 ) -> dict[str, Any]:  # fmt: skip
-    """What `compare --json` gives. `output` is a .csv file or an .html page to write as well."""
-    [columns] = sort_options(options, DataOptions)
+    """What `compare --json` gives, for `data` and `later_data`. The other arguments are as for `themes`.
+
+    Or compare two groups of `data` alone: the rows with the values `before` and `after` in the column `by`.
+    """
+    sources = [data] if later_data is None else [data, later_data]
+    of_one_file = [options.get("by") or None, before, after]
+    if of_one_file.count(None) != (0 if later_data is None else 3):
+        raise InputError("Give either BEFORE and AFTER, or one DATA with --by COLUMN --before VALUE --after VALUE.")
+    finder, chunks, question = _prepare(model, sources, split, output, overwrite, cache, options)
+    if before is None or after is None:
+        result = compare_two(finder, chunks[0], chunks[1], question)
+        result["names"] = {"before": _title(data, "before"), "after": _title(later_data, "after")}
+    elif len(question.columns) > 1:
+        raise InputError("compare takes one --by column. To narrow it further, use --where.")
+    else:
+        result = compare_within(finder, chunks[0], question, before, after)
+        result["names"] = {"before": str(before), "after": str(after)}
     if output:
-        check_output_file(Path(output), SUFFIXES, [before, after], overwrite)
-    loaded, tokenizer = load_for_prediction(str(model))
-    sides = (partial(stream_inputs, data, columns, split, loaded.config.reads_pairs) for data in (before, after))
-    result = compare_chunks(loaded, tokenizer, *sides) | {"is_regression": loaded.problem_type == REGRESSION}
-    if output:
-        title = f"{Path(before).name} to {Path(after).name}"
-        _write(output, change_rows(result), partial(changes_page, result, result["is_regression"], title))
+        _write(output, change_rows(result), partial(changes_page, result))
     return result

@@ -13,8 +13,8 @@ from ..concepts.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages
 from ..concepts.growing import grow_concepts
 from ..concepts.refitting import refit_classifier
 from ..data.encoded import EncodedDataset
-from ..data.labelling import describe_task, task_of
-from ..data.loading import DataOptions, load_evaluation_data
+from ..data.labelling import describe_task, require_labels
+from ..data.loading import DataOptions
 from ..errors import InputError, JudgeError
 from ..inference.clause_table import find_clauses
 from ..judging.quizzes import score_names
@@ -28,7 +28,7 @@ from ..reporting.summary import build_report, report_without_data
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..training.sharing import write_model
-from .loading import load_more_data, load_trained
+from .loading import load_more_data, load_scored_data, load_trained
 from .options import JudgeOptions, Name, described_concepts, sort_options, workflow
 from .output_folder import OutputFolder
 
@@ -68,6 +68,8 @@ def edit(
     folder = OutputFolder(
         output, overwrite, settings, fingerprint(model_fingerprint(saved), config.concept_names), model
     )
+    if refit:
+        require_labels(saved, "--refit")
     edited = edit_concepts(saved, rename=rename, disable=disable, merge=merge)
     if needs_training_data:
         splits = load_more_data(data, columns, saved, needs_labels=refit)
@@ -77,7 +79,7 @@ def edit(
         if refit:
             refit_classifier(edited, tokenizer, splits["train"])
     elif data is not None:
-        held_out = load_evaluation_data(data, task_of(saved), columns, None, config.reads_pairs, not config.is_stand_in)
+        held_out = load_scored_data(data, columns, saved, None, needs_labels=not config.is_stand_in)
 
     title, changes, measured_on = folder.path.absolute().name, {}, None
     if held_out is None:

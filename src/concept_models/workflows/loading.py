@@ -11,8 +11,8 @@ from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..data.encoded import EncodedDataset, with_texts
-from ..data.labelling import task_of
-from ..data.loading import DataOptions, load_evaluation_data, load_training_data, load_unlabelled
+from ..data.labelling import require_labels, task_of
+from ..data.loading import DataOptions, load_evaluation_data, load_every_text, load_training_data, load_unlabelled
 from ..devices import usual_device
 from ..errors import InputError
 from ..inference.exported import OnnxConceptModel
@@ -95,6 +95,7 @@ def load_teacher(name: str) -> tuple[Any, Any]:
     """Any trained classifier or regressor, with its tokenizer or image processor."""
     with loading_model(name):
         model, processor = model_files.load_teacher(name)
+    require_labels(model, "This")
     return model.to(usual_device()), processor
 
 
@@ -115,9 +116,19 @@ def load_more_data(
 ) -> dict[str, EncodedDataset]:
     """The splits for a model that is trained already. Data without labels has only the splits that it came with."""
     task, pairs = task_of(model), model.config.reads_pairs
+    if not model.config.has_labels:
+        return {"train": load_every_text(data, columns)}
     if (
         not needs_labels
         and load_evaluation_data(data, task, columns, "train", pairs, require_labels=False).labels is None
     ):
         return {name: with_texts(rows) for name, rows in load_unlabelled(data, columns, pairs=pairs).items()}
     return load_training_data(data, columns, None, seed, task, partial(were_trained_on, model))[0]
+
+
+def load_scored_data(
+    data: Any, columns: DataOptions, model: ConceptPreTrainedModel, split: str | None, needs_labels: bool = True
+) -> EncodedDataset:
+    """One split, with its labels if the model predicts any."""
+    task = task_of(model) if model.config.has_labels else None
+    return load_evaluation_data(data, task, columns, split, model.config.reads_pairs, needs_labels)

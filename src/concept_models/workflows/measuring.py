@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labelling import describe_task, task_of
+from ..data.labelling import describe_task, require_labels, task_of
 from ..data.labels import unmeasured_labels
-from ..data.loading import DataOptions, load_evaluation_data, stream_inputs
+from ..data.loading import DataOptions, stream_inputs
 from ..errors import InputError
 from ..judging.local_judge import EXAMINING_ENCODER
 from ..metrics.evaluation import measure, perturbation_metrics
@@ -20,7 +20,7 @@ from ..reporting.report import write_page, write_report
 from ..reporting.summary import build_report
 from ..scaffolding.learned import expected_inputs
 from ..storage.training_rows import were_trained_on
-from .loading import load_explainer, load_trained
+from .loading import load_explainer, load_scored_data, load_trained
 from .options import JudgeOptions, Name, sort_options, workflow
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,8 @@ def evaluate(model: Name, data: Any, *, split: str | None = None, **options: Any
     """The metrics of the task and of the concepts, as `evaluate --json` gives them."""
     columns, judging = sort_options({"judge": "none"} | options, DataOptions, JudgeOptions)
     trained, tokenizer = load_trained(str(model))
-    rows = load_evaluation_data(data, task_of(trained), columns, split, trained.config.reads_pairs)
+    require_labels(trained, "Evaluating")
+    rows = load_scored_data(data, columns, trained, split)
     judge = judging.make(EXAMINING_ENCODER)
     found, measured = measure(trained, tokenizer, rows.columns)
     metrics: dict[str, Any] = {"texts": len(rows), "concepts": len(trained.config.live_concepts), **measured}
@@ -65,8 +66,7 @@ def report(model: Name, data: Any, output: Name, *, split: str | None = None, **
         write_page(_explainer_page(explainer, [rows.inputs for rows in chunks], title), path)
     else:
         trained, tokenizer = load_trained(str(model))
-        pairs = trained.config.reads_pairs
-        rows = load_evaluation_data(data, task_of(trained), columns, split, pairs, require_labels=False)
+        rows = load_scored_data(data, columns, trained, split, needs_labels=False)
         found, metrics = measure(trained, tokenizer, rows.columns)
         write_report(build_report(trained, found, rows.labels, metrics, title), path)
     logger.info(f"Wrote {path}.")

@@ -6,9 +6,9 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..data.labelling import label_settings
+from ..data.labelling import label_settings, require_labels
 from ..data.loading import load_training_data, load_unlabelled
-from ..errors import InputError
+from ..errors import InputError, NoLabelsError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding.mimicking import StandIn, label_with, measure_agreement
 from ..training.new_model import DEFAULT_ENCODER
@@ -28,7 +28,10 @@ def train(
     also be a `Judge`. An interrupted call goes on when it is repeated.
     """
     run = run_options(output, overwrite, options, data=data, model=model, problem_type=problem_type)
-    splits, task = load_training_data(data, run.data, problem_type, run.args.seed)
+    try:
+        splits, task = load_training_data(data, run.data, problem_type, run.args.seed)
+    except NoLabelsError as error:
+        raise InputError(f"{error} To find topics with no labels, use concept-models discover.") from error
     set_seed(run.args.seed)
     training = TrainingRun(run, load_untrained(str(model), **run.model.settings, **label_settings(task)), splits)
     training.train()
@@ -43,6 +46,7 @@ def enhance(model: Name, data: Any, output: Name, *, overwrite: bool = False, **
     if run.judging.judge in ("none", None):
         raise InputError("enhance needs a judge: local, phrases, hf:NAME or openai:NAME.")
     trained, tokenizer = load_trained(str(model))
+    require_labels(trained, "Enhancing")
     splits = load_more_data(data, run.data, trained, run.args.seed, needs_labels=not trained.config.is_stand_in)
     if lacks_labels := splits["train"].labels is None:
         splits, _ = label_with(trained, tokenizer, splits, run.args.seed)  # so that it goes on predicting as it does

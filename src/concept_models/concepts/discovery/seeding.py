@@ -13,7 +13,7 @@ from ...data.labels import MULTI_LABEL, REGRESSION
 from ...errors import InputError
 from ...inference.reader import SAMPLE_TOKENS, ModelReader
 from ...inference.tokenized import TokenizedTexts
-from ...models.configuration_concept import MAX_CONCEPTS, OTHER
+from ...models.configuration_concept import MAX_CONCEPTS, MENTIONED, OTHER
 from ...models.modeling_concept import ConceptPreTrainedModel
 from ..fitting import weight_scale
 from .categories import Categories
@@ -22,21 +22,20 @@ from .fillers import find_fillers
 from .given import category_topics, described_topic
 from .pairing import Concept, has_room_for_other, pair_up, topics_within
 from .settings import SETTINGS
-from .sides import Sides, find_sides, label_matrix, name_sides
+from .sides import Sides, find_sides, label_matrix, name_sides, one_side, targets_of
 from .space import TopicSpace, find_space
-from .topics import VERDICTS, Topic, choose_num_topics, discover_topics, nearest_topics
+from .topics import BLAME, PRAISE, VERDICTS, Topic, choose_num_topics, discover_topics, guess_tones, nearest_topics
 
 MANY_SIDES = 8
 LEAST_DISCOVERED = 1 / 3  # of the usual number of topics, however many the user gave
 
 
 def silence_fillers(model: ConceptPreTrainedModel, examples: TokenizedTexts, seed: int) -> None:
-    assert examples.labels is not None
     sample = examples.sample(SAMPLE_TOKENS, seed)
     model.config.silent_token_ids = find_fillers(
         [examples.tokens["input_ids"][examples.place(index)] for index in sample],
         examples.words(sample),
-        label_matrix(examples.labels[sample], model.config.num_labels, model.problem_type),
+        targets_of(examples.labels, len(examples), model)[sample],
         examples.tokenizer,
         model.get_input_embeddings().weight,
         SETTINGS.silent_fillers,
@@ -76,10 +75,12 @@ class Discovery:
 
 
 def read_sample(
-    reader: ModelReader, examples: TokenizedTexts, depth: int, categories: Categories | None, seed: int
-) -> Sample:
+    reader: ModelReader, examples: TokenizedTexts, depth: int, categories: Categories | None, seed: int,
+    familiarity: torch.Tensor | None = None,
+) -> Sample:  # fmt: skip
     config, rows = reader.model.config, examples.sample(SAMPLE_TOKENS, seed)
-    familiarity = token_familiarity(examples, rows, config.silent_token_ids, config.encoder.vocab_size)
+    if familiarity is None:
+        familiarity = token_familiarity(examples, rows, config.silent_token_ids, config.encoder.vocab_size)
     if categories:
         rows = sorted({*rows, *examples.sample(SAMPLE_TOKENS, seed, among=list(categories.fitted))})
     clauses = read_clauses(reader, examples, rows, depth, "Finding topics", familiarity)
@@ -88,16 +89,26 @@ def read_sample(
     return Sample(reader, examples, rows, depth, familiarity, clauses)
 
 
+def sides_of(sample: Sample, num_concepts: int | None, seed: int) -> Sides:
+    model, labels = sample.reader.model, sample.examples.labels
+    if labels is None:
+        return one_side(sample.clauses)
+    most = num_concepts or MAX_CONCEPTS // 2
+    return find_sides(sample.clauses, labels[sample.rows], model.config.num_labels, model.problem_type, most, seed)
+
+
 def discover_concepts(
     sample: Sample, named: dict[str, list[str]], categories: Categories | None, seed: int
 ) -> Discovery:
     """The `named` concepts are the first concepts, and the `categories` are the first topics."""
-    assert sample.examples.labels is not None
     model, config, clauses = sample.reader.model, sample.reader.model.config, sample.clauses
     total = None if config.choose_num_concepts else config.num_concepts
-    labels = sample.examples.labels[sample.rows]
-    sides = find_sides(clauses, labels, config.num_labels, model.problem_type, total or MAX_CONCEPTS // 2, seed)
-    space = find_space(clauses, sides.of(clauses).argmax(1))
+    sides = sides_of(sample, total, seed)
+    if config.has_labels:
+        tones = sides.of(clauses).argmax(1)
+    else:
+        tones = guess_tones(clauses, sample.read(PRAISE), sample.read(BLAME))
+    space = find_space(clauses, tones)
     points = space.embed(clauses)
 
     topics = _category_topics(sample, space, points, categories) if categories else []
@@ -112,8 +123,10 @@ def discover_concepts(
     held = nearest_topics(points, topics)
     evidence = torch.zeros(len(topics) + 1, len(sides)).index_add_(0, held + 1, sides.of(clauses))[1:]
     concepts = pair_up(evidence, topics, first, total, has_other)
-    settings = _concept_settings(topics, concepts, list(named)) | {
-        "side_names": name_sides(sides.label_weights, config.id2label, model.problem_type),
+    settings = _concept_settings(topics, concepts, list(named) if config.has_labels else []) | {
+        "side_names": name_sides(sides.label_weights, config.id2label, model.problem_type)
+        if config.has_labels
+        else [MENTIONED],
         "topic_layer": sample.depth,
         "reference_length": max(1, round(float(clauses.text_words.quantile(SETTINGS.reference_quantile)))),
     }
@@ -147,7 +160,7 @@ def _with_described(
         likeness = [float((known.prototypes @ topic.prototypes.T).max()) for known in topics]
         twins = [at for at, alike in enumerate(likeness) if alike >= SETTINGS.twin_likeness and (at, side) not in pairs]
         pairs.append((twins[0] if twins else len(topics), side))
-        topics += [] if twins else [topic]
+        topics += [] if twins else [topic if sample.reader.model.config.has_labels else replace(topic, name=name)]
     return topics, pairs
 
 
@@ -203,7 +216,9 @@ def _topic_weights(sample: Sample, space: TopicSpace, topics: list[Topic]) -> di
 def first_side_weights(sample: Sample, sides: Sides, settings: dict[str, Any]) -> dict[str, torch.Tensor]:
     """Each concept speaks for its side's labels, and an average text gets the labels' base rates."""
     model, labels = sample.reader.model, sample.examples.labels
-    assert labels is not None
+    if labels is None:  # every word counts alike, and a concept matters as much as it is active
+        ones = torch.ones(1, settings["num_concepts"])
+        return {"topics.word_gate.bias": torch.zeros(1), "classifier.weight": ones, "classifier.bias": torch.zeros(1)}
     # Among many sides the right one stands out by more, and a sure start would leave little to learn from.
     spread = SETTINGS.first_side_spread / max(1.0, math.log(len(sides), MANY_SIDES))
     for_labels = sides.label_weights * SETTINGS.first_weight * weight_scale(model, sample.examples)  # (sides, labels)

@@ -15,10 +15,9 @@ CLAUSES_PER_TOPIC = 70  # different ones; with fewer, there are fewer topics
 LEAST_TOPICS = 3
 MOST_CHOSEN_TOPICS = 100
 # Clauses that judge without saying what. An encoder of many languages finds their like in any of them.
-VERDICTS = (
-    *("great", "excellent", "I loved it", "thank you", "highly recommended", "very good", "will be back", "okay"),
-    *("not bad", "terrible", "very disappointing", "the worst", "never again", "this is ridiculous"),
-)
+PRAISE = ("great", "excellent", "I loved it", "thank you", "highly recommended", "very good", "will be back")
+BLAME = ("terrible", "very disappointing", "the worst", "never again", "this is ridiculous")
+VERDICTS = (*PRAISE, "okay", "not bad", *BLAME)
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,11 @@ def _likeness_to(some: Clauses, clauses: Clauses) -> torch.Tensor:
     own, others = (F.normalize(each.embeddings, dim=-1) for each in (clauses, some))
     middle = own.mean(0)
     return (F.normalize(own - middle, dim=-1) @ F.normalize(others - middle, dim=-1).T).amax(1)
+
+
+def guess_tones(clauses: Clauses, praise: Clauses, blame: Clauses) -> torch.Tensor:
+    """(clauses,) 1 where a clause is nearer to praise than to blame. It stands in for the sides that labels give."""
+    return (_likeness_to(praise, clauses) > _likeness_to(blame, clauses)).long()
 
 
 def _join(likeness: torch.Tensor, count: int, least: float) -> list[list[int]]:

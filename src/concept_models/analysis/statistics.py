@@ -1,0 +1,42 @@
+"""Telling a difference from chance."""
+
+from collections import Counter
+
+import numpy as np
+from scipy.special import bdtrc
+
+Z = 1.959963984540054  # intervals are of 95%
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    centre, reach = count + Z**2 / 2, Z * (count * (total - count) / total + Z**2 / 4) ** 0.5
+    low, high = ((centre + sign * reach) / (total + Z**2) for sign in (-1, 1))
+    return (low if count else 0.0), (high if count < total else 1.0)
+
+
+def standard_errors(moments: np.ndarray, old: Counter[int], new: Counter[int]) -> np.ndarray:
+    """(concepts,) of the difference between two means, from both sides' `moments` and each one's copies of its texts.
+
+    The spread is that of both sides together, since a small side may lack a concept altogether and so show none.
+    """
+    different = len(old) + len(new)
+    variances = (moments[1] - moments[0] ** 2 / different).clip(min=0) / max(1, different - 1)
+    old_total, new_total = old.total(), new.total()
+    # Copies move together, so a text weighs by all of its copies at once. On both sides, they cancel.
+    weight = sum((new[text] / new_total - old[text] / old_total) ** 2 for text in old.keys() | new.keys())
+    return np.sqrt(variances * max(weight, 1 / old_total + 1 / new_total))
+
+
+def chance_of_excess(
+    counts: np.ndarray, sizes: np.ndarray, other_counts: np.ndarray, other_sizes: np.ndarray
+) -> np.ndarray:
+    """The chance that so many of all the texts with a topic would fall in this group, if it were like the others."""
+    return bdtrc(counts - 1, counts + other_counts, sizes / np.maximum(1, sizes + other_sizes))
+
+
+def discoveries(chances: np.ndarray) -> np.ndarray:
+    """True for the tests that Benjamini and Hochberg's rule accepts. The shape is kept."""
+    ranked = np.sort(chances, axis=None)
+    passing = ranked[ranked <= FALSE_DISCOVERY_RATE * np.arange(1, ranked.size + 1) / ranked.size]
+    return chances <= passing.max(initial=-1)

@@ -1,0 +1,100 @@
+"""From texts alone to topics, which can be corrected, and which a later classifier keeps."""
+
+import csv
+import json
+
+import pandas as pd
+import pytest
+from tiny import reviews, varied
+from transformers import AutoModel, AutoTokenizer, pipeline
+
+from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, workflows
+
+SUBJECTS = ("food", "service", "room")
+
+
+@pytest.fixture(scope="module")
+def topics(encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("topics")
+    workflows.discover(varied(300, 0)["text"][:], folder, model=encoder, judge=LocalJudge(encoder), num_topics=6)
+    return folder
+
+
+def topics_of(folder, texts):
+    """Each one's main topic."""
+    return [max(each["concepts"], key=lambda c: c["activation"])["topic"] for each in workflows.load(folder)(texts)]
+
+
+def test_topics_are_named_counted_and_explained_without_a_label(cli, topics, tmp_path):
+    config = AutoModel.from_pretrained(topics).config
+    assert config.concept_names == config.topic_names and not any(
+        name.startswith("topic") for name in config.topic_names
+    )
+    explanation = pipeline("concept-classification", model=str(topics))("the room was loud, tasty food")
+    assert explanation.keys() == {"text", "concepts"} and "contribution" not in explanation["concepts"][0]
+    assert (
+        all(each["spans"] for each in explanation["concepts"] if each["present"])
+        and "<mark" in explanation._repr_html_()
+    )
+    assert len(set(topics_of(topics, [f"the {subject} was" for subject in SUBJECTS]))) == 3
+    assert "=>" not in cli("explain", topics, "loud room") and "# Topics" in (topics / "README.md").read_text()
+
+    varied(300, 0).select_columns("text").to_csv(data := tmp_path / "texts.csv")
+    cli("explain", topics, "--input", data, "--output", tmp_path / "sheet.csv")
+    rows = list(csv.DictReader((tmp_path / "sheet.csv").open(encoding="utf-8-sig")))
+    for topic in json.loads(cli("themes", topics, data, "--json"))["groups"][0]["topics"]:
+        assert topic["texts"] == sum(int(row[f"has topic {topic['id']} {topic['name']}"]) for row in rows)
+        assert topic["share"] == pytest.approx(config.concept_shares[topic["id"]], abs=0.01)
+    compared = json.loads(cli("compare", topics, data, data, "--json", "--output", tmp_path / "changes.html"))
+    assert compared["labels"] == [] and len(compared["topics"]) == 6
+    cli("report", topics, data, "--output", tmp_path / "page.html")
+    assert "Topic report" in (tmp_path / "page.html").read_text()
+
+
+def test_a_classifier_keeps_the_corrected_topics(cli, topics, data, tmp_path):
+    edited, trained, judge = tmp_path / "edited", tmp_path / "trained", ["--judge", "none"]
+    edits = ["--rename", "0=mine", "--merge", "1,2", "--split", "3", "--add", "dark room"]
+    assert "mine" in cli("edit", topics, *edits, "--data", data, "--output", edited, *judge)
+    cli("train", data, "--model", edited, "--output", trained, "--num-train-epochs", 12, *judge)
+    before, after = (AutoModel.from_pretrained(folder) for folder in (edited, trained))
+    assert (
+        after.config.topic_names == before.config.topic_names
+        and after.config.live_topics.keys() == before.config.live_topics.keys()
+    )
+    assert after.topics.prototypes.equal(before.topics.prototypes) and "mine: bad" in after.config.concept_names
+    clauses = sorted({clause for text in reviews(100)["text"] for clause in text.rstrip(".").split(", ")})
+    pairs = zip(topics_of(edited, clauses), topics_of(trained, clauses), strict=True)
+    assert all(
+        new in (old, after.config.other_topic) for old, new in pairs
+    )  # a side that hardly occurs goes to "other"
+    assert after.config.training_summary["metrics"]["validation_accuracy"] >= 0.85
+
+
+def test_the_trainer_keeps_them_too(topics, tmp_path):
+    model, args = AutoModel.from_pretrained(topics), ConceptTrainingArguments(str(tmp_path), max_steps=2)
+    names = list(model.config.topic_names)
+    ConceptTrainer(
+        model, args, train_dataset=reviews(100), processing_class=AutoTokenizer.from_pretrained(topics)
+    ).train()
+    assert model.config.topic_names == names and model.config.has_labels and model.config.id2label[0] == "bad"
+
+
+def test_the_command_takes_seeds_and_categories(cli, encoder, tmp_path):
+    rows = pd.DataFrame({"text": varied(200, 0)["text"]})
+    rows.assign(kind=["Staff" if "service" in text else "other" for text in rows.text]).to_csv(
+        data := tmp_path / "a.csv"
+    )
+    options = ["--topic-column", "kind", "--seed-concept", "noise=loud room", "--judge", "none"]
+    printed = cli("discover", data, "--output", tmp_path / "out", "--model", encoder, *options)
+    assert "Staff" in printed and "noise" in printed and "precision" in printed
+    assert not [path for path in (tmp_path / "out").iterdir() if path.name.startswith("_")]
+
+
+def test_what_needs_labels_says_so(cli, topics, data, tmp_path):
+    reviews(50).select_columns("text").to_csv(texts := tmp_path / "texts.csv")
+    assert "concept-models discover" in cli("train", texts, "--output", tmp_path / "a", status=1)
+    for command in (["evaluate"], ["enhance", "--output", tmp_path / "b"], ["mimic", "--output", tmp_path / "c"]):
+        assert "has only topics" in cli(*command, topics, data, status=1)
+    assert "its topics already" in cli(
+        "train", data, "--model", topics, "--num-topics", 4, "--output", tmp_path / "d", status=1
+    )
