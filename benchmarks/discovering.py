@@ -177,7 +177,7 @@ def second_question(options) -> dict:
                 "--after=2015-02-21",
                 "--where=airline=United",
             ],
-            "compare two airlines": ["compare", "--by=airline", "--before=United", "--after=Delta"],
+            "compare two airlines": ["compare", "--by=airline", "--before=United", "--after=JetBlue"],
         }
         return {name: run_command(words[0], folder, data, *words[1:])["seconds"] for name, words in questions.items()}
 

@@ -1,17 +1,21 @@
 import json
 import logging
+import runpy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
 import onnxruntime
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import reviews
 from transformers import AutoModel, AutoTokenizer
 
-from concept_models import edit_concepts
+from concept_models import edit_concepts, workflows
 from concept_models.cli import main
 from concept_models.deploying.graph import ConceptGraph
 from concept_models.deploying.quantizing import EvenLinear, with_even_layers
@@ -102,3 +106,25 @@ def test_even_layers_change_nothing_and_keep_a_huge_dimension_from_drowning_the_
         even(**inputs)
     assert seen[0].abs().max() < 20
     assert not any(isinstance(part, EvenLinear) for part in model.modules())
+
+
+def test_the_example_service_batches_requests_and_limits_their_size(exported):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "serve.py"))
+    explain, batches, may_start = workflows.load(exported), [], threading.Event()
+
+    def slowly(texts):
+        may_start.wait(10)
+        batches.append(len(texts))
+        return explain(texts)
+
+    texts = reviews(12)["text"][:]
+    with TestClient(example["make_app"](slowly)) as client, ThreadPoolExecutor(12) as pool:
+        threading.Timer(1, may_start.set).start()
+        answers = list(pool.map(lambda text: client.post("/explain", json={"texts": [text]}).json(), texts))
+        assert [(each["text"], each["label"]) for [each] in answers] == [
+            (each["text"], each["label"]) for each in explain(texts)
+        ]
+        assert sum(batches) == 12 > len(batches)
+        refused = [{"texts": ["a"] * 65}, {"texts": ["a" * 20_001]}, {"texts": "a"}, {"texts": ["a" * 10**6]}]
+        assert [client.post("/explain", json=body).status_code for body in refused] == [422, 422, 422, 413]
+        assert client.post("/explain", content=b"\xff not JSON").status_code == 422

@@ -2,28 +2,37 @@
 
 import pandas as pd
 import pytest
-from tiny import reviews
+from playwright.sync_api import expect
+from tiny import make_trainer, reviews, varied
+
+from concept_models import edit_concepts, workflows
 
 MARKUP = "<img src=x.png onerror=console.error(1)>"
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
 
 
-@pytest.fixture
-def source(cli, trained, model, tmp_path):
-    """A model and its data, with markup in a name, a group and every text."""
-    largest = max(model.config.live_concepts, key=model.config.concept_importances.__getitem__)
-    cli(
-        "edit",
-        trained,
-        "--output",
-        tmp_path / "model",
-        "--rename",
-        f"topic:{model.config.concept_topics[largest]}={MARKUP}",
+@pytest.fixture(scope="module")
+def marked_up(encoder, tmp_path_factory):
+    """A model whose three topics are the food, the room and the service, with markup in the last one's name."""
+    trainer = make_trainer(
+        encoder,
+        tmp_path_factory.mktemp("model"),
+        config={"num_concepts": None, "num_topics": 3},
+        num_train_epochs=8,
+        save_strategy="no",
     )
+    trainer.train()
+    edit_concepts(trainer.model, rename={"service": MARKUP}).save_pretrained(trainer.args.output_dir)
+    return trainer.args.output_dir
+
+
+@pytest.fixture
+def source(marked_up, tmp_path):
+    """That model and its data, with markup in a group and in every text."""
     rows = pd.DataFrame(reviews(60, 2).select_columns(["text", "label"]))
     rows = pd.concat([rows, pd.DataFrame({"text": ["loud room"] * 9 + ["rude service"] * 3, "label": "bad"})])
     rows.assign(text=rows.text + " <b>zebra</b>", team=[MARKUP, "b"] * 36).to_csv(tmp_path / "data.csv")
-    return tmp_path / "model", tmp_path / "data.csv"
+    return marked_up, tmp_path / "data.csv"
 
 
 @pytest.fixture
@@ -95,7 +104,7 @@ def test_the_themes_page_gives_each_group_its_own_quotes_and_marks_a_jump(cli, s
     )
     visit(tmp_path / "page.html", PHONE)
     page = visit(tmp_path / "page.html", DESKTOP)
-    assert "north / 2026-03-04" in page.inner_text(".finding") and "rose from 0% to 100%" in page.inner_text(".finding")
+    assert "north 2026-03-04" in page.inner_text(".finding") and "rose from 0% to 100%" in page.inner_text(".finding")
     north, other = (page.locator(".group", has=page.locator("h3", has_text=name)) for name in ("north", "img"))
     assert north.locator(".jump").count() == 2 and not other.locator(".jump").count()
     assert "120 texts" in other.inner_text() and "100%, against 0% elsewhere" in other.inner_text()
@@ -139,3 +148,15 @@ def test_the_changes_page_has_shares_and_texts_from_both_sides(cli, source, visi
     assert card.locator("h3").inner_text() == "bad: from 11.1% to 100.0% of texts"
     assert "More common: from 11.1% to 100.0% of texts" in card.inner_text() and "+88.9" in card.inner_text()
     assert all("loud room" in side for side in card.locator(".sides > div").all_inner_texts()[:2])
+
+
+def test_a_report_of_topics_alone_leads_from_a_topic_to_its_texts(encoder, visit, tmp_path):
+    texts = [f"{text} {MARKUP}" for text in varied(200, 0)["text"]]
+    workflows.discover(texts, tmp_path, model=encoder, judge="none", num_topics=3, ignore="<.*>")
+    visit(tmp_path / "report.html", PHONE)
+    page = visit(tmp_path / "report.html", DESKTOP)
+    topic = page.locator(".topic").first
+    topic.locator("a").click()
+    expect(page.locator("#count")).to_contain_text(f"{topic.locator('.importance .quiet').inner_text()} of 200 texts")
+    assert topic.locator("a").inner_text() in page.inner_text(".prediction .chips")
+    assert not page.locator("#effects, #quality, .verdict").count() and page.is_hidden("#predicted")

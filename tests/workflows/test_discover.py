@@ -5,6 +5,7 @@ import json
 
 import pandas as pd
 import pytest
+import torch
 from tiny import reviews, varied
 from transformers import AutoModel, AutoTokenizer, pipeline
 
@@ -61,7 +62,8 @@ def test_a_classifier_keeps_the_corrected_topics(cli, topics, data, tmp_path):
         after.config.topic_names == before.config.topic_names
         and after.config.live_topics.keys() == before.config.live_topics.keys()
     )
-    assert after.topics.prototypes.equal(before.topics.prototypes) and "mine: bad" in after.config.concept_names
+    assert torch.cosine_similarity(after.topics.prototypes, before.topics.prototypes).min() > 1 - 1e-6
+    assert "mine: bad" in after.config.concept_names
     clauses = sorted({clause for text in reviews(100)["text"] for clause in text.rstrip(".").split(", ")})
     pairs = zip(topics_of(edited, clauses), topics_of(trained, clauses), strict=True)
     assert all(

@@ -17,7 +17,7 @@ from .questions import ChosenRows, Chunks, Question, chunks_of
 from .rising import Uncovered
 from .statistics import Z, standard_errors
 from .tally import Chunk, Example, Examples, Tally, as_passages, read_chunks
-from .themes import describe
+from .themes import describe, describe_topics
 
 BEFORE_AND_AFTER = ("before", "after")
 NO_TOPIC = "no topic"
@@ -105,7 +105,7 @@ def _account(finder: Finder, chunks: Iterable[Chunk], question: Question) -> dic
     model, config, sums = finder.model, finder.model.config, _Changes(finder)
     for chunk in chunks:
         sums.add(chunk)
-    tally, sizes = sums.tally, sums.tally.texts
+    tally, sizes, topics = sums.tally, sums.tally.texts, describe_topics(model)
     if sizes.min() < 2:
         raise InputError(
             f"A comparison needs at least two texts on each side, and these have {sizes[0]} and {sizes[1]}."
@@ -119,9 +119,9 @@ def _account(finder: Finder, chunks: Iterable[Chunk], question: Question) -> dic
 
     def moved(topic: int | None, counts: np.ndarray, error: float, examples: list[list[Example]]) -> dict[str, Any]:
         """For a topic's counts and examples, before and after."""
-        names = {"id": None, "name": NO_TOPIC, "name_score": None, "doubtful": False}
-        if topic is not None:
-            names = describe(model, tally.topics[topic][0]) | {"id": topic, "name": config.topic_names[topic]}
+        names = (
+            {"id": None, "name": NO_TOPIC, "name_score": None, "doubtful": False} if topic is None else topics[topic]
+        )
         return (
             names
             | shares(counts)

@@ -13,11 +13,13 @@ from ..inference.clause_table import Clause
 from ..inference.words import word_spans
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.topic_list import list_topics
 from .findings import TYPICAL_WORDS, Finder
 from .questions import ChosenRows, Chunks, Key, Question, chunks_of
 from .statistics import chance_of_excess, discoveries, wilson_interval
 from .tally import Tally, read_chunks
 
+TOPIC_WORDS = 3
 LEAST_RATIO = 1.25  # between two shares, for a difference to be worth pointing out
 
 
@@ -33,6 +35,17 @@ def _typicality(clause: Clause, activations: np.ndarray, top_words: list[str]) -
     is_quickly_read = len(clause.words) in TYPICAL_WORDS
     purity = activations.max() / activations.sum()
     return has_top_word, is_quickly_read, float(purity * activations.max() ** 0.2)
+
+
+def describe_topics(model: ConceptPreTrainedModel) -> dict[int, dict[str, Any]]:
+    """By topic. Its words say what a short name leaves out."""
+    config = model.config
+    words = {topic.id: topic.words[:TOPIC_WORDS] for topic in list_topics(config)}
+    return {
+        topic: describe(model, concepts[0])
+        | {"id": topic, "name": config.topic_names[topic], "words": words.get(topic, [])}
+        for topic, concepts in config.live_topics.items()
+    }
 
 
 def themes(
@@ -117,6 +130,7 @@ def _list_groups(
 ) -> list[dict[str, Any]]:
     """`of_topics` has further fields for the topics, each (groups, topics)."""
     sizes, further = tally.texts.tolist(), {name: values.tolist() for name, values in of_topics.items()}
+    of_topic = describe_topics(model)
     described = {concept: describe(model, concept) for concepts in tally.topics.values() for concept in concepts}
 
     def figures(group: int, count: int, concepts: list[int]) -> dict[str, Any]:
@@ -130,9 +144,8 @@ def _list_groups(
         topics = []
         for at, (topic, own) in enumerate(tally.topics.items()):
             commonest = max(own, key=counts.__getitem__)
-            names = described[commonest] | {"id": topic, "name": model.config.topic_names[topic]}
             more = {name: values[group][at] for name, values in further.items()}
-            topics.append(names | figures(group, int(tally.topic_counts[group, at]), [commonest]) | more)
+            topics.append(of_topic[topic] | figures(group, int(tally.topic_counts[group, at]), [commonest]) | more)
         concepts, topics = (sorted(found, key=lambda each: -each["texts"]) for found in (concepts, topics))
         name = " / ".join(keys[group])
         return {

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
 from typing import Any
 
 from ..data.periods import first_day, kind_of_period
@@ -15,6 +16,7 @@ GROUPS_WITH_CARDS = 8
 TABLED_GROUPS = 200
 TABLED_TOPICS = 12  # where the topics are the columns
 SHOWN_JUMPS = 6
+LEAST_PERIOD = 0.1  # of the median period's texts; the share in a smaller one would set the scale of a line by chance
 LINES_OF_ONE_SERIES, LINES_OF_EACH_SERIES = 12, 6
 
 Result = Mapping[str, Any]
@@ -113,7 +115,9 @@ def _lines(result: Result, whole: Result, count: int) -> list[dict[str, Any]]:
     days = {group["name"]: first_day(group["values"][time]).toordinal() for group in dated}
     first, span = min(days.values(), default=0), max(days.values(), default=0) - min(days.values(), default=0)
     points: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    for group in (group for group in dated if _series_of(group, time) == whole["values"]):
+    own = [group for group in dated if _series_of(group, time) == whole["values"]]
+    least = LEAST_PERIOD * median([group["texts"] for group in own] or [0])
+    for group in (group for group in own if group["texts"] >= least):
         place = {
             "x": (days[group["name"]] - first) / (span or 1),
             "period": group["values"][time],
