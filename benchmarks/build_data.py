@@ -15,6 +15,7 @@ from datasets import ClassLabel, Dataset, Image
 from sources import SOURCES, Source, Splits
 
 KEEP_REPEATS = ("cebab",)  # or an edit could lose its original
+LABELS_AS_TEXT = ("airline", "hwu", "tweets_es")  # as in a file that a user would bring
 
 
 def check_out(source: Source, checkouts: Path) -> Path:
@@ -49,8 +50,9 @@ def build(name: str, checkouts: Path, data: Path) -> None:
     splits = without_repeats(source.read(check_out(source, checkouts)), name in KEEP_REPEATS)
     (data / name).mkdir(parents=True, exist_ok=True)
     for split, rows in splits.items():
-        dataset = Dataset.from_pandas(rows.drop(columns="label", errors="ignore"), preserve_index=False)
-        if "label" in rows:
+        is_numbered = "label" in rows and name not in LABELS_AS_TEXT
+        dataset = Dataset.from_pandas(rows.drop(columns=["label"] if is_numbered else []), preserve_index=False)
+        if is_numbered:
             labels = ClassLabel(names=source.label_names or sorted(set(splits["train"].label)))
             dataset = dataset.add_column("label", labels.str2int(rows.label.tolist())).cast_column("label", labels)
         if "image" in rows:

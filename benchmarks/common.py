@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments
-from concept_models.concepts.fitting import task_scale
+from concept_models.concepts.fitting import fit_linear, task_scale
 from concept_models.data.labelling import label_settings
 from concept_models.data.labels import Task
 from concept_models.data.loading import load_training_data, read_inputs
@@ -81,6 +81,7 @@ def make_trainer(
 
 
 def freeze_and_cache(trainer: ConceptTrainer) -> None:
+    trainer._texts.use(trainer.train_dataset, [trainer.eval_dataset])
     trainer._frozen.freeze()
     trainer._cache_frozen_layers()
 
@@ -119,11 +120,20 @@ def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_ra
 
 
 def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
-    model = trainer.model
-    head = nn.Linear(model.config.encoder.hidden_size, model.config.num_labels)
-    scale = task_scale(trainer._texts.of(trainer.train_dataset).labels, model.problem_type)
+    """Like the concept model's classifier, its head starts from a convex fit to the untrained encoder's states."""
+    model, train = trainer.model, trainer._texts.of(trainer.train_dataset)
+    freeze_and_cache(trainer)
+    head = fit_linear(mean_states(trainer, train), train.labels, model.config.num_labels, model.problem_type, 1.0)
+    scale = task_scale(train.labels, model.problem_type)
+    head.requires_grad_(True)
     train_head(trainer, head, lambda means, labels, _: scale * task_loss(head(means), labels, model.problem_type))
     return head
+
+
+def score_head(trainer: ConceptTrainer, head: nn.Linear, rows: datasets.Dataset) -> dict[str, float]:
+    texts = trainer._texts.of(rows)
+    logits = head(mean_states(trainer, texts)).detach().numpy()
+    return task_metrics(logits, np.array(texts.labels), trainer.model.problem_type)
 
 
 def token_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> list[torch.Tensor]:
@@ -141,11 +151,10 @@ def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> t
 
 def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None) -> dict[str, float]:
     """Train and score the black box. `folder` gets the concept model that holds its encoder."""
-    head, test = train_black_box(trainer), trainer._texts.of(held_out)
+    head = train_black_box(trainer)
     if folder:
         trainer.save_model(folder)
-    logits = head(mean_states(trainer, test)).detach().numpy()
-    return task_metrics(logits, np.array(test.labels), trainer.model.problem_type)
+    return score_head(trainer, head, held_out)
 
 
 def tf_idf(train: datasets.Dataset, validation: datasets.Dataset, held_out: datasets.Dataset) -> dict[str, float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import transformers
 from common import CLOCKS, RUNS, load, parser, print_table
+from datasets import DatasetDict
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_utils import get_last_checkpoint
 
@@ -48,26 +49,31 @@ def accuracy(found) -> dict[str, float]:
     return {"accuracy": float((found.predictions.argmax(1) == found.label_ids).mean())}
 
 
+def stock_trainer(data: Path, encoder: str, folder: Path, **arguments) -> tuple[Trainer, DatasetDict]:
+    """With the set's splits, tokenized."""
+    splits, task = load(data)
+    transformers.set_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(encoder)
+    model = AutoModelForSequenceClassification.from_pretrained(encoder, id2label=dict(enumerate(task.label_names)))
+    splits = splits.map(lambda rows: tokenizer(rows["text"], truncation=True), batched=True)
+    args = TrainingArguments(
+        str(folder), per_device_train_batch_size=BATCH, warmup_steps=0.06, train_sampling_strategy="group_by_length",
+        save_total_limit=1, disable_tqdm=True, **arguments,
+    )  # fmt: skip
+    return Trainer(
+        model, args, None, splits["train"], splits["validation"], tokenizer, compute_metrics=accuracy
+    ), splits
+
+
 def fine_tune_until(data: Path, encoder: str, target: float) -> dict:
     """The first check that reaches `target` on the set `data`, or else the last. A rerun goes on where it stopped."""
     folder = RUNS / f"{Path(encoder).name}_{data.name}_stock"
     folder.mkdir(parents=True, exist_ok=True)
     stopwatch = Stopwatch(folder / "checks.json", target)
     if stopwatch.reached is None and len(stopwatch.checks) < CHECKS:
-        splits, task = load(data)
-        transformers.set_seed(0)
-        tokenizer = AutoTokenizer.from_pretrained(encoder)
-        model = AutoModelForSequenceClassification.from_pretrained(encoder, id2label=dict(enumerate(task.label_names)))
-        splits = splits.map(lambda rows: tokenizer(rows["text"], truncation=True), batched=True)
-        args = TrainingArguments(
-            str(folder), per_device_train_batch_size=BATCH, num_train_epochs=EPOCHS, warmup_steps=0.06,
-            train_sampling_strategy="group_by_length", eval_strategy="steps", eval_steps=1 / CHECKS,
-            save_steps=1 / CHECKS, save_total_limit=1, disable_tqdm=True,
-        )  # fmt: skip
-        trainer = Trainer(
-            model, args, None, splits["train"], splits["validation"], tokenizer,
-            compute_metrics=accuracy, callbacks=[stopwatch],
-        )  # fmt: skip
+        every = {"eval_steps": 1 / CHECKS, "save_steps": 1 / CHECKS}
+        trainer, _ = stock_trainer(data, encoder, folder, eval_strategy="steps", num_train_epochs=EPOCHS, **every)
+        trainer.add_callback(stopwatch)
         trainer.train(get_last_checkpoint(folder))
         trainer.save_model()
     best = max(check["validation_accuracy"] for check in stopwatch.checks)

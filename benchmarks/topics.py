@@ -1,4 +1,4 @@
-"""How well the topics match people's, what must not move them, and the accuracy beside two plain baselines.
+"""How well the topics match people's, what must not move them, and the accuracy. baselines.py has that of others.
 
 python benchmarks/topics.py --data DIR
 """
@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import RUNS, linear_probe, load, make_trainer, parser, print_table, remembered, tf_idf
+from common import RUNS, load, make_trainer, parser, print_table, remembered
 from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_leakage, theme_f1
 from variants import TRAIN_ROWS
 
 from concept_models import ConceptTrainer, LocalJudge
 from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.presence import find_present
-from concept_models.metrics.evaluation import Survey, survey
+from concept_models.metrics.evaluation import Survey, perturbation_metrics, survey
 
 # Each case's set, its training rows, and whether some of them have people's categories.
 CASES = {
@@ -26,6 +26,7 @@ CASES = {
     "cebab": ("cebab", None, False),
     "cebab with aspects": ("cebab", None, True),
     "hwu": ("hwu", None, False),
+    "tweets_es": ("tweets_es", None, False),  # with a multilingual --model
     "1,500 scicite texts": ("scicite", 1500, False),
     **{name: (name, rows, False) for name, rows in TRAIN_ROWS.items()},
 }
@@ -91,7 +92,7 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     if name in TRAIN_ROWS:
         for split, count in HELD_OUT_ROWS.items():
             splits[split] = splits[split].shuffle(seed=0).take(count)
-    arguments, result = {}, {}
+    arguments, result = {"trainable_layers": options.trainable_layers}, {}
     if has_categories:
         splits["train"] = splits["train"].add_column("topic", categories(name, tables["train"], options.seed))
         arguments["topic_column"] = "topic"
@@ -107,16 +108,13 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     result["topics"] = len(set(config.live_topics) - {config.other_topic})
     result["concepts"] = len(config.live_concepts)
     result["importance of other"] = sum(config.concept_importances[concept] for concept in config.other_concepts)
+    result["leakage"] = perturbation_metrics(trainer.model, trainer.processing_class, found).get("leakage")
+    result["names"] = ", ".join(config.topic_names[topic] for topic in config.live_topics)
     if name == "airline":
         foreign = pd.read_parquet(options.data / "agnews" / f"{options.split}.parquet").text[:FOREIGN_TEXTS]
         result |= airline_measures(trainer, rows, found, foreign)
     if name == "cebab":
         result |= cebab_measures(trainer, rows, found, tables["validation"])
-    if options.baselines:
-        result["TF-IDF"] = tf_idf(splits["train"], splits["validation"], held_out)["accuracy"]
-        result["linear probe"] = linear_probe(options.model, splits["train"], splits["validation"], held_out)[
-            "accuracy"
-        ]
     return result
 
 
@@ -127,7 +125,7 @@ def main() -> None:
     arguments.add_argument(
         "--enhance", action="store_true", help="with phrases for names; enhancement.py has the writer"
     )
-    arguments.add_argument("--baselines", action="store_true", help="also TF-IDF, and a probe on the frozen encoder")
+    arguments.add_argument("--trainable-layers", default="1")
     options = arguments.parse_args()
     for case in options.cases:
         parts = (
@@ -137,7 +135,7 @@ def main() -> None:
             options.split,
             options.seed,
             options.enhance,
-            options.baselines,
+            options.trainable_layers,
         )
         key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
         result = remembered(key, partial(run, options, case, RUNS / key))

@@ -165,3 +165,36 @@ def test_cifar100(build):
     train, validation, test = build("cifar100", fill)
     assert (len(train), len(validation), len(test)) == (6, 20, 26)
     assert all(row["image"].getpixel((0, 0)) == row["label"] for row in test)
+
+
+def test_airline_names_jetblue_and_hides_peoples_handles(build):
+    def fill(folder):
+        columns = {"airline_sentiment": "negative", "negativereason": "Late Flight", "airline": "Delta"}
+        texts = [f"@JetBlue tell @jo_{number} of delay {number}" for number in range(11)]
+        pd.DataFrame({"text": texts, "tweet_created": "2015-02-20", **columns}).to_csv(folder / "Tweets.csv")
+
+    train, validation, test = build("airline", fill)
+    assert (len(train), len(validation), len(test)) == (6, 2, 3)
+    assert (test[0]["airline"], test[0]["label"], test[0]["reason"]) == ("JetBlue", "negative", "Late Flight")
+    assert test[0]["text"].startswith("@JetBlue tell @user of")
+
+
+def test_hwu_takes_its_first_fold(build):
+    def fill(folder):
+        for fold, part, count in ((1, "trainset", 10), (1, "testset/csv", 1), (2, "testset/csv", 1)):
+            rows = "".join(f'alarm;set;"wake me {fold} {part} {number}"\n' for number in range(count))
+            file = folder / f"CrossValidation/auto/2018/CrossValidation/KFold_{fold}/{part}/alarm_set.csv"
+            write(file, f"scenario;intent;answer_from_anno\n{rows}")
+
+    train, validation, test = build("hwu", fill)
+    assert (len(train), len(validation)) == (9, 1)
+    assert test.to_list() == [{"text": "wake me 1 testset/csv 0", "label": "alarm_set", "scenario": "alarm"}]
+
+
+def test_tweets_es(build):
+    def fill(folder):
+        for name in ("train", "val", "test"):
+            write(folder / f"data/sentiment/spanish/{name}_text.txt", f"qué bien {name}\n")
+            write(folder / f"data/sentiment/spanish/{name}_labels.txt", "2\n")
+
+    assert build("tweets_es", fill)[1].to_list() == [{"text": "qué bien val", "label": "positive"}]

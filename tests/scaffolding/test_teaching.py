@@ -193,7 +193,7 @@ def test_mistakes_are_named(teacher, tokenizer, texts, tmp_path):
     vocabulary = {token: len(tokenizer) - 1 - index for token, index in tokenizer.get_vocab().items()}
     refused("another tokenizer", student=save_encoder(tmp_path / "other", tokenizer=BertTokenizer(vocab=vocabulary)))
     refused("too few examples", rows=texts.take(12))
-    refused("no column 'text'", rows=Dataset.from_dict({"review": ["fine"]}))
+    refused("no column .*text", rows=Dataset.from_dict({"stars": [1]}))
     refused("finite scores", explainer=lambda inputs, logits: logits)
     fourier = FNetConfig(vocab_size=len(tokenizer), hidden_size=8, num_hidden_layers=1, intermediate_size=8)
     refused("gives no attention", AutoModelForSequenceClassification.from_config(fourier))

@@ -50,7 +50,7 @@ class Findings:
         return rows.inputs[SIDES[side]][row][start:end]
 
 
-def _merit(clause: Clause, activations: np.ndarray, top_words: list[str]) -> float:
+def merit_as_example(clause: Clause, activations: np.ndarray, top_words: list[str]) -> float:
     """A top word counts most, and then a length that is quickly read. The strongest clause is often a stray one."""
     has_top_word = any(word in top_words for word in lower_words(clause.text))
     purity = activations.max() / (activations.sum() or 1)
@@ -95,7 +95,8 @@ def find(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, rows
         concepts=concepts.astype(np.int32),
         is_covered=find_present(in_clauses, config).any(1) & is_near,
         merits=np.array(
-            [_merit(*each, top_words[concept]) for each, concept in zip(found, concepts, strict=True)], dtype=np.float32
+            [merit_as_example(*each, top_words[concept]) for each, concept in zip(found, concepts, strict=True)],
+            dtype=np.float32,
         ),
     )
 

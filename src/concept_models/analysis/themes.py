@@ -9,12 +9,10 @@ from transformers import PreTrainedTokenizerBase
 from ..data.groups import group_order
 from ..data.periods import kind_of_period
 from ..errors import InputError
-from ..inference.clause_table import Clause
-from ..inference.words import word_spans
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import list_topics
-from .findings import TYPICAL_WORDS, Finder
+from .findings import Finder
 from .questions import ChosenRows, Chunks, Key, Question, chunks_of
 from .statistics import chance_of_excess, discoveries, wilson_interval
 from .tally import Tally, read_chunks
@@ -29,18 +27,10 @@ def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
     return {"id": concept, "name": name, "topic": topic, "name_score": score, "doubtful": is_doubtful(score)}
 
 
-def _typicality(clause: Clause, activations: np.ndarray, top_words: list[str]) -> tuple[bool, bool, float]:
-    """Highest for the best example. Strength comes last, since the strongest clause is often a stray one."""
-    has_top_word = any(clause.text[start:end].lower() in top_words for start, end in word_spans(clause.text))
-    is_quickly_read = len(clause.words) in TYPICAL_WORDS
-    purity = activations.max() / activations.sum()
-    return has_top_word, is_quickly_read, float(purity * activations.max() ** 0.2)
-
-
 def describe_topics(model: ConceptPreTrainedModel) -> dict[int, dict[str, Any]]:
-    """By topic. Its words say what a short name leaves out."""
+    """By topic. The words of its commonest side say what a short name leaves out."""
     config = model.config
-    words = {topic.id: topic.words[:TOPIC_WORDS] for topic in list_topics(config)}
+    words = {topic.id: config.concept_words[topic.sides[0].concept][:TOPIC_WORDS] for topic in list_topics(config)}
     return {
         topic: describe(model, concepts[0])
         | {"id": topic, "name": config.topic_names[topic], "words": words.get(topic, [])}
@@ -106,7 +96,7 @@ def _differences(
         others(tally.topic_counts) / others(texts).clip(min=1),
     )
     is_above, is_below = shares >= LEAST_RATIO * other_shares, LEAST_RATIO * shares <= other_shares
-    return np.where(compared[:, None], other_shares, None), is_real[0] & is_above, is_real[1] & is_below
+    return np.where(compared[:, None], other_shares, np.array(None)), is_real[0] & is_above, is_real[1] & is_below
 
 
 def _against_the_rest(tally: Tally) -> dict[str, np.ndarray]:

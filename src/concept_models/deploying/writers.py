@@ -128,10 +128,10 @@ def _flatten(explanation: Mapping[str, Any], config: Any) -> Iterator[dict[str, 
     """A row for each label that is explained: one, or in a multi-label task all."""
     texts = {field: explanation[field] for field in SIDES if field in explanation}
     if has_no_label(explanation):
-        top = next((concept for concept in explanation["concepts"] if concept["present"]), {"name": "", "spans": []})
-        yield (
-            texts | {"top_concept": name_of(top), "words": _words(texts, top["spans"])} | _presence(explanation, config)
-        )
+        nothing: dict[str, Any] = {"name": "", "spans": []}
+        top = next((concept for concept in explanation["concepts"] if concept["present"]), nothing)
+        strongest = {"top_concept": name_of(top), "words": _words(texts, top["spans"])}
+        yield texts | strongest | _presence(explanation, config)
         return
     accounts = explanation.get("explanations", [explanation])
     if "label" not in accounts[0]:  # a learned explainer has one explanation for all the labels

@@ -37,7 +37,7 @@ def _label_accounts(result: Result) -> list[dict[str, Any]]:
     for label in sorted(result["labels"], key=lambda label: label["before"] - label["after"]):
         name, before, after = label["label"], label["before"], label["after"]
         if result["is_regression"]:
-            no_examples = {"examples": {"before": [], "after": []}}
+            no_examples: dict[str, Any] = {"examples": {"before": [], "after": []}}
             concepts = [
                 each | {"examples": topics.get(each["topic"], no_examples)["examples"]} for each in label["concepts"]
             ]

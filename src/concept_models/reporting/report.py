@@ -63,6 +63,7 @@ class TopicSummary:
     concepts: Sequence[int]
     sides: Sequence[ListedSide]  # the commonest first
     words: Sequence[str]
+    quote: str = ""  # a typical clause
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Report:
     quality: str = ""  # a sentence on how good the model is
     trust: str = ""  # and one on its names
     outcomes: Sequence[Mapping[str, Any]] = ()  # as `make_overview` gives them
-    topics: Sequence[TopicSummary] = ()  # the commonest first
+    topics: Sequence[TopicSummary] = ()
     has_labels: bool = True
     biases: Sequence[float] = ()  # by label, beside the concepts' weights
 
@@ -151,7 +152,6 @@ def _describe_concept(concept: ConceptSummary, label_names: Sequence[str]) -> di
     return {
         **vars(concept),
         "shown_name": concept.shown_name,
-        "quote": min((exemplar.text for exemplar in concept.exemplars), key=len, default=""),
         "doubtful": is_doubtful(concept.name_score),
         "towards": [name for weight, name in pushes if weight > floor][:LABELS_PER_DIRECTION],
         "against": [name for weight, name in pushes if weight < -floor][:LABELS_PER_DIRECTION],

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
+from transformers import PreTrainedTokenizerBase
 
+from ..analysis.findings import merit_as_example
 from ..concepts.evidence import top_passages
 from ..concepts.importance import importance_shares
 from ..data.labels import MULTI_LABEL, SINGLE_LABEL
+from ..inference.clause_table import cut_clauses
 from ..inference.explanation import Explainer
 from ..inference.presence import reach_thresholds
 from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey
+from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import quality_sentence, trust_sentence
 from ..models.topic_list import list_topics
@@ -35,8 +39,24 @@ def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
     ]
 
 
-def _summarize_topics(config: Any, found: Survey | None) -> list[TopicSummary]:
-    """Counted in what was `found`, or else as they were in the training texts. "Other" is no topic."""
+def _typical_clauses(
+    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, found: Survey
+) -> dict[int, str]:
+    """By concept."""
+    best: dict[int, tuple[float, str]] = {}
+    for clause, activations in cut_clauses(model, tokenizer, found.sample):
+        if activations.any():
+            concept = int(activations.argmax())
+            merit = merit_as_example(clause, activations, model.config.concept_words[concept])
+            best[concept] = max(best.get(concept, (0.0, "")), (merit, clause.text))
+    return {concept: text for concept, (_, text) in best.items()}
+
+
+def _summarize_topics(config: Any, found: Survey | None, quotes: Mapping[int, str]) -> list[TopicSummary]:
+    """Counted in what was `found`, or else as they were in the training texts.
+
+    "Other" is no topic, and bare praise and blame come last, since they do not say what the texts are about.
+    """
     is_held = reach_thresholds(found.activations, config) if found else None
     topics = []
     for topic in (topic for topic in list_topics(config) if topic.id != config.other_topic):
@@ -46,8 +66,9 @@ def _summarize_topics(config: Any, found: Survey | None) -> list[TopicSummary]:
             share = float(is_held[:, concepts].any(1).mean())
             counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
             sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
-        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.words))
-    return sorted(topics, key=lambda topic: -topic.share)
+        quote = quotes.get(concepts[0], "")
+        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.words, quote))
+    return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, -topic.share))
 
 
 class _Predictions(Sequence):
@@ -70,6 +91,7 @@ class _Predictions(Sequence):
 
 def build_report(
     model: ConceptPreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
     found: Survey,
     labels: list[Any] | None,
     metrics: Mapping[str, float | None],
@@ -96,6 +118,7 @@ def build_report(
         for concept in summarize_concepts(model)
     ]
     measured = {name: value for name, value in metrics.items() if value is not None and model.config.has_labels}
+    quotes = {} if model.config.has_labels else _typical_clauses(model, tokenizer, found)
     return Report(
         title,
         model.problem_type,
@@ -108,7 +131,7 @@ def build_report(
         quality_sentence(model, overview),
         trust_sentence(model.config),
         overview["outcomes"] if model.config.has_labels else (),
-        _summarize_topics(model.config, found),
+        _summarize_topics(model.config, found, quotes),
         model.config.has_labels,
         model.contribution_weights()[1].tolist(),
     )
@@ -125,5 +148,5 @@ def report_without_data(
     ]
     overview = config.summary.get("overview", {})
     sentences = quality_sentence(model, overview), trust_sentence(config)
-    summary = (*sentences, overview.get("outcomes", ()), _summarize_topics(config, None), config.has_labels)
+    summary = (*sentences, overview.get("outcomes", ()), _summarize_topics(config, None, {}), config.has_labels)
     return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *summary)

@@ -14,7 +14,7 @@ from .terminal import make_console, make_table, plain
 LEADING_TOPICS = 5
 GROUPS_WITH_CARDS = 8
 TABLED_GROUPS = 200
-TABLED_TOPICS = 12  # where the topics are the columns
+TABLED_TOPICS = 10  # where the topics are the columns
 SHOWN_JUMPS = 6
 LEAST_PERIOD = 0.1  # of the median period's texts; the share in a smaller one would set the scale of a line by chance
 LINES_OF_ONE_SERIES, LINES_OF_EACH_SERIES = 12, 6

@@ -90,7 +90,9 @@ def discover(
     topics.config.summary["settings"]["training_texts"] = len(rows)
     with folder.replacing() as draft:
         write_model(topics, exemplars, draft)
-        write_report(build_report(topics, found, None, metrics, folder.path.absolute().name), draft / REPORT_NAME)
+        write_report(
+            build_report(topics, tokenizer, found, None, metrics, folder.path.absolute().name), draft / REPORT_NAME
+        )
     if args.push_to_hub:
         topics.push_to_hub(args.hub_model_id or folder.path.absolute().name, private=args.hub_private_repo)
     folder.finish()

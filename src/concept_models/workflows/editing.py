@@ -95,7 +95,7 @@ def edit(
             concept: [passage.exemplar for passage in top_passages(found.readings, concept, NAMING_EXEMPLARS)]
             for concept in edited.config.live_concepts
         }
-        report = build_report(edited, found, held_out.labels, metrics, title)
+        report = build_report(edited, tokenizer, found, held_out.labels, metrics, title)
     with folder.replacing() as draft:
         write_model(edited, exemplars, draft)
         write_report(report, draft / REPORT_NAME)

@@ -140,7 +140,9 @@ class TrainingRun:
         assert found.basis is not None
         publish(model, self._held_out_name, metrics, found.basis)
         model.config.summary["overview"] = make_overview(model, found, self.held_out.labels)
-        report = build_report(model, found, self.held_out.labels, metrics, folder.path.absolute().name)
+        report = build_report(
+            model, trainer.processing_class, found, self.held_out.labels, metrics, folder.path.absolute().name
+        )
         with folder.replacing() as draft:
             write_model(model, trainer.concept_exemplars, draft)
             write_report(report, draft / REPORT_NAME)

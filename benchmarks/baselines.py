@@ -1,0 +1,83 @@
+"""The accuracy of what a user would train in place of a concept model. topics.py has the concept model's.
+
+python benchmarks/baselines.py --data DIR
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from common import (
+    linear_probe,
+    load,
+    make_trainer,
+    parser,
+    print_table,
+    remembered,
+    score_head,
+    tf_idf,
+    train_black_box,
+)
+from fine_tuning import stock_trainer
+
+# The encoder's rate and the head's. The first is the concept model's own, for an encoder of width 384.
+BLACK_BOX_RATES = [(6e-4, 1e-2), (6e-4, 1e-3), (2e-4, 1e-3)]
+STOCK_RATE = 1e-4  # twice the default, since MiniLM is narrow
+STOCK_EPOCHS = {"hwu": 6}  # or else 3; a random head with 64 labels needs longer
+
+
+def black_box(options: argparse.Namespace, name: str) -> dict:
+    """The concept model's layer, epochs and schedule, on whole texts, with the rates that do best on validation."""
+    splits, task = load(options.data / name)
+    tried = []
+    for encoder_rate, head_rate in BLACK_BOX_RATES:
+        rates = {"learning_rate": encoder_rate, "head_learning_rate": head_rate}
+        trainer = make_trainer(splits, task, options.model, context="text", **rates)
+        head = train_black_box(trainer)
+        tried.append((score_head(trainer, head, splits["validation"])["accuracy"], trainer, head))
+    _, trainer, head = max(tried, key=lambda each: each[0])
+    return score_head(trainer, head, splits[options.split]) | {"validation": [each[0] for each in tried]}
+
+
+def stock(options: argparse.Namespace, name: str) -> dict:
+    """Every layer, with the epoch that does best on validation."""
+    best_epoch = {"eval_strategy": "epoch", "save_strategy": "epoch", "load_best_model_at_end": True}
+    with tempfile.TemporaryDirectory() as folder:
+        trainer, splits = stock_trainer(
+            options.data / name, options.model, Path(folder), learning_rate=STOCK_RATE,
+            num_train_epochs=STOCK_EPOCHS.get(name, 3), metric_for_best_model="accuracy", **best_epoch,
+        )  # fmt: skip
+        trainer.train()
+    return {"accuracy": trainer.evaluate(splits[options.split])["eval_accuracy"]}
+
+
+def _splits(options: argparse.Namespace, name: str) -> list:
+    splits, _ = load(options.data / name)
+    return [splits[split] for split in ("train", "validation", options.split)]
+
+
+BASELINES = {
+    "TF-IDF": lambda options, name: tf_idf(*_splits(options, name)),
+    "probe": lambda options, name: linear_probe(options.model, *_splits(options, name)),
+    "black-box": black_box,
+    "stock": stock,
+}
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="+", default=["airline", "cebab", "hwu"])
+    arguments.add_argument("--baselines", nargs="+", default=list(BASELINES), choices=BASELINES)
+    options = arguments.parse_args()
+
+    def accuracy(baseline: str, name: str) -> float:
+        key = f"baselines_{Path(options.model).name}_{name}_{options.split}_{baseline}"
+        return remembered(key, partial(BASELINES[baseline], options, name))["accuracy"]
+
+    rows = [{"model": each} | {name: accuracy(each, name) for name in options.sets} for each in options.baselines]
+    print_table(rows, ["model", *options.sets])
+
+
+if __name__ == "__main__":
+    main()
