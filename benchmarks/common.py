@@ -178,11 +178,12 @@ def _logistic_regression(features: Callable, *splits: datasets.Dataset) -> dict[
 def run_command(*command) -> dict:
     """The time and the peak memory of one `concept-models` command."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "concept_models", *map(str, command)], stdout=subprocess.DEVNULL)
+    program = Path(sys.executable).with_name("concept-models")
+    process = subprocess.Popen([program, *map(str, command)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command[0]} failed.")
-    times = {"seconds": round(time.perf_counter() - start), "core_seconds": round(usage.ru_utime + usage.ru_stime)}
+    times = {"seconds": round(time.perf_counter() - start, 1), "core_seconds": round(usage.ru_utime + usage.ru_stime)}
     return times | {"peak_mb": usage.ru_maxrss // 1024}  # Linux counts in kB
 
 

@@ -4,11 +4,17 @@ They stand outside `concept_models`, because importing that registers the models
 Nothing here is public.
 """
 
+import gc
+
 from .parsing import answer_at_once
 
 
 def main() -> int:
     answer_at_once()
+    # These imports make millions of objects that last as long as the process. Searching them for garbage takes seconds.
+    gc.disable()
     from concept_models import cli
 
+    gc.freeze()
+    gc.enable()
     return cli.main()

@@ -47,6 +47,11 @@ def test_periods(cell, every, name, first):
     assert Grouping("date", [cell, pd.NaT], every=every)(cell) == name and first_day(name).isoformat() == first
 
 
+def test_letters_of_another_case_or_width_make_no_group_of_their_own():
+    cells = ["North", "North", "NORTH", "\uff2e\uff4f\uff52\uff54\uff48"]
+    assert set(map(Grouping("shop", cells, None, None), cells)) == {"North"}
+
+
 def test_a_month_has_no_day():
     with pytest.raises(InputError, match="'Nov-24' names no day"):
         Grouping("when", ["Nov-24"], every="week")

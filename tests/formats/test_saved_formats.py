@@ -44,6 +44,12 @@ def test_long_clauses_pairs_ignored_text_and_chained_edits_explain_as_they_did(n
     assert_holds(pipeline("concept-classification", model=str(HERE / name))(inputs), expected)
 
 
+def test_a_model_of_topics_alone_finds_what_it_did():
+    expected = json.loads((HERE / "model-3-topics" / "expected.json").read_text())
+    find = pipeline("concept-classification", model=str(HERE / "model-3-topics"))
+    assert_holds(find([each["text"] for each in expected]), expected)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_later_version_is_refused(cli, tmp_path, kind):
     latest, file = KINDS[kind]

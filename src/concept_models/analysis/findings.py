@@ -52,9 +52,10 @@ class Findings:
 
 def merit_as_example(clause: Clause, activations: np.ndarray, top_words: list[str]) -> float:
     """A top word counts most, and then a length that is quickly read. The strongest clause is often a stray one."""
-    has_top_word = any(word in top_words for word in lower_words(clause.text))
+    top_word_share = len(set(lower_words(clause.text)).intersection(top_words)) / len(clause.words)
     purity = activations.max() / (activations.sum() or 1)
-    return 4 * has_top_word + 2 * (len(clause.words) in TYPICAL_WORDS) + min(1.9, purity * activations.max() ** 0.2)
+    plainness = purity * (activations.max() ** 0.2 / 2 + top_word_share)
+    return 4 * (top_word_share > 0) + 2 * (len(clause.words) in TYPICAL_WORDS) + min(1.9, plainness)
 
 
 def topic_fits(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, clauses: list[str]) -> np.ndarray:

@@ -9,7 +9,6 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from ..concepts.discovery.fillers import NEGATIONS
 from ..concepts.phrases import DETERMINERS, ENGLISH_DETERMINERS, debris_mask, is_debris
@@ -52,6 +51,8 @@ def rising_runs(
     `before` and `after` are parts of different texts, of which there are `sizes`. The `candidates` must come from both
     sides alike, since choosing them from one would favour it.
     """
+    from scipy.stats import hypergeom  # half a second to import, which `themes` need not wait for
+
     openings = _openings(candidates)
     counts = [
         Counter(run for text in side for run in set(_runs(lower_words(text), openings))) for side in (before, after)

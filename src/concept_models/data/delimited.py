@@ -116,7 +116,7 @@ def _has_plain_quotes(lines: Iterable[str], start: int) -> bool:
 
 def _check_cell_counts(source: str, rows: Sequence[Row], separator: str) -> None:
     width = len(rows[0][1])
-    body = [(line, cells) for line, cells in rows[1:] if filled(cells)]
+    body = [(line, cells) for line, cells in rows[1:] if any(map(str.strip, cells))]
     counts = Counter(len(cells) for _, cells in body)
     for line, cells in body:
         # Some programs end every row with a separator. In only a few rows, it may be an empty last cell pushed along.

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -35,7 +36,7 @@ class Grouping:
             others.update([] if could_be_date else [name.casefold()])
             if len(others) > MAX_GROUPS:
                 raise too_many
-            self._spellings.setdefault(name.casefold(), Counter())[name] += 1
+            self._spellings.setdefault(_folded(name), Counter())[name] += 1
         self._dates = found if found.holds_dates() else None
         self.every = self._every if self._dates else None
         if self._dates:
@@ -48,7 +49,7 @@ class Grouping:
 
     def __call__(self, cell: Any) -> str:
         period = self._dates.period_of(cell, self._every) if self._dates else None
-        return period or self._spellings[_name(cell).casefold()].most_common(1)[0][0]
+        return period or self._spellings[_folded(_name(cell))].most_common(1)[0][0]
 
 
 def rows_with(
@@ -68,7 +69,7 @@ def rows_with(
                 name, kind = found.period_of(name, str(every)) or name, str(every)
             matching = {cell for cell in distinct if found.period_of(cell, kind) == name}
         else:
-            matching = {cell for cell in distinct if cell.casefold() == _name(value).casefold()}
+            matching = {cell for cell in distinct if _folded(cell) == _folded(_name(value))}
         if not matching:
             raise InputError(f"No row has {value!r} in the column {column!r}, which holds {listing(list(distinct))}.")
         wanted |= matching
@@ -79,6 +80,11 @@ def group_order(name: str) -> tuple[Any, ...]:
     """Numbers by size, months in time, and 5.2.9 before 5.2.10."""
     number, month = as_number(name), month_number(name)
     return name == BLANK, number is None, number or 0, month is None, month or 0, natural_key(name.casefold())
+
+
+def _folded(name: str) -> str:
+    """The same for names that differ only in their case, or in the form of their letters."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _name(cell: Any) -> str:

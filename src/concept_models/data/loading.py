@@ -103,7 +103,7 @@ def load_evaluation_data(
 
 def stream_inputs(
     source: Any, options: DataOptions = AUTOMATIC, split: str | None = None, pairs: bool = False,
-    images: bool = False,
+    images: bool = False, announces: bool = True,
 ) -> Iterator[EncodedDataset]:  # fmt: skip
     """One split's texts, or its images, in chunks and as given. An empty text stays, so that output lines up."""
     splits = _open(source, options, stream_file)
@@ -111,7 +111,9 @@ def stream_inputs(
     texts: list[str] = []
     for table in [tables] if isinstance(tables, Table) else tables:
         if not (texts or images):
-            _announce(table, texts := text_columns(table, options, pairs), [])
+            texts = text_columns(table, options, pairs)
+            if announces:
+                _announce(table, texts, [])
         rows = _images(table) if images else encode_texts(table, [require_column(table, name) for name in texts])
         yield from in_chunks(rows)
 

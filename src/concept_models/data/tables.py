@@ -14,6 +14,7 @@ from ..errors import InputError
 
 logger = logging.getLogger(__name__)
 
+_RULED_CELL = re.compile(r"([-=_*]{3,})?")
 MAX_COLUMNS = 2_000
 HEADER_SEARCH_ROWS = 50
 
@@ -146,11 +147,11 @@ def table_from_rows(source: str, unit: str, rows: Sequence[Row], start: int) -> 
     """The table under the header `rows[start]`, less the rows that only lay it out. A row of empty cells is a row."""
     warn_skipped(source, unit, [number for number, cells in rows[:start] if filled(cells)], "above the header")
     header = [cell_text(cell).strip() for cell in rows[start][1]]
-    end = max(i for i, (_, cells) in enumerate(rows) if filled(cells)) + 1
+    end = next(at for at in reversed(range(len(rows))) if filled(rows[at][1])) + 1
     kept, layout = [], []
     for number, cells in rows[start + 1 : end]:
         texts = [cell_text(cell).strip() for cell in cells]
-        is_ruled = any(texts) and all(re.fullmatch(r"([-=_*]{3,})?", text) for text in texts)
+        is_ruled = any(texts) and all(map(_RULED_CELL.fullmatch, texts))
         if len(header) > 1 and (texts == header or is_ruled):
             layout.append(number)
         elif cells or len(header) == 1:  # a blank line is an empty row only where rows have one cell

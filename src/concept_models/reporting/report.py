@@ -13,6 +13,7 @@ from ..data.labels import SINGLE_LABEL
 from ..errors import InputError
 from ..judging.protocol import Exemplar
 from ..models.configuration_concept import is_doubtful, shown_name
+from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import ListedSide
 from ..storage.writing import whole_file
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
@@ -62,7 +63,7 @@ class TopicSummary:
     share: float  # of the texts
     concepts: Sequence[int]
     sides: Sequence[ListedSide]  # the commonest first
-    words: Sequence[str]
+    words: Sequence[str]  # of its commonest side
     quote: str = ""  # a typical clause
 
 
@@ -84,6 +85,18 @@ class Report:
     topics: Sequence[TopicSummary] = ()
     has_labels: bool = True
     biases: Sequence[float] = ()  # by label, beside the concepts' weights
+
+
+def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
+    """The live concepts, as the model's configuration describes them."""
+    config, weight = model.config, model.contribution_weights()[0].detach().cpu()
+    importances = config.concept_importances or [0.0] * config.num_concepts
+    words = config.concept_words or [[]] * config.num_concepts
+    names, scores = config.concept_names, config.concept_name_scores
+    return [
+        ConceptSummary(c, names[c], importances[c], weight[:, c].tolist(), words[c], (), scores[c])
+        for c in config.live_concepts
+    ]
 
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:

@@ -22,21 +22,9 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import quality_sentence, trust_sentence
 from ..models.topic_list import list_topics
 from .overview import make_overview
-from .report import ConceptSummary, Report, TopicSummary
+from .report import Report, TopicSummary, summarize_concepts
 
 SHOWN_EXEMPLARS = 5
-
-
-def summarize_concepts(model: ConceptPreTrainedModel) -> list[ConceptSummary]:
-    """The live concepts, as the model's configuration describes them."""
-    config, weight = model.config, model.contribution_weights()[0].detach().cpu()
-    importances = config.concept_importances or [0.0] * config.num_concepts
-    words = config.concept_words or [[]] * config.num_concepts
-    names, scores = config.concept_names, config.concept_name_scores
-    return [
-        ConceptSummary(c, names[c], importances[c], weight[:, c].tolist(), words[c], (), scores[c])
-        for c in config.live_concepts
-    ]
 
 
 def _typical_clauses(
@@ -66,8 +54,8 @@ def _summarize_topics(config: Any, found: Survey | None, quotes: Mapping[int, st
             share = float(is_held[:, concepts].any(1).mean())
             counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
             sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
-        quote = quotes.get(concepts[0], "")
-        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.words, quote))
+        words, quote = config.concept_words[topic.sides[0].concept], quotes.get(concepts[0], "")
+        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, words, quote))
     return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, -topic.share))
 
 

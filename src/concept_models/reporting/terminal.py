@@ -12,8 +12,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import ListedTopic, list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
 from .markup import accounts_of, has_no_label, name_of
-from .report import ConceptSummary
-from .summary import summarize_concepts
+from .report import ConceptSummary, summarize_concepts
 
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,12 @@ def _prepare(
     if output:
         check_output_file(Path(output), SUFFIXES, sources, overwrite)
     loaded, tokenizer = load_for_prediction(str(model))
-    chunks: list[Chunks] = [partial(stream_inputs, data, columns, split, loaded.config.reads_pairs) for data in sources]
-    return Finder(loaded, tokenizer, keeps=cache), chunks, question
+
+    def rereadable(data: Any) -> Chunks:
+        passes = count()
+        return lambda: stream_inputs(data, columns, split, loaded.config.reads_pairs, announces=next(passes) == 0)
+
+    return Finder(loaded, tokenizer, keeps=cache), list(map(rereadable, sources)), question
 
 
 def _title(data: Any, otherwise: str) -> str:
