@@ -8,6 +8,8 @@ import gc
 
 from .parsing import answer_at_once
 
+OBJECTS_BETWEEN_COLLECTIONS = 20_000  # Python's 700 would search a large file's rows again and again
+
 
 def main() -> int:
     answer_at_once()
@@ -16,5 +18,6 @@ def main() -> int:
     from concept_models import cli
 
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     return cli.main()

@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,18 +25,20 @@ class Grouping:
 
     def __init__(self, column: str, cells: Iterable[Any], dates: str | None = None, every: str | None = None) -> None:
         self._every = every or "month"
-        self._spellings: dict[str, Counter[str]] = {}
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
         found, others = DateColumn(column, dates), set()
         too_many = InputError(f"The column {column!r} has more than {MAX_GROUPS:,} different values to group by.")
         for cell in cells:
             could_be_date = found.add(cell)
-            if could_be_date and len(self._spellings) > MAX_GROUPS:  # dates may well be all different
+            if could_be_date and len(spellings) > MAX_GROUPS:  # dates may well be all different
                 continue
             name = _name(cell)
-            others.update([] if could_be_date else [name.casefold()])
+            if not could_be_date:
+                others.add(name.casefold())
             if len(others) > MAX_GROUPS:
                 raise too_many
-            self._spellings.setdefault(_folded(name), Counter())[name] += 1
+            spellings[_folded(name)][name] += 1
+        self._commonest = {folded: counts.most_common(1)[0][0] for folded, counts in spellings.items()}
         self._dates = found if found.holds_dates() else None
         self.every = self._every if self._dates else None
         if self._dates:
@@ -44,12 +46,12 @@ class Grouping:
                 f"The column {column!r} holds dates, which are grouped by {self.every}: {cell_text(found.example)!r} "
                 f"is in {self(found.example)}. With --dates none, its cells are taken as they are."
             )
-        elif len(self._spellings) > MAX_GROUPS:
+        elif len(spellings) > MAX_GROUPS:
             raise too_many
 
     def __call__(self, cell: Any) -> str:
         period = self._dates.period_of(cell, self._every) if self._dates else None
-        return period or self._spellings[_folded(_name(cell))].most_common(1)[0][0]
+        return period or self._commonest[_folded(_name(cell))]
 
 
 def rows_with(
