@@ -85,16 +85,26 @@ class _Changes:
         present = findings.activations * find_present(findings.activations, self._model.config)
         adds = self.tally.by_topic(present[rows] * self.weight[labels])  # (predictions, topics)
         adds = np.where(self._is_verdict, adds.clip(max=1e-30), adds)
+        # The tiny bounds put a verdict after any other topic that adds, and "no topic" after a verdict.
         causes = np.pad(adds, [(0, 0), (0, 1)], constant_values=1e-40).argmax(1)
         np.add.at(self.causes, (chunk.groups[rows], labels, causes), 1)
         np.add.at(self.distinct_causes, (labels, causes), is_new[rows])
 
-        topic_of_clause, is_shown = self.tally.topic_places[findings.concepts], is_new[rows, None]
-        is_of_cause = (findings.places[:, 0] == rows[:, None]) & (topic_of_clause == causes[:, None]) & is_shown
-        predictions, clauses = np.nonzero(is_of_cause)
-        speaks_for_it = self.weight[labels[predictions], findings.concepts[clauses]] > 0
+        predictions, clauses = _with_their_clauses(rows, findings.places[:, 0])
+        concepts = findings.concepts[clauses]
+        is_of_cause = self.tally.topic_places[concepts] == causes[predictions]
+        is_shown = is_of_cause & (self.weight[labels[predictions], concepts] > 0) & is_new[rows[predictions]]
         keys = np.stack([chunk.groups[rows], labels, causes], axis=1)
-        self.cause_examples.add(chunk, clauses[speaks_for_it], keys[predictions[speaks_for_it]])
+        self.cause_examples.add(chunk, clauses[is_shown], keys[predictions[is_shown]])
+
+
+def _with_their_clauses(rows: np.ndarray, row_of_clause: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of a place in `rows` and a clause of that row. The clauses are in the order of their rows."""
+    firsts, ends = (np.searchsorted(row_of_clause, rows, side) for side in ("left", "right"))
+    counts = ends - firsts
+    places = np.repeat(np.arange(len(rows)), counts)
+    within_row = np.arange(len(places)) - (counts.cumsum() - counts)[places]
+    return places, firsts[places] + within_row
 
 
 def _interval(change: float, error: float) -> dict[str, float]:

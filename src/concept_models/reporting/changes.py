@@ -59,19 +59,8 @@ def print_changes(result: Result) -> None:
         for each in account["leading"]:
             quotes = [example["text"][example["start"] : example["end"]] for example in each["examples"]["after"][:1]]
             note = "" if each["is_clear"] else "could be chance"
-            table.add_row(
-                *map(
-                    plain,
-                    (
-                        shown(each["change"]),
-                        f"{each['before']:.1%}",
-                        f"{each['after']:.1%}",
-                        name_of(each),
-                        note,
-                        *quotes,
-                    ),
-                )
-            )
+            shares = f"{each['before']:.1%}", f"{each['after']:.1%}"
+            table.add_row(*map(plain, (shown(each["change"]), *shares, name_of(each), note, *quotes)))
         if account["rest"]:
             table.add_row(shown(sum(account["rest"])), "", "", f"{len(account['rest'])} more")
         console.print(plain(account["heading"]), style="bold")

@@ -157,9 +157,8 @@ class ConceptTrainer(SharingTrainer):
             logger.warning("This run uses one of the GPUs. Start it with torchrun to use them all.")
         with ExitStack() as self._gradient_hooks:
             output = super().train(resume_from_checkpoint, *args, **kwargs)
-        self._require_finite(
-            [self._reader.predict(self._texts.train, [0]).logits]
-        )  # the last step's loss came before it
+        # The last loss was taken before the last step.
+        self._require_finite([self._reader.predict(self._texts.train, [0]).logits])
         self.concept_exemplars = finish_training(self._reader, self._texts, self.args)
         if self.is_world_process_zero():
             for advice in filter(None, [self._advice, describe_gaps(self.model, self._texts.validation)]):
