@@ -30,7 +30,7 @@ def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
 def describe_topics(model: ConceptPreTrainedModel) -> dict[int, dict[str, Any]]:
     """By topic. The words of its commonest side say what a short name leaves out."""
     config = model.config
-    words = {topic.id: config.concept_words[topic.sides[0].concept][:TOPIC_WORDS] for topic in list_topics(config)}
+    words = {topic.id: topic.main_words[:TOPIC_WORDS] for topic in list_topics(config)}
     return {
         topic: describe(model, concepts[0])
         | {"id": topic, "name": config.topic_names[topic], "words": words.get(topic, [])}

@@ -33,11 +33,12 @@ class Grouping:
             if could_be_date and len(spellings) > MAX_GROUPS:  # dates may well be all different
                 continue
             name = _name(cell)
+            folded = _folded(name)
             if not could_be_date:
-                others.add(name.casefold())
+                others.add(folded)
             if len(others) > MAX_GROUPS:
                 raise too_many
-            spellings[_folded(name)][name] += 1
+            spellings[folded][name] += 1
         self._commonest = {folded: counts.most_common(1)[0][0] for folded, counts in spellings.items()}
         self._dates = found if found.holds_dates() else None
         self.every = self._every if self._dates else None

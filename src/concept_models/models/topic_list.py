@@ -26,7 +26,8 @@ class ListedTopic:
     name_score: float | None
     importance: float
     sides: list[ListedSide]  # the commonest first
-    words: list[str]
+    words: list[str]  # of all its sides in turn
+    main_words: list[str]  # of its commonest side
 
     @property
     def shown_name(self) -> str:
@@ -59,7 +60,8 @@ def list_topics(config: Any) -> list[ListedTopic]:
         importance = sum(config.concept_importances[concept] for concept in concepts)
         in_turn = chain.from_iterable(zip_longest(*(config.concept_words[concept] for concept in concepts)))
         words = list(dict.fromkeys(filter(None, in_turn)))
-        return ListedTopic(topic, config.topic_names[topic], score, importance, list(map(side, concepts)), words)
+        sides, main_words = list(map(side, concepts)), config.concept_words[concepts[0]]
+        return ListedTopic(topic, config.topic_names[topic], score, importance, sides, words, main_words)
 
     topics = [listed(topic, concepts) for topic, concepts in config.live_topics.items()]
     return sorted(topics, key=lambda topic: (topic.id == config.other_topic, -topic.importance))

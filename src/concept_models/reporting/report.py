@@ -19,7 +19,6 @@ from ..storage.writing import whole_file
 from .markup import FAINTEST_WORD, LEADING_CONCEPTS, Mark, read_asset, render, split_at_marks
 from .packing import Truth, encode, pack_predictions, to_json
 
-MAX_PREDICTIONS = 10_000
 MAX_BYTES = 8_000_000
 MAX_CELLS = 40_000  # of one table
 LABELS_PER_DIRECTION = 3

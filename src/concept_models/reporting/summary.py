@@ -54,8 +54,8 @@ def _summarize_topics(config: Any, found: Survey | None, quotes: Mapping[int, st
             share = float(is_held[:, concepts].any(1).mean())
             counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
             sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
-        words, quote = config.concept_words[topic.sides[0].concept], quotes.get(concepts[0], "")
-        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, words, quote))
+        quote = quotes.get(concepts[0], "")
+        topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.main_words, quote))
     return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, -topic.share))
 
 
