@@ -7,13 +7,13 @@ import regex
 import torch
 from datasets import Dataset
 from tiny import make_trainer, reviews
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer, TokenizersBackend, pipeline
 
 from concept_models import ConceptTrainingArguments
 from concept_models.concepts.discovery.asides import SHAPES, find_asides
 from concept_models.errors import InputError
-from concept_models.inference.ignoring import setting_aside
+from concept_models.inference.ignoring import ignoring, setting_aside
 
 
 def left_of(text, patterns):
@@ -134,3 +134,14 @@ def test_a_handle_that_tells_the_label_is_read_but_is_no_topic_and_the_warning_r
 def test_an_unknown_kind_is_refused(tmp_path):
     with pytest.raises(InputError, match="keep takes links, handles, markup, ids, templates or all, not 'emoji'"):
         ConceptTrainingArguments(str(tmp_path), keep=["links,emoji"])
+
+
+@pytest.mark.parametrize("leave_out", [setting_aside, ignoring])
+def test_special_tokens_that_look_like_markup_do_not_cut_words_apart(leave_out, tmp_path):
+    backend = Tokenizer(models.WordLevel({"?": 0, "good": 1, "café": 2}, "?"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.add_special_tokens([AddedToken("<s>", normalized=True)])  # as roberta-base has it
+    tokenizer = leave_out(TokenizersBackend(tokenizer_object=backend), [r"</?[a-z]+>"])
+    tokenizer.save_pretrained(tmp_path)
+    for each in (tokenizer, AutoTokenizer.from_pretrained(tmp_path)):
+        assert each.tokenize("<b>good</b> café") == ["good", "café"]

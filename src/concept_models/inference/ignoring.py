@@ -94,7 +94,12 @@ def _has_step(tokenizer: PreTrainedTokenizerBase, pattern: str, is_whole: bool =
 def _with_first_steps(tokenizer: PreTrainedTokenizerBase, steps: list[normalizers.Replace]) -> PreTrainedTokenizerBase:
     if not steps:
         return tokenizer
-    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    description = json.loads(tokenizer.backend_tokenizer.to_str())
+    # Added tokens are normalised too, and RoBERTa's "<s>" looks like markup. An erased one would match everywhere.
+    for token in description["added_tokens"]:
+        if not normalizers.Sequence(steps).normalize_str(token["content"]):
+            token["normalized"] = False
+    backend = Tokenizer.from_str(json.dumps(description))
     backend.normalizer = normalizers.Sequence([*steps, *([] if backend.normalizer is None else [backend.normalizer])])
     return with_backend(tokenizer, backend)
 
