@@ -1,4 +1,5 @@
 import random
+import statistics
 
 import pytest
 import torch
@@ -139,3 +140,20 @@ def test_a_gain_must_be_large_and_more_than_chance():
     assert context.clear_gain(wins, 0 * wins, 0.02) is None
     assert context.clear_gain(wins.repeat(50), torch.zeros(500), 0.02) == pytest.approx(0.1)
     assert context.clear_gain(wins.repeat(50), torch.zeros(500), 0.2) is None
+
+
+@pytest.mark.parametrize(("combine", "is_averaged"), [(statistics.mean, True), (sum, False)])
+def test_a_regression_averages_its_clauses_only_if_its_values_do(encoder, tmp_path, combine, is_averaged):
+    short, rng, rows = list(reviews(300)), random.Random(0), []
+    for _ in range(300):
+        parts = rng.sample(short, rng.randint(1, 6))
+        text = " ".join(part["text"] for part in parts)
+        rows.append({"text": text, "label": 0.5 + combine(len(part["faults"]) for part in parts)})
+    trainer = make_trainer(encoder, tmp_path, Dataset.from_list(rows), trainer={"eval_dataset": None}, max_steps=1)
+    trainer.train()
+    text = short[0]["text"]
+    twice, four_times = (
+        trainer.model(**trainer.processing_class(each, return_tensors="pt")).concept_activations.sum().item()
+        for each in (f"{text} {text}", " ".join([text] * 4))
+    )
+    assert four_times / twice == pytest.approx(1 if is_averaged else 2, rel=0.01)

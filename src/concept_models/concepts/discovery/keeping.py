@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from ...inference.topics import prototypes_of
 from .pairing import pair_up
-from .seeding import Discovery, Sample, first_side_weights, sides_of
+from .seeding import Discovery, Sample, first_side_weights, reference_length, sides_of
 from .sides import name_sides
 from .space import TopicSpace
 
@@ -43,7 +43,7 @@ def add_sides(sample: Sample, seed: int) -> Discovery:
         "concept_topics": concept_topics,
         "concept_prototypes": [copy.copy(heard.get(topic)) for topic in concept_topics],
         "fixed_topics": sorted({*topics, config.other_topic}),
-        "reference_length": config.reference_length,
+        "reference_length": reference_length(sample, config.reference_length),
         "concept_names": [""] * len(concepts),
         **dict.fromkeys(OF_THE_OLD_CONCEPTS),
     }

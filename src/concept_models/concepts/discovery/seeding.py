@@ -20,6 +20,7 @@ from .categories import Categories
 from .clause_states import Clauses, read_clauses, token_familiarity
 from .fillers import find_fillers
 from .given import category_topics, described_topic
+from .length import long_text_length, regression_length
 from .pairing import Concept, has_room_for_other, pair_up, topics_within
 from .settings import SETTINGS
 from .sides import Sides, find_sides, label_matrix, name_sides, one_side, targets_of
@@ -97,6 +98,13 @@ def sides_of(sample: Sample, num_concepts: int | None, seed: int) -> Sides:
     return find_sides(sample.clauses, labels[sample.rows], model.config.num_labels, model.problem_type, most, seed)
 
 
+def reference_length(sample: Sample, usual: int) -> int:
+    model, labels = sample.reader.model, sample.examples.labels
+    if labels is None or model.problem_type != REGRESSION:
+        return usual
+    return regression_length(sample.clauses, labels[sample.rows], model.config.num_labels, usual)
+
+
 def discover_concepts(
     sample: Sample, named: dict[str, list[str]], categories: Categories | None, seed: int
 ) -> Discovery:
@@ -128,7 +136,7 @@ def discover_concepts(
         if config.has_labels
         else [MENTIONED],
         "topic_layer": sample.depth,
-        "reference_length": max(1, round(float(clauses.text_words.quantile(SETTINGS.reference_quantile)))),
+        "reference_length": reference_length(sample, long_text_length(clauses)),
     }
     return Discovery(settings, _topic_weights(sample, space, topics) | first_side_weights(sample, sides, settings))
 

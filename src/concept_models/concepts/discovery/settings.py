@@ -10,6 +10,7 @@ class DiscoverySettings:
     first_weight: float = 1.5  # of a side on the label that it speaks for most
     silent_fillers: int = 200  # function words that hold no concept
     reference_quantile: float = 0.9  # of the training texts are short enough to need no scaling
+    averaging_quantile: float = 0.05  # the same, for a regression whose values are means over a text
     probe_penalty: float = 0.5
     explained_evidence: float = 0.8  # the share of the evidence's variance that the sides must span
     ridge_penalty: float = 1e-3

@@ -1,0 +1,32 @@
+"""Choosing the length from which a text's attention is scaled down."""
+
+import torch
+
+from ...data.labels import REGRESSION
+from ..fitting import fit_linear, text_scores
+from .clause_states import Clauses
+from .settings import SETTINGS
+
+
+def long_text_length(clauses: Clauses) -> int:
+    """With this reference length, only unusually long texts are scaled, and the evidence in the others adds up."""
+    return _words_at(clauses, SETTINGS.reference_quantile)
+
+
+def regression_length(clauses: Clauses, values: torch.Tensor, num_labels: int, usual: int) -> int:
+    """The `usual` reference length, or a short text's if a linear probe fits the texts' `values` better with that.
+
+    A softmax lets a classifier's sum grow without harm, but a regression's sum is its prediction. A count of errors
+    does add up over a text. A rating does not: it is more like the mean of what the clauses say.
+    """
+
+    def fit(length: int) -> float:
+        features = clauses.text_means * clauses.text_words.clamp(max=length)[:, None]  # (texts, hidden)
+        probe = fit_linear(features, values, num_labels, REGRESSION, SETTINGS.probe_penalty)
+        return float(text_scores(probe(features), values, REGRESSION).mean())
+
+    return max(usual, _words_at(clauses, SETTINGS.averaging_quantile), key=fit)
+
+
+def _words_at(clauses: Clauses, quantile: float) -> int:
+    return max(1, round(float(clauses.text_words.quantile(quantile))))
