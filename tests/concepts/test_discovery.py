@@ -4,7 +4,7 @@ import statistics
 import pytest
 import torch
 from datasets import Dataset
-from tiny import make_trainer, reviews
+from tiny import make_trainer, reviews, varied
 
 from concept_models.concepts.discovery import context
 from concept_models.concepts.discovery.clause_states import Clauses
@@ -75,7 +75,7 @@ def test_number_of_concepts_follows_the_data():
 
 
 def test_the_labels_cannot_move_a_topic(encoder, tmp_path):
-    settings = {"consistency_weight": 0, "distinctiveness_weight": 0, "weight_decay": 0, "trainable_layers": "all"}
+    settings = {"consistency_weight": 0, "distinctiveness_weight": 0, "weight_decay": 0}
     short, long = (make_trainer(encoder, tmp_path, max_steps=steps, **settings) for steps in (1, 15))
     scores = []
     for trainer in (short, long):
@@ -84,6 +84,21 @@ def test_the_labels_cannot_move_a_topic(encoder, tmp_path):
         scores.append(trainer.model(**inputs, features_top_k=1).concept_scores)
     assert not torch.equal(short.model.topics.side_scores.weight, long.model.topics.side_scores.weight)
     assert torch.equal(*scores)
+
+
+@pytest.mark.parametrize("layers", [2, "all"])
+def test_topics_are_realigned_when_their_layers_are_trained(encoder, tmp_path, monkeypatch, layers):
+    def topics_of_words(**arguments):
+        trainer = make_trainer(encoder, tmp_path, varied(160, 0), **arguments)
+        trainer.train()
+        inputs = trainer.processing_class(reviews(40, 2)["text"][:], padding=True, return_tensors="pt")
+        return trainer.model.topics.parts(trainer.model.read(dict(inputs))).topics.detach()
+
+    frozen = topics_of_words(max_steps=1)
+    realigned = topics_of_words(trainable_layers=layers, learning_rate=3e-3)
+    monkeypatch.setattr("concept_models.training.trainer.realign_topics", lambda *_: None)
+    adrift = topics_of_words(trainable_layers=layers, learning_rate=3e-3)
+    assert (realigned - frozen).norm() < (adrift - frozen).norm() / 3
 
 
 @pytest.mark.parametrize("column", ["label", "stars"])

@@ -24,7 +24,7 @@ def test_packing_skipping_and_unwanted_words_change_no_state_and_no_gradient(arc
 
     own = encoder(**window, output_hidden_states=True)
     expected, lower = results(own.last_hidden_state[real]), own.hidden_states[2][real].detach()
-    for given in (None, lower):
-        top, found = run_layers(encoder, window, 2, given, wanted)
+    for known, known_depth in ((None, 0), (own.hidden_states[1][real].detach(), 1), (lower, 2)):
+        top, found = run_layers(encoder, window, 2, known, known_depth, wanted)
         torch.testing.assert_close((results(top), found), (expected, lower), atol=1e-4, rtol=1e-4)
     assert dict(encoder.named_modules()) == modules

@@ -148,7 +148,8 @@ class Interrupt(TrainerCallback):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"recipe": "paper"}, {"trainable_layers": "all", "config": {"num_concepts": None}}]
+    "settings",
+    [{}, {"recipe": "paper"}, {"trainable_layers": 2}, {"trainable_layers": "all", "config": {"num_concepts": None}}],
 )
 def test_interrupted_run_resumes_to_the_same_weights(encoder, tmp_path, settings):
     whole = train(encoder, tmp_path / "whole", num_train_epochs=3, **settings)

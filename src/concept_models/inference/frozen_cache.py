@@ -48,7 +48,7 @@ def can_be_skipped(model: ConceptPreTrainedModel, depth: int, texts: TokenizedTe
     encoder, window = model.eval().base_model, _windows(model, texts, texts.lengths.argsort()[:2].tolist())
     expected, lower = run_layers(encoder, window, depth)
     try:
-        return torch.allclose(run_layers(encoder, window, depth, lower)[0], expected, rtol=1e-2, atol=1e-2)
+        return torch.allclose(run_layers(encoder, window, depth, lower, depth)[0], expected, rtol=1e-2, atol=1e-2)
     except (RuntimeError, IndexError, UnboundLocalError):
         return False
 

@@ -69,7 +69,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         topic_names: One name per topic. A topic's id is its index here, and never changes.
         fixed_topics: Ids of the topics whose names neither training nor a judge changes.
         other_topic: The id of "other", which stands for no topic. `None` if the model has no such concepts.
-        topic_layer: How many of the encoder's layers a clause's topic is read from. They are never trained.
+        topic_layer: How many of the encoder's layers a clause's topic is read from. Further training leaves them alone.
         sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between slots for a token (phi in Eq. 1).
         gated: Whether a token may abstain from every slot. `--recipe paper` turns it off.
         window_length: The most tokens the encoder reads at once. Longer texts are read in overlapping windows.

@@ -43,23 +43,28 @@ def run_padded(encoder: Any, window: Inputs, layers_above: int) -> tuple[torch.T
 
 
 def run_layers(
-    encoder: Any, window: Inputs, depth: int, lower: torch.Tensor | None = None, wanted: torch.Tensor | None = None
-) -> tuple[torch.Tensor, torch.Tensor]:
+    encoder: Any, window: Inputs, depth: int, known: torch.Tensor | None = None, known_depth: int = 0,
+    wanted: torch.Tensor | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:  # fmt: skip
     """The packed states after all the layers, and after the first `depth` of them.
 
     Args:
-        lower: The second of those, if it is known. The first `depth` layers are then skipped.
+        known: The packed states after the first `known_depth` layers, which are then skipped. It is at most `depth`.
         wanted: (tokens,) true where the top layer's state will be used. Elsewhere it may be zero.
     """
     layers_above = encoder.config.num_hidden_layers - depth
-    if lower is not None and not layers_above:
-        return lower, lower
+    if known is not None and known_depth == encoder.config.num_hidden_layers:
+        return known, known
     packing = _Packing(window["attention_mask"], encoder.device)
     if can_pack(encoder):
-        lower = run_lower_layers(encoder, window, depth) if lower is None else lower
-        return packing.run(encoder.encoder.layer[depth:], lower, wanted), lower
-    if lower is not None:
-        encoder = _upper_part(encoder, depth, packing.pad(lower))
+        layers = encoder.encoder.layer
+        if known is None:
+            lower = run_lower_layers(encoder, window, depth)
+        else:
+            lower = packing.run(layers[known_depth:depth], known)
+        return packing.run(layers[depth:], lower, wanted), lower
+    if known is not None:
+        encoder = _upper_part(encoder, known_depth, packing.pad(known))
     top, lower = run_padded(encoder, window, layers_above)
     return packing.pack(top), packing.pack(lower)
 

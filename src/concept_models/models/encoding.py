@@ -126,7 +126,8 @@ class EncodingMixin:
         self, window: Inputs, depth: int | None, frozen: FrozenStates | None, wanted: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """As `run_layers`. With no `depth`, the lower states are those of any layer."""
-        if frozen is not None and depth in (None, frozen.depth):
-            return run_layers(self.base_model, window, frozen.depth, frozen.of(window), wanted)
-        every_layer = self.config.encoder.num_hidden_layers
-        return run_layers(self.base_model, window, every_layer if depth is None else depth, None, wanted)
+        if depth is None:
+            depth = self.config.encoder.num_hidden_layers if frozen is None else frozen.depth
+        if frozen is None or frozen.depth > depth:
+            return run_layers(self.base_model, window, depth, wanted=wanted)
+        return run_layers(self.base_model, window, depth, frozen.of(window), frozen.depth, wanted)

@@ -34,10 +34,11 @@ class FrozenLayers:
                 f"{type(encoder).__name__} has no separate layers to freeze. Set trainable_layers to 'all'."
             )
         self.cache_files: set[Path] = set()
+        self.trains_topic_layers = False  # only a run that realigns the topics afterwards may set this
 
     @property
     def depth(self) -> int:
-        return max(self._asked, self._model.config.topic_layer or 0)
+        return self._asked if self.trains_topic_layers else max(self._asked, self._model.config.topic_layer or 0)
 
     @property
     def exist(self) -> bool:
@@ -64,7 +65,7 @@ class FrozenLayers:
     def cache(self, datasets: Sequence[TokenizedTexts], folder: Path) -> None:
         """Give the reader their states for these texts, if the layers can be skipped and there is room."""
         model, reader, processes = self._model, self._reader, self._accelerator
-        depth = model.config.topic_layer if model.has_topics else self.depth
+        depth = min(model.config.topic_layer, self.depth) if model.has_topics else self.depth
         reader.frozen_states = None
         if not (depth and can_be_skipped(model, depth, datasets[0])):
             return

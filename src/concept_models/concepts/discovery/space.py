@@ -34,7 +34,8 @@ def find_space(clauses: Clauses, clause_sides: torch.Tensor) -> TopicSpace:
     lacks it.
     """
     weights = clause_weights(clauses)
-    imitation, offset = _imitate_top_layer(clauses, SETTINGS.ridge_penalty)
+    # A sentence encoder knows topics best in its top layer, but training will change that layer most.
+    imitation, offset = imitate(clauses.frozen_means, clauses.embeddings)
     units = F.normalize(clauses.frozen_means @ imitation + offset, dim=-1)
 
     masses = F.one_hot(clause_sides.unique(return_inverse=True)[1]) * weights[:, None]  # (clauses, sides in use)
@@ -52,12 +53,9 @@ def find_space(clauses: Clauses, clause_sides: torch.Tensor) -> TopicSpace:
     return TopicSpace((imitation @ whitened).T, offset @ whitened)
 
 
-def _imitate_top_layer(clauses: Clauses, penalty: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """A linear map (hidden, hidden) and its offset, from a clause's frozen mean to its untuned embedding.
-
-    A sentence encoder knows topics best in its top layer, but training will change that layer.
-    """
-    inputs, targets = (values - values.mean(0) for values in (clauses.frozen_means, clauses.embeddings))
-    ridge = penalty * len(inputs) * torch.eye(inputs.shape[1])
-    imitation = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ targets)
-    return imitation, clauses.embeddings.mean(0) - clauses.frozen_means.mean(0) @ imitation
+def imitate(inputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ridge regression between two states (clauses, hidden): a linear map (hidden, hidden) and its offset."""
+    centred = inputs - inputs.mean(0)
+    ridge = SETTINGS.ridge_penalty * len(inputs) * torch.eye(inputs.shape[1])
+    imitation = torch.linalg.solve(centred.T @ centred + ridge, centred.T @ (targets - targets.mean(0)))
+    return imitation, targets.mean(0) - inputs.mean(0) @ imitation
