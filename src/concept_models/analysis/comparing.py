@@ -178,5 +178,5 @@ def _account(finder: Finder, chunks: Iterable[Chunk], question: Question) -> dic
         "is_regression": model.problem_type == REGRESSION and config.has_labels,
         "labels": [of_label(label) for label in range(config.num_labels) if config.has_labels],
         "topics": by_change(starmap(of_topic, enumerate(tally.topics))),
-        "uncovered": sums.uncovered.summary(),
+        "uncovered": sums.uncovered.summary(tally.distinct_texts.tolist()),
     }

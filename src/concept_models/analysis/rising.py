@@ -83,7 +83,6 @@ class Uncovered:
         silent = (finder.tokenizer.decode([token]).strip().lower() for token in finder.model.config.silent_token_ids)
         self._empty_words = {*silent, *NEGATIONS, *ENGLISH_DETERMINERS}
         self._words = np.zeros((2, 2))  # by side: all, and the uncovered
-        self._sizes = [0, 0]  # of different texts
         self._texts: list[list[_Text]] = [[], []]
         self._every_text: list[list[str]] = [[], []]
 
@@ -96,40 +95,46 @@ class Uncovered:
         for side in (0, 1):
             is_here = groups[of_clause] == side
             self._words[side] += findings.words[is_here].sum(), findings.words[is_here & ~findings.is_covered].sum()
-            self._sizes[side] += int((is_new & (groups == side)).sum())
             self._every_text[side] += compress(wholes, groups == side)
         for row, found in clauses.items():
             self._texts[groups[row]].append(_Text(wholes[row], " . ".join(found), zlib.crc32(wholes[row].encode())))
 
+    def _phrases(self, text: str) -> Iterator[tuple[Run, str, bool]]:
+        """Each run that starts and ends with a content word, as it is written, and whether it follows a determiner."""
+        lower = text.lower()
+        spans, debris = word_spans(lower), debris_mask(lower)
+        words = [lower[start:end] for start, end in spans]
+        is_word = [not (is_punctuation(word) or debris[start]) for word, (start, _) in zip(words, spans, strict=True)]
+        can_end = [fits and word not in self._empty_words for word, fits in zip(words, is_word, strict=True)]
+        for first in compress(range(len(words)), can_end):
+            follows_determiner = first > 0 and words[first - 1] in DETERMINERS
+            for last in range(first, min(first + PHRASE_WORDS, len(words))):
+                if can_end[last] and all(is_word[first:last]):
+                    yield tuple(words[first : last + 1]), lower[spans[first][0] : spans[last][1]], follows_determiner
+
     def _candidates(self) -> tuple[dict[Run, str], set[Run]]:
         """Each phrase as it is written; and those that are fit to be names."""
-        texts, written, nouns = Counter[Run](), dict[Run, str](), Counter[Run]()
+        texts, as_noun, written = Counter[Run](), Counter[Run](), dict[Run, str]()
         for text in heapq.nsmallest(PROPOSING_TEXTS, chain(*self._texts), key=lambda text: text.key):
-            found = {}
-            lower = text.uncovered.lower()
-            spans, debris = word_spans(lower), debris_mask(lower)
-            words = [lower[start:end] for start, end in spans]
-            is_word = [not (is_punctuation(word) or debris[span[0]]) for word, span in zip(words, spans, strict=True)]
-            is_end = [fits and word not in self._empty_words for word, fits in zip(words, is_word, strict=True)]
-            for first, last in ((at, at + more) for at in range(len(words)) for more in range(PHRASE_WORDS)):
-                if last < len(words) and is_end[first] and is_end[last] and all(is_word[first:last]):
-                    run = tuple(words[first : last + 1])
-                    found[run] = first > 0 and words[first - 1] in DETERMINERS
-                    written.setdefault(run, lower[spans[first][0] : spans[last][1]])
-            texts.update(found.keys())
-            nouns.update(run for run, follows in found.items() if follows)
-        common = {
-            run: written[run] for run, count in texts.items() if count >= LEAST_TEXTS and not is_debris(written[run])
-        }
-        has_articles = any(nouns[run] for run in common)
-        return common, {
-            run for run in common if run[1:] or not has_articles or nouns[run] >= LEAST_NOUN_SHARE * texts[run]
-        }
+            is_noun = {}
+            for run, wording, follows_determiner in self._phrases(text.uncovered):
+                is_noun[run] = follows_determiner
+                written.setdefault(run, wording)
+            texts.update(is_noun.keys())
+            as_noun.update(run for run in is_noun if is_noun[run])
+        common = [run for run in texts if texts[run] >= LEAST_TEXTS and not is_debris(written[run])]
+        has_articles = any(as_noun[run] for run in common)
 
-    def summary(self) -> dict[str, Any]:
+        def can_name(run: Run) -> bool:
+            return len(run) > 1 or not has_articles or as_noun[run] >= LEAST_NOUN_SHARE * texts[run]
+
+        return {run: written[run] for run in common}, set(filter(can_name, common))
+
+    def summary(self, sizes: Sequence[int]) -> dict[str, Any]:
+        """`sizes` are the numbers of different texts on each side."""
         written, names = self._candidates()
         before, after = ([text.uncovered for text in side] for side in self._texts)
-        risen = rising_runs(written, before, after, self._sizes)[:GROUPED_PHRASES]
+        risen = rising_runs(written, before, after, sizes)[:GROUPED_PHRASES]
         shown: list[Run] = []
         for run in risen:
             if len(shown) < SHOWN_PHRASES and not any(set(run) & set(other) for other in shown):
