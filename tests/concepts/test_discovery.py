@@ -1,5 +1,6 @@
 import random
 import statistics
+from dataclasses import replace
 
 import pytest
 import torch
@@ -55,6 +56,15 @@ def test_topics_are_the_planted_ones_though_the_sides_lie_further_apart():
     points = find_space(clauses, labels).embed(clauses)
     found = discover_topics(clauses, points, [], 4, True, verdicts(torch.zeros(0, 16)), 0)
     assert len(set(zip(nearest_topics(points, found).tolist(), topic.tolist(), strict=True))) == 4
+
+
+def test_topics_stay_apart_though_the_encoder_makes_all_clauses_alike():
+    clauses, labels, topic = planted(torch.tensor([[0.3], [-0.3]]))
+    alike = clauses.means + 20 * torch.eye(16)[5]  # as in roberta-base
+    clauses = replace(clauses, frozen_means=alike, embeddings=alike)
+    points = find_space(clauses, labels).embed(clauses)
+    found = discover_topics(clauses, points, [], 4, False, verdicts(torch.zeros(0, 16)), 0)
+    assert len(found) == len(set(zip(nearest_topics(points, found).tolist(), topic.tolist(), strict=True))) == 4
 
 
 def verdicts(embeddings):

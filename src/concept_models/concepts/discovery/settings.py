@@ -14,6 +14,7 @@ class DiscoverySettings:
     probe_penalty: float = 0.5
     explained_evidence: float = 0.8  # the share of the evidence's variance that the sides must span
     ridge_penalty: float = 1e-3
+    common_share: float = 0.35  # at most, of a clause's squared length is the mean. Sentence encoders have about .2.
     whitening: float = 0.25  # halfway to full whitening, so that a few directions do not decide every topic
     usual_topics: int = 20
     spare_clusters: float = 0.15  # for each topic, since some clusters will be joined

@@ -35,7 +35,7 @@ def find_space(clauses: Clauses, clause_sides: torch.Tensor) -> TopicSpace:
     """
     weights = clause_weights(clauses)
     # A sentence encoder knows topics best in its top layer, but training will change that layer most.
-    imitation, offset = imitate(clauses.frozen_means, clauses.embeddings)
+    imitation, offset = imitate(clauses.frozen_means, _spread_out(clauses.embeddings))
     units = F.normalize(clauses.frozen_means @ imitation + offset, dim=-1)
 
     masses = F.one_hot(clause_sides.unique(return_inverse=True)[1]) * weights[:, None]  # (clauses, sides in use)
@@ -51,6 +51,19 @@ def find_space(clauses: Clauses, clause_sides: torch.Tensor) -> TopicSpace:
     least = variances[:TOPIC_WIDTH].min().clamp_min(1e-3 * variances[0])
     whitened = without_tone @ directions * variances.clamp_min(least) ** -SETTINGS.whitening
     return TopicSpace((imitation @ whitened).T, offset @ whitened)
+
+
+def _spread_out(embeddings: torch.Tensor) -> torch.Tensor:
+    """Shorten the mean of embeddings (clauses, hidden) if it is most of each, as it is outside sentence encoders.
+
+    Any two clauses would otherwise be so alike that all their topics are joined into one.
+    """
+    mean, most = embeddings.mean(0), SETTINGS.common_share
+    variance = (embeddings - mean).square().sum(1).mean()
+    longest = (variance * most / (1 - most)).sqrt()
+    if not 0 < longest < mean.norm():
+        return embeddings
+    return embeddings - mean * (1 - longest / mean.norm())
 
 
 def imitate(inputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
