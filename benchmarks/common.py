@@ -119,11 +119,13 @@ def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_ra
             optimizer.zero_grad()
 
 
-def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
-    """Like the concept model's classifier, its head starts from a convex fit to the untrained encoder's states."""
+def train_black_box(trainer: ConceptTrainer, random_head: bool = False) -> nn.Linear:
+    """By default its head starts as the concept model's does, from a convex fit to the untrained encoder's states."""
     model, train = trainer.model, trainer._texts.of(trainer.train_dataset)
     freeze_and_cache(trainer)
     head = fit_linear(mean_states(trainer, train), train.labels, model.config.num_labels, model.problem_type, 1.0)
+    if random_head:
+        nn.init.normal_(head.weight, std=0.02)
     scale = task_scale(train.labels, model.problem_type)
     head.requires_grad_(True)
     train_head(trainer, head, lambda means, labels, _: scale * task_loss(head(means), labels, model.problem_type))
@@ -149,9 +151,11 @@ def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> t
     return torch.stack([states.mean(0) for states in token_states(trainer, texts)])
 
 
-def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None) -> dict[str, float]:
+def black_box(
+    trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None, random_head: bool = False
+) -> dict[str, float]:
     """Train and score the black box. `folder` gets the concept model that holds its encoder."""
-    head = train_black_box(trainer)
+    head = train_black_box(trainer, random_head)
     if folder:
         trainer.save_model(folder)
     return score_head(trainer, head, held_out)

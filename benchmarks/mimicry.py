@@ -45,7 +45,11 @@ def run(options, name: str, student: str) -> dict:
     trainer = make_trainer(splits, task, options.model, num_concepts=None, context=student)
     trainer.train()
     result = measure_agreement(trainer.predict(splits["test"]).predictions, splits["test"], task)
-    return result | {"training texts": len(splits["train"])}
+    config = trainer.model.config
+    return result | {
+        "training texts": len(splits["train"]),
+        "names": [config.topic_names[t] for t in config.live_topics],
+    }
 
 
 def main() -> None:

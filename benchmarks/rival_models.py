@@ -4,7 +4,9 @@ All but BERTopic are written here from their papers' descriptions, with one sett
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,11 +22,13 @@ from torch.nn import functional as F
 from concept_models import ConceptTrainer
 from concept_models.concepts.discovery.clustering import cluster
 from concept_models.concepts.importance import concept_strengths
+from concept_models.inference.clause_table import cut_clauses
 from concept_models.inference.reader import read_texts
 from concept_models.inference.reading import Reading
 from concept_models.inference.tokenized import TokenizedTexts
+from concept_models.judging.readers import Embedder
 
-CONCEPTS = 20
+CONCEPTS = 50  # about as many as this library finds on cebab
 HEAD_RATE = 1e-2  # for a head with few weights
 
 
@@ -34,7 +38,6 @@ class Rival:
     predict: Callable[[np.ndarray], np.ndarray]  # activations -> label ids
     strengths: np.ndarray  # (concepts,) what one unit of activation weighs
     read: Callable[[list[str]], list[Reading]] | None = None  # if it says which words hold a concept
-    names: list[str] | None = None  # if people gave them
 
 
 def _train(trainer: ConceptTrainer):
@@ -82,13 +85,12 @@ def concept_bottleneck(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
 
     nn.init.zeros_(classifier.weight)
     train_head(trainer, nn.ModuleList([detector, classifier]), loss, HEAD_RATE / 2)
-    names = ["good food", "bad food", "good service", "bad service", "nice ambiance", "bad ambiance", "quiet", "noisy"]
 
     def activate(texts: TokenizedTexts | list[str]) -> np.ndarray:
         return concepts(mean_states(trainer, texts)).detach().numpy()
 
     # Three epochs leave that classifier far from its best, so it is fitted again to the finished concepts.
-    return replace(_with_logistic_regression(activate, activate(_train(trainer)), _train(trainer).labels), names=names)
+    return _with_logistic_regression(activate, activate(_train(trainer)), _train(trainer).labels)
 
 
 def prototype_network(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
@@ -170,7 +172,7 @@ def _shapley_values(accuracy_with: Callable[[np.ndarray], float], orders: int = 
 
 
 def sparse_autoencoder(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
-    """As in HypotheSAEs (Movva et al., 2025): 8 of 128 features a text, and the 20 that predict best are kept."""
+    """As in HypotheSAEs (Movva et al., 2025): 8 of 128 features a text, and those that predict best are kept."""
     train, features, active = _train(trainer), 128, 8
     embeddings = F.normalize(mean_states(trainer, train))
     centre = embeddings.mean(0)
@@ -201,24 +203,60 @@ def sparse_autoencoder(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
     return _with_logistic_regression(activate, seen[:, kept], train.labels)
 
 
-def bertopic(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
-    """Grootendorst, 2022. A text's activations are its cosines to the topics, less their mean."""
+def k_means(units: list[str], vectors: torch.Tensor) -> torch.Tensor:
+    return cluster(vectors, torch.ones(len(vectors)), CONCEPTS, seed=0)
+
+
+def bertopic(units: list[str], vectors: torch.Tensor) -> torch.Tensor:
+    """Grootendorst, 2022."""
     from bertopic import BERTopic
     from umap import UMAP
 
-    train = _train(trainer)
-    embeddings = F.normalize(mean_states(trainer, train))
     reducer = UMAP(n_components=5, min_dist=0.0, metric="cosine", random_state=0)  # the library's own, but seeded
-    model = BERTopic(nr_topics=CONCEPTS + 1, umap_model=reducer, language=None).fit(train.texts, embeddings.numpy())
-    topics = F.normalize(torch.tensor(model.topic_embeddings_[-CONCEPTS:]).float())  # the first is for outliers
+    model = BERTopic(nr_topics=CONCEPTS + 1, umap_model=reducer, language=None).fit(units, vectors.numpy())
+    return F.normalize(torch.tensor(model.topic_embeddings_[1:]).float())  # the first is for outliers
 
-    def nearness(vectors: torch.Tensor) -> np.ndarray:
-        cosines = F.normalize(vectors) @ topics.T
-        return (cosines - cosines.mean(1, keepdim=True)).numpy()
 
-    return _with_logistic_regression(
-        lambda texts: nearness(mean_states(trainer, texts)), nearness(embeddings), train.labels
-    )
+CLUSTERINGS = {"k-means": k_means, "BERTopic": bertopic}
+embedder = cache(Embedder)
+
+
+@cache
+def _centres(method: str, encoder: str, units: tuple[str, ...]) -> torch.Tensor:
+    return CLUSTERINGS[method](list(units), torch.as_tensor(embedder(encoder)(units)))
+
+
+def _clauses(trainer: ConceptTrainer, texts: list[str]) -> tuple[list[int], list[str]]:
+    """Each clause's row and its text, cut as this library cuts."""
+    words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
+    nothing = np.zeros(0)
+    readings = {row: Reading(own, np.zeros((len(own), 1)), nothing, nothing) for row, own in enumerate(words)}
+    found = [clause for clause, _ in cut_clauses(trainer.model, trainer.processing_class, readings)]
+    return [clause.row for clause in found], [clause.text for clause in found]
+
+
+def clusters(trainer: ConceptTrainer, rows: pd.DataFrame, method: str, by_clause: bool, way: str) -> Rival:
+    """Clusters of the untuned encoder's vectors. A text's activations are the sums of those of its units.
+
+    By `way`, a unit activates its "nearest" cluster by their cosine, or "all" of them by that less the mean cosine.
+    """
+    encoder, train = trainer.model.name_or_path, _train(trainer)
+
+    def cut(texts: list[str]) -> tuple[list[int], list[str]]:
+        return _clauses(trainer, texts) if by_clause else (list(range(len(texts))), texts)
+
+    centres = _centres(method, encoder, tuple(dict.fromkeys(cut(list(train.texts))[1])))
+
+    def activate(texts: list[str]) -> np.ndarray:
+        owners, units = cut(texts)
+        cosines = torch.as_tensor(embedder(encoder)(units)) @ centres.T  # (units, concepts)
+        if way == "nearest":
+            of_units = cosines * (cosines == cosines.amax(1, keepdim=True))
+        else:
+            of_units = cosines - cosines.mean(1, keepdim=True)
+        return torch.zeros(len(texts), len(centres)).index_add_(0, torch.tensor(owners), of_units).numpy()
+
+    return _with_logistic_regression(activate, activate(list(train.texts)), train.labels)
 
 
 RIVALS = {
@@ -227,5 +265,8 @@ RIVALS = {
     "ConceptSHAP": concept_shap,
     "prototypes": prototype_network,
     "autoencoder": sparse_autoencoder,
-    "BERTopic": bertopic,
+    **{
+        f"{method} on {unit}, {way}": partial(clusters, method=method, by_clause=unit == "clauses", way=way)
+        for method, unit, way in product(CLUSTERINGS, ("texts", "clauses"), ("nearest", "all"))
+    },
 }

@@ -18,6 +18,7 @@ from concept_models.inference.reader import read_texts
 from concept_models.metrics.task import HEADLINE
 
 ASPECTS = [(aspect, side) for aspect in ("food", "service", "ambiance", "noise") for side in ("positive", "negative")]
+BLACK_BOXES = ("black box", "random head")
 
 
 def aspects(rows: pd.DataFrame) -> dict:
@@ -79,11 +80,11 @@ def run(options, name: str, variant: str) -> dict:
     if variant == "truncated":
         splits = splits.map(lambda row: tokenizer(row["text"], truncation=True, max_length=256))
     # The context is given, since choosing one would look at the held-out split.
-    trainer = make_trainer(
-        splits, task, encoder, context="text" if variant == "black box" or name == "pairs" else "clause"
-    )
-    if variant == "black box":
-        return {"metric": metric, "score": black_box(trainer, splits["validation"])[metric]}
+    is_black_box = variant in BLACK_BOXES
+    trainer = make_trainer(splits, task, encoder, context="text" if is_black_box or name == "pairs" else "clause")
+    if is_black_box:
+        scores = black_box(trainer, splits["validation"], random_head=variant == "random head")
+        return {"metric": metric, "score": scores[metric]}
     trainer.train()
     trainer.save_model(saved := RUNS / f"{Path(encoder).name}_{name}_{variant}")
     trainer.model.load_state_dict(AutoModel.from_pretrained(saved).state_dict())  # it is scored as it loads again
@@ -106,7 +107,7 @@ def main() -> None:
     arguments.add_argument("--test-rows", type=int, default=100_000)
     options, rows = arguments.parse_args(), []
     for name in options.tasks:
-        for variant in ("concepts", "truncated" if name == "long" else "black box"):
+        for variant in ("concepts", "truncated") if name == "long" else ("concepts", *BLACK_BOXES):
             key = (
                 f"{Path(options.model).name}_{name}_{options.train_rows}_{options.test_rows}_{options.split}_{variant}"
             )

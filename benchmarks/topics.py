@@ -92,7 +92,7 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
     if name in TRAIN_ROWS:
         for split, count in HELD_OUT_ROWS.items():
             splits[split] = splits[split].shuffle(seed=0).take(count)
-    arguments, result = {"trainable_layers": options.trainable_layers}, {}
+    arguments, result = {"trainable_layers": options.trainable_layers, "context": options.context}, {}
     if has_categories:
         splits["train"] = splits["train"].add_column("topic", categories(name, tables["train"], options.seed))
         arguments["topic_column"] = "topic"
@@ -126,17 +126,11 @@ def main() -> None:
         "--enhance", action="store_true", help="with phrases for names; enhancement.py has the writer"
     )
     arguments.add_argument("--trainable-layers", default="1")
+    arguments.add_argument("--context", choices=["clause", "sentence", "text"])
     options = arguments.parse_args()
     for case in options.cases:
-        parts = (
-            "topics",
-            Path(options.model).name,
-            case,
-            options.split,
-            options.seed,
-            options.enhance,
-            options.trainable_layers,
-        )
+        settings = (options.split, options.seed, options.enhance, options.trainable_layers, options.context)
+        parts = ("topics", Path(options.model).name, case, *settings)
         key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
         result = remembered(key, partial(run, options, case, RUNS / key))
         print_table([{case: measure, "figure": figure} for measure, figure in result.items()], [case, "figure"])

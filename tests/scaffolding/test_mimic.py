@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from tiny import make_trainer, reviews
-from transformers import AutoModel, pipeline
+import torch
+from tiny import make_trainer, reviews, save_encoder
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from concept_models import ConceptTrainingArguments, mimic
 
@@ -37,3 +38,15 @@ def test_other_tasks(encoder, tmp_path, column):
     teacher.save_model()
     args = ConceptTrainingArguments(str(tmp_path / "out"), num_train_epochs=8, disable_tqdm=True, save_strategy="no")
     assert mimic(tmp_path, reviews(300, 7), args, encoder).agreement > 0.75
+
+
+@pytest.mark.parametrize("model_type", ["bert", "roberta"])
+def test_a_stand_in_may_start_from_the_classifiers_own_encoder(model_type, tmp_path):
+    encoder, folder = save_encoder(tmp_path / "encoder", model_type), str(tmp_path / "classifier")
+    classifier = AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=1)
+    classifier.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(encoder).save_pretrained(folder)
+    args = ConceptTrainingArguments(str(tmp_path / "out"), max_steps=1, disable_tqdm=True)
+    stand_in = mimic(folder, reviews(200, 7)["text"], args, folder, context="text").trainer.model
+    assert stand_in.config.context == "text"
+    assert torch.equal(stand_in.get_input_embeddings().weight, classifier.get_input_embeddings().weight)
