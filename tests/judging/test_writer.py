@@ -13,7 +13,7 @@ from concept_models.judging import chat_model, default_writer, local_judge
 from concept_models.judging.chat_model import ChatModel, Form
 from concept_models.judging.half_precision import Widening
 from concept_models.judging.protocol import ConceptEvidence, Naming, SideEvidence
-from concept_models.judging.writer import FORM_TOKENS, ChatWriter
+from concept_models.judging.writer import FORM_TOKENS, ChatWriter, _opening
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPENING = [{"role": "system", "content": "Answer."}]
@@ -145,3 +145,12 @@ def test_the_size_of_a_download_is_said_before_it_starts(monkeypatch, caplog):
     with pytest.raises(ZeroDivisionError):
         chat.fill(OPENING, [Form("soup", ("A:",))])
     assert "3.5 GB" in caplog.text
+
+
+def test_the_examples_are_in_english_only_for_english_texts():
+    def answers(concept):
+        return " ".join(turn["content"] for turn in _opening([concept], "") if turn["role"] == "assistant")
+
+    spanish = replace(topic("sopa", "fría"), clauses=("la sopa estaba fría y nadie vino a la mesa",) * 30)
+    assert "battery life" in answers(topic("soup", "cold"))
+    assert "battery life" not in answers(spanish) and "entrega rápida" in answers(spanish)

@@ -43,6 +43,17 @@ _EXAMPLES = {
     "A (dead, slowly):\n- my battery is dead by noon\n"
     "Typical words: battery, hours, charge": 'Topic: "battery life"\nA: "runs out fast"',
 }
+# Whatever it is told, it answers in English if all of its examples do. These say the same in three other languages.
+_FOREIGN_EXAMPLES = {
+    "A (tarde, nunca):\n- llegó una semana tarde\n- el repartidor nunca llamó\nB (rápido, antes):\n"
+    "- llegó un día antes\nTypical words: paquete, repartidor, llegó": (
+        'Topic: "paquetes y repartidores"\nA: "llega tarde"\nB: "entrega rápida"'
+    ),
+    "A (verblasst, hässlich):\n- das Blau ist fast grau\n- ein hässliches Rosa\n"
+    "Typical words: rot, blau, schwarz": 'Topic: "Farben"\nA: "matte Töne"',
+    "A (vide, lentement):\n- ma batterie est vide à midi\n"
+    "Typical words: batterie, heures, charge": 'Topic: "autonomie"\nA: "se vide vite"',
+}
 # A small model pads its names with these, whatever it is told.
 EMPTY_WORDS = (
     "experience",
@@ -95,10 +106,11 @@ def _opening(concepts: Sequence[ConceptEvidence], task: str) -> Conversation:
     lines = [_INSTRUCTIONS, _one_line(task)[:MOST_TASK_CHARACTERS]]
     if taken := list(dict.fromkeys(name for concept in concepts for name in concept.taken_names)):
         lines.append(f"These names are taken, so write a different one: {'; '.join(taken[:MOST_OTHER_NAMES])}.")
-    if not is_english(text for concept in concepts for text in concept.clauses):
+    in_english = is_english(text for concept in concepts for text in concept.clauses)
+    if not in_english:
         lines.append(_LANGUAGE)
     turns = [{"role": "system", "content": "\n".join(lines)}]
-    for message, reply in _EXAMPLES.items():
+    for message, reply in (_EXAMPLES if in_english else _FOREIGN_EXAMPLES).items():
         turns += [{"role": "user", "content": message}, {"role": "assistant", "content": reply}]
     return turns
 
