@@ -123,9 +123,11 @@ def test_a_second_question_runs_no_encoder_and_no_text_is_kept(trained, file, tm
 def test_a_changed_file_or_model_is_read_again(trained, table, tmp_path):
     [before] = workflows.themes(trained, table)["groups"]
     assert counts(workflows.themes(trained, table.assign(text="loud room"))["groups"][0]) != counts(before)
-    workflows.edit(trained, tmp_path / "edited", merge=[["topic:0", "topic:1"]])
+    texts_of = counts(before)[1]
+    smaller, larger = sorted(texts_of, key=texts_of.get)[:2]  # the larger may be in every text already
+    workflows.edit(trained, tmp_path / "edited", merge=[[f"topic:{smaller}", f"topic:{larger}"]])
     after = counts(workflows.themes(tmp_path / "edited", table)["groups"][0])
-    assert after[1][0] > counts(before)[1][0]
+    assert after[1][smaller] > texts_of[smaller]
 
 
 @pytest.mark.parametrize(
