@@ -44,17 +44,7 @@ def main() -> None:
         key = f"{Path(options.model).name}_rival_{options.train_rows or 'all'}_{options.split}_{name}"
         key = key.replace(",", "").replace(" ", "-")
         rows.append({"model": name, **remembered(key, partial(run, options, name))})
-    print_table(
-        rows,
-        [
-            "model",
-            "concepts",
-            "accuracy",
-            "aspect_accuracy",
-            "aspect_auc",
-            "edit_leakage",
-        ],
-    )
+    print_table(rows, ["model", "concepts", "accuracy", "aspect_accuracy", "aspect_auc", "edit_leakage"])
 
 
 if __name__ == "__main__":

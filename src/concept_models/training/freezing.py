@@ -14,6 +14,7 @@ from ..inference.frozen_cache import CacheFile, FrozenCache, can_be_skipped
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.encoder_layers import embedding_modules, find_stack
+from .realigning import Weights, trained_weights
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +35,13 @@ class FrozenLayers:
                 f"{type(encoder).__name__} has no separate layers to freeze. Set trainable_layers to 'all'."
             )
         self.cache_files: set[Path] = set()
-        self.trains_topic_layers = False  # only a run that realigns the topics afterwards may set this
+        self.untuned: Weights | None = None  # only while a run trains the topics' layers, to realign them afterwards
 
     @property
     def depth(self) -> int:
-        return self._asked if self.trains_topic_layers else max(self._asked, self._model.config.topic_layer or 0)
+        if self.untuned is not None:
+            return self._asked
+        return max(self._asked, self._model.config.topic_layer or 0)
 
     @property
     def exist(self) -> bool:
@@ -61,6 +64,13 @@ class FrozenLayers:
             self._layers()[self.depth :].requires_grad_(True)
         elif model.has_topics:
             embedding_modules(model.base_model).requires_grad_(False)
+
+    def release_topic_layers(self) -> None:
+        """Let every layer that the user asked for train, and keep the weights that they start from."""
+        if self.depth > self._asked:
+            self.untuned = {}  # so that `freeze` goes by what was asked
+            self.freeze()
+            self.untuned = trained_weights(self._model)
 
     def cache(self, datasets: Sequence[TokenizedTexts], folder: Path) -> None:
         """Give the reader their states for these texts, if the layers can be skipped and there is room."""

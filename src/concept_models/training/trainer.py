@@ -42,7 +42,7 @@ from .freezing import FrozenLayers
 from .objective import Objective
 from .optimizing import follow_new_head, in_standard_units, parameter_groups, with_coupled_sides
 from .processes import GlobalBatch, on_first_process
-from .realigning import Weights, load_untuned, realign_topics, save_untuned, trained_weights
+from .realigning import load_untuned, realign_topics, save_untuned
 from .recipes import DEFAULT, PAPER, RECIPES, recipe_of
 from .sampling import LengthGroupedSampler
 from .sharing import SharingTrainer
@@ -88,7 +88,6 @@ class ConceptTrainer(SharingTrainer):
             self.data_collator = DataCollatorWithPadding(self.processing_class)
         self.concept_exemplars = {}
         self._checkpoint: Path | None = None  # that the present call of `train` resumes from
-        self._untuned: Weights | None = None  # only while a run trains the layers that topics are read from
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._given_tokenizer = self.processing_class
         self._adopt(self.model)
@@ -161,9 +160,9 @@ class ConceptTrainer(SharingTrainer):
             output = super().train(resume_from_checkpoint, *args, **kwargs)
         # The last loss was taken before the last step.
         self._require_finite([self._reader.predict(self._texts.train, [0]).logits])
-        if self._untuned is not None:
-            realign_topics(self._reader, self._texts.train, self._untuned, self.args.seed)
-            self._untuned = None
+        if self._frozen.untuned is not None:
+            realign_topics(self._reader, self._texts.train, self._frozen.untuned, self.args.seed)
+            self._frozen.untuned = None
         self.concept_exemplars = finish_training(self._reader, self._texts, self.args)
         if self.is_world_process_zero():
             for advice in filter(None, [self._advice, describe_gaps(self.model, self._texts.validation)]):
@@ -183,8 +182,8 @@ class ConceptTrainer(SharingTrainer):
 
     def _complete_checkpoint(self, folder: Path) -> None:
         self._require_finite(self._terms["task_loss"])
-        if self._untuned is not None:
-            save_untuned(self._untuned, folder)
+        if self._frozen.untuned is not None:
+            save_untuned(self._frozen.untuned, folder)
         checkpoints.record_data(folder, self._texts.train)
 
     def _cache_frozen_layers(self) -> None:
@@ -222,8 +221,7 @@ class ConceptTrainer(SharingTrainer):
     def _settle_head(self) -> str | None:
         """Find a new model's concepts, and cache the frozen layers. Returns any advice for the user."""
         config, args = self.model.config, self.args
-        self._untuned = None if self._checkpoint is None else load_untuned(self._checkpoint)
-        self._frozen.trains_topic_layers = self._untuned is not None
+        self._frozen.untuned = None if self._checkpoint is None else load_untuned(self._checkpoint)
         if self._checkpoint is not None:
             self._load_from_checkpoint(str(self._checkpoint))  # so that the cache is of the checkpoint's layers
         elif config.is_trained and (given := [name for name in FOR_A_NEW_MODEL if getattr(args, name)]):
@@ -242,10 +240,7 @@ class ConceptTrainer(SharingTrainer):
             self._texts.announce_unread()
         recipe, depth = RECIPES[self.args.recipe], self._frozen.depth
         advice = recipe.start(self._reader, self._texts, self.args, depth, self._cache_frozen_layers)
-        if self.model.has_topics and self.model.config.topic_layer > depth:
-            self._frozen.trains_topic_layers = True
-            self._frozen.freeze()
-            self._untuned = trained_weights(self.model)
+        self._frozen.release_topic_layers()
         return advice
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
