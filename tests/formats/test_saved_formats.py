@@ -9,7 +9,7 @@ import torch
 from tiny import reviews
 from transformers import AutoModel, AutoTokenizer, pipeline
 
-from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, edit_concepts
+from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, edit_concepts, workflows
 from concept_models.models.configuration_concept import FORMAT_VERSION as MODEL_VERSION
 from concept_models.scaffolding.learned import FORMAT_VERSION as EXPLAINER_VERSION
 
@@ -42,6 +42,12 @@ def test_long_clauses_pairs_ignored_text_and_chained_edits_explain_as_they_did(n
     expected = json.loads((HERE / name / "expected.json").read_text())
     inputs = [{field: each[field] for field in ("text", "text_pair") if field in each} for each in expected]
     assert_holds(pipeline("concept-classification", model=str(HERE / name))(inputs), expected)
+
+
+@pytest.mark.parametrize("name", ["model-3-roberta", "model-3-paper", "model-3-ignoring", "onnx-2"])
+def test_roberta_the_papers_recipe_learned_cut_offs_and_an_export_explain_as_they_did(name):
+    expected = json.loads((HERE / name / "expected.json").read_text())
+    assert_holds(workflows.load(HERE / name)([each["text"] for each in expected]), expected)
 
 
 def test_a_model_of_topics_alone_finds_what_it_did():
