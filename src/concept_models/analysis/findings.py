@@ -17,7 +17,6 @@ from ..inference.clause_table import Clause, cut_clauses
 from ..inference.explanation import SIDES
 from ..inference.ignoring import as_trained
 from ..inference.presence import find_present
-from ..inference.present_code import use_present_code
 from ..inference.reader import ModelReader, read_texts
 from ..inference.tokenized import TokenizedTexts
 from ..inference.words import lower_words
@@ -106,7 +105,7 @@ class Finder:
     """With `keeps`, each chunk's findings go to a file that is named after its texts and the model."""
 
     def __init__(self, model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, keeps: bool = False) -> None:
-        self.model, self.tokenizer = use_present_code(model), as_trained(tokenizer, model.config)
+        self.model, self.tokenizer = model, as_trained(tokenizer, model.config)
         self._folder, self._has_announced = None, False
         if keeps:
             config = model.config

@@ -7,7 +7,6 @@ import torch
 
 from ..errors import InputError
 from ..inference.explanation import find_concepts
-from ..inference.present_code import use_present_code
 from ..inference.topics import find_topic
 from ..models.modeling_concept import ConceptPreTrainedModel
 
@@ -33,7 +32,7 @@ def edit_concepts(
         merge: Groups of concepts, or of topics. The first of a group takes over the attention of the others, and their
             mean weights. Topics are merged side by side.
     """
-    edited = use_present_code(copy.deepcopy(model))
+    edited = copy.deepcopy(model)
     config, names, topic_names = edited.config, {}, {}
     for reference, name in (rename or {}).items():
         topic = find_topic(config, reference)

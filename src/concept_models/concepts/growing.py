@@ -15,7 +15,6 @@ from ..errors import InputError
 from ..inference.clause_table import find_clauses
 from ..inference.explanation import find_concepts
 from ..inference.ignoring import as_trained
-from ..inference.present_code import use_present_code
 from ..inference.reader import ModelReader, States
 from ..inference.tokenized import TokenizedTexts
 from ..inference.topics import leads_of, prototypes_of
@@ -72,7 +71,7 @@ def grow_concepts(
     if getattr(model.config, "concept_sides", None) is None:
         raise InputError("Only a model of topics can gain concepts. Train a new one with the default recipe.")
     named = dict(add) if isinstance(add, Mapping) else dict.fromkeys([add] if isinstance(add, str) else add, ())
-    model = use_present_code(copy.deepcopy(model))
+    model = copy.deepcopy(model)
     config, tokenizer = model.config, as_trained(tokenizer, model.config)
     halved = list(dict.fromkeys(tuple(find_concepts(model, reference)) for reference in split))
     if config.num_concepts + len(named) + sum(map(len, halved)) > MAX_CONCEPTS:

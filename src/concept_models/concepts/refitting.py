@@ -7,7 +7,6 @@ from transformers import PreTrainedTokenizerBase
 from ..data.labelling import DatasetEncoder, require_labels
 from ..errors import InputError
 from ..inference.ignoring import as_trained
-from ..inference.present_code import use_present_code
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -21,7 +20,7 @@ CLASSIFIER_PENALTY = 0.5
 def refit_classifier(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, dataset: Any) -> None:
     """Fit the model's linear classifier anew, in place, on a labelled data set. The concepts stay as they are."""
     require_labels(model, "Refitting")
-    encoded = DatasetEncoder(use_present_code(model))(dataset)
+    encoded = DatasetEncoder(model)(dataset)
     examples = TokenizedTexts(encoded, as_trained(tokenizer, model.config))
     if examples.labels is None:
         raise InputError(f"Refitting needs a 'label' column. The columns are: {', '.join(encoded.table.columns)}.")

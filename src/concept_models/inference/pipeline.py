@@ -10,7 +10,6 @@ from ..errors import InputError
 from .batching import pad_inputs
 from .explanation import Explainer, Explanation
 from .ignoring import as_trained
-from .present_code import use_present_code
 from .reader import read_texts
 from .reading import Reading
 from .tokenizing import words_of_texts
@@ -40,7 +39,6 @@ class ConceptClassificationPipeline(Pipeline):
             raise InputError(
                 f"{self.model.name_or_path} is not a concept model. Train one with `concept-models train`."
             )
-        use_present_code(self.model)
         self.tokenizer: Any = as_trained(self.tokenizer, self.model.config)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:

@@ -35,18 +35,14 @@ class ConceptClassifierOutput(ModelOutput):
         logits: (batch, labels), a linear function of `concept_activations` and nothing else.
         concept_activations: (batch, concepts), `concept_attention` summed over the tokens.
         concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
-        concept_scores: (batch, tokens, prototypes), before the sparse softmax. Only with `features_top_k`.
         concept_features: (concepts, k, width), of each concept's most active texts. Only with `features_top_k`.
-        teacher_logits: (batch, labels), from a mean-pooling head that only slots have. Only with `features_top_k`.
     """
 
     loss: torch.Tensor | None = None
     logits: torch.Tensor | None = None
     concept_activations: torch.Tensor | None = None
     concept_attention: torch.Tensor | None = None
-    concept_scores: torch.Tensor | None = None
     concept_features: torch.Tensor | None = None
-    teacher_logits: torch.Tensor | None = None
 
 
 def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | None) -> torch.Tensor:
@@ -85,6 +81,7 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False  # the loss is a mean, which Trainer must scale for gradient accumulation
     _supports_sdpa = True
+    _keys_to_ignore_on_load_unexpected = [r"^teacher\."]  # in saved slots, though no prediction ever used it
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Self:
@@ -109,8 +106,6 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         else:
             self.slots = SlotAttention(self.config)
         self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
-        if not self.has_topics:  # nothing uses it, but format 1 holds its weights
-            self.teacher = nn.Linear(hidden_size, self.config.num_labels)
 
     def _head_parts(self) -> dict[str, nn.Module]:
         return {name: part for name, part in self.named_children() if name != self.base_model_prefix}
@@ -227,12 +222,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         # Nor may they move a topic.
         scores = self.head.scores(states.detach() if self.config.gated else states)
         fields = self.classify(self.attend(states, scores.detach() if self.has_topics else scores), inputs)
-        fields["concept_scores"] = scores
         fields["concept_features"] = self.head.top_features(states, fields["concept_attention"], top_k)
-        if self.has_topics:
-            return fields
-        real = send(inputs["attention_mask"], states.device)[..., None].to(states.dtype)
-        return fields | {"teacher_logits": self.teacher((states * real).sum(1) / real.sum(1).clamp_min(1))}
+        return fields
 
     def forward(
         self,
@@ -282,7 +273,7 @@ class RobertaForConceptClassification(ConceptPreTrainedModel):
 
     config: RobertaConceptConfig
     base_model_prefix = "roberta"
-    _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"pooler\."]
+    _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"pooler\.", r"^teacher\."]
 
     def __init__(self, config: RobertaConceptConfig) -> None:
         super().__init__(config)

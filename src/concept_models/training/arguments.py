@@ -1,6 +1,5 @@
 """The arguments of `ConceptTrainer`. Their help texts are also the command line's."""
 
-import logging
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +10,7 @@ from transformers import TrainingArguments
 from ..concepts.discovery.asides import kinds_to_keep
 from ..errors import InputError
 
-logger = logging.getLogger(__name__)
-
 RECIPE_NAMES = ("default", "paper")
-RETIRED = ("anchor_weight", "distillation_weight")
 
 
 def option(default: Any, help: str, **metadata: Any) -> Any:
@@ -51,8 +47,6 @@ class ConceptTrainingArguments(TrainingArguments):
     consistency_weight: float = option(0.1, "Weight of the consistency loss (lambda_con).")
     distinctiveness_weight: float = option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
     comprehensibility_weight: float = option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
-    anchor_weight: float = option(0.3, "Has no effect; it is accepted for programs that set it.")
-    distillation_weight: float = option(1.0, "Has no effect; it is accepted for programs that set it.")
     features_top_k: int | None = option(
         None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
     )
@@ -94,9 +88,6 @@ class ConceptTrainingArguments(TrainingArguments):
         for name in ("per_device_train_batch_size", "num_train_epochs", "features_top_k", "enhancement_steps"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise InputError(f"{name} must be more than 0, not {getattr(self, name)}.")
-        for name in RETIRED:
-            if getattr(self, name) != getattr(ConceptTrainingArguments, name):
-                logger.warning(f"{name} has no effect, because no recipe has that loss.")
         if isinstance(self.ignore, str):
             self.ignore = [self.ignore]
         if self.keep is not None:

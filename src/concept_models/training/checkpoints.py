@@ -3,7 +3,6 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from safetensors import safe_open
 
@@ -65,13 +64,6 @@ def check_data(folder: Path, examples: TokenizedTexts) -> None:
         raise InputError(f"{folder} was written by a later release. Upgrade concept-models.")
     if record["data"] != data_fingerprint(examples):
         raise InputError(f"{folder} was trained on other data, so this run cannot resume from it.")
-
-
-def text_settings(folder: Path) -> dict[str, Any]:
-    """The fields of the configuration that decide how the checkpoint's texts were tokenized."""
-    config = folder / "config.json"  # `check_data` says so if this is no checkpoint
-    saved = json.loads(config.read_bytes()) if config.is_file() else {}
-    return {name: saved.get(name, getattr(ConceptHeadConfig, name)) for name in ("aside_patterns", "ignores_once")}
 
 
 def restore_head_config(model: ConceptPreTrainedModel, folder: Path) -> None:

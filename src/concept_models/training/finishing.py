@@ -6,7 +6,6 @@ from typing import Any
 from ..concepts.discovery.categories import measure_categories
 from ..concepts.discovery.sides import name_sides, side_weights
 from ..concepts.naming import describe_concepts
-from ..concepts.relevance import fit_relevance
 from ..concepts.wording import fit_wording
 from ..data.labelling import task_of
 from ..data.labels import unmeasured_labels
@@ -29,8 +28,7 @@ def finish_training(
     """Returns each concept's exemplars."""
     model, config, recipe = reader.model, reader.model.config, recipe_of(reader.model)
     if config.shares_topics:
-        for fit in (fit_wording, fit_relevance):
-            fit(reader, texts.train, texts.validation, args.seed)
+        fit_wording(reader, texts.train, texts.validation, args.seed)
         if not config.is_trained:
             config.side_names = name_sides(side_weights(model), config.id2label, model.problem_type)
     exemplars = describe_concepts(reader, texts.train, args.seed, merge_duplicates=config.gated)

@@ -51,14 +51,12 @@ def parameter_groups(
     recipe, unit = recipe_of(model), label_unit(model, examples)
     rates = {
         "classifier.": recipe.classifier_rate(model, examples, args),
-        "teacher.": args.head_learning_rate * unit,
         **{prefix: args.head_learning_rate * speed for prefix, speed in recipe.head_speeds(model).items()},
         "": recipe.encoder_learning_rate(model, args),
     }
     groups: dict[tuple[float, float], list] = {}
     for name, parameter in model.named_parameters():
-        # A checkpoint in format 1 has the teacher in its optimizer, and resumes only into the same groups.
-        if parameter.requires_grad or (name.startswith("teacher.") and model.config.gated):
+        if parameter.requires_grad:
             rate = next(rate for prefix, rate in rates.items() if name.startswith(prefix))
             # The decay is multiplied by the rate, which for the classifier holds the unit.
             decay = args.weight_decay / (unit if name.startswith("classifier.") else 1) if name in decayed else 0.0

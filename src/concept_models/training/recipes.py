@@ -72,7 +72,7 @@ class Recipe:
 
     def unused(self, model: ConceptPreTrainedModel) -> list[nn.Module]:
         """The parts of the head that these steps do not train."""
-        return [model.teacher, model.slots.prototype_gates]
+        return [model.slots.prototype_gates]
 
     def encoder_learning_rate(self, model: ConceptPreTrainedModel, args: ConceptTrainingArguments) -> float:
         """One layer takes far larger steps than a whole encoder would, and a narrow one larger than a wide one."""
@@ -124,7 +124,7 @@ class GatedRecipe(DiscoverySettings, Recipe):
     side_coupling: float = 0.3  # of a side's gradient in the classifier goes to each of its concepts
 
     def unused(self, model: ConceptPreTrainedModel) -> list[nn.Module]:
-        return [model.teacher, model.slots.query, model.slots.key]  # slots that were seeded need no projections
+        return [model.slots.query, model.slots.key]  # slots that were seeded need no projections
 
 
 class TopicRecipe(GatedRecipe):

@@ -23,7 +23,6 @@ from ..data.labelling import require_labels
 from ..errors import DivergenceError, InputError
 from ..inference.batching import batches_by_length
 from ..inference.frozen_cache import CACHE_FOLDER, remove_cache_file
-from ..inference.present_code import use_present_code
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..judging.local_judge import LocalJudge
@@ -93,13 +92,13 @@ class ConceptTrainer(SharingTrainer):
         self._adopt(self.model)
         self._ready = True
 
-    def _adopt(self, model: ConceptPreTrainedModel, may_set_aside: bool = True) -> None:
+    def _adopt(self, model: ConceptPreTrainedModel) -> None:
         if not hasattr(model.config, "concept_names"):
             raise InputError(f"ConceptTrainer trains concept models, not {type(model).__name__}.")
-        self.model, args, given = use_present_code(model), self.args, self._given_tokenizer
+        self.model, args, given = model, self.args, self._given_tokenizer
         self._reader = ModelReader(model, self.is_local_process_zero() and not args.disable_tqdm, self.accelerator)
         self._frozen = FrozenLayers(self._reader, args.trainable_layers, self.accelerator)
-        is_new = may_set_aside and not (model.config.is_trained or model.has_topics)
+        is_new = not (model.config.is_trained or model.has_topics)
         self._texts = TrainingTexts(model, given, args, self.train_dataset, self._eval_datasets(), is_new)
         self.processing_class = self._texts.tokenizer
         if given.pad_token is None and getattr(self.data_collator, "tokenizer", None) is given:
@@ -173,10 +172,6 @@ class ConceptTrainer(SharingTrainer):
     def _restore_head(self) -> None:
         """Give the model the shape of the checkpoint's, before Trainer loads the weights."""
         if self._checkpoint is not None:
-            saved = checkpoints.text_settings(self._checkpoint)
-            if saved != {name: getattr(self.model.config, name) for name in saved}:  # as from an earlier release
-                self.model.config.update(saved)
-                self._adopt(self.model, may_set_aside=False)
             checkpoints.check_data(self._checkpoint, self._texts.train)
             checkpoints.restore_head_config(self.model, self._checkpoint)
 

@@ -52,7 +52,7 @@ class ProgressFile:
         if not self.path.is_file():
             return None
         with safe_open(self.path, "pt") as file:
-            metadata = {"inputs": self._metadata["inputs"]} | file.metadata()  # the first release did not record them
+            metadata = file.metadata()
             saved = json.loads(metadata.pop("progress"))
             if metadata != self._metadata:
                 return None
