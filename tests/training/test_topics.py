@@ -11,7 +11,6 @@ from tiny import PLANTED, TOPICS, make_trainer, reviews
 from transformers import AutoModel, pipeline
 
 from concept_models import edit_concepts, grow_concepts, themes
-from concept_models.concepts import relevance
 from concept_models.concepts.discovery.pairing import pair_up
 from concept_models.concepts.discovery.topics import Topic
 from concept_models.concepts.naming import prune
@@ -78,26 +77,12 @@ def test_a_plain_clause_holds_one_topic_and_a_list_one_for_each_item(model):
 
 
 def test_a_clause_about_nothing_known_holds_no_topic_and_the_sum_is_exact(model):
-    model.topics.relevance.zero_()
     found = explain(model, PLANTED)
     assert found["concepts"] and all(each["name"].startswith("other: ") for each in found["concepts"])
     assert not held(model, PLANTED)
     logits = model(**model.find_tokenizer()(PLANTED, return_tensors="pt")).logits[0]
     total = found["baseline"] + sum(each["contribution"] for each in found["concepts"])
     assert total == pytest.approx((logits.max() - logits.mean()).item(), abs=1e-5)
-
-
-def test_a_stray_phrase_counts_for_nothing(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        relevance, "_stray_phrases", lambda *_: ["zebra quartz", "umbrella", "quartz umbrella zebra"] * 9
-    )
-    monkeypatch.setattr(relevance, "LEAST_TOKENS", 0)
-    monkeypatch.setattr(relevance, "PENALTY", 0.01)
-    trainer = make_trainer(encoder, tmp_path, config=CHOSEN, trainer={"eval_dataset": None})
-    trainer.train()
-    assert not explain(trainer.model, "umbrella zebra")["concepts"] and explain(trainer.model, "stale food")["concepts"]
-    trainer.model.topics.relevance.zero_()
-    assert explain(trainer.model, "umbrella zebra")["concepts"]
 
 
 def test_no_loss_moves_a_given_topic(model, encoder, tmp_path):

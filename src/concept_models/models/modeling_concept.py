@@ -98,7 +98,6 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
 
     def _add_head(self) -> None:
         self.config.complete()
-        hidden_size = self.config.encoder.hidden_size
         if self.config.shares_topics:
             self.topics: Any = SharedTopics(self.config)
         elif self.has_topics:
