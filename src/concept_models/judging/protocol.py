@@ -1,9 +1,10 @@
 """What a judge is asked, and how it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from ..data.codebook import Entry
 from ..inference.excerpts import ConceptEvidence, Exemplar, Span
 from ..inference.excerpts import SideEvidence as SideEvidence
 
@@ -107,3 +108,37 @@ class Announcing(Protocol):
 
     def announce(self, concepts: int, passages: int, characters: int, rounds: int) -> None:
         """State what up to `rounds` rounds will take, each of which names `concepts` and highlights `passages`."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Some clauses that the encoder finds alike."""
+
+    share: float  # of all the different clauses
+    words: tuple[str, ...]  # that set it apart, best first
+    clauses: tuple[str, ...]  # a few typical ones
+
+
+@dataclass(frozen=True)
+class Dispute:
+    """The clauses on which the model and a reader of the codebook disagree about one topic."""
+
+    missed: tuple[str, ...]  # that only the reader gave to it
+    added: tuple[str, ...]  # that only the model did
+
+
+@runtime_checkable
+class CodebookJudge(Protocol):
+    """A judge that writes a codebook and reads by it. Where it cannot, the encoder does without it."""
+
+    def write_codebook(self, groups: Sequence[Group], count: int, given: Sequence[Entry], task: str) -> list[Entry]:
+        """At most `count` topics besides the `given` ones and "other". Empty if there is no usable answer."""
+
+    def read(self, codebook: Sequence[Entry], clauses: Sequence[str], task: str) -> list[str | None]:
+        """For each clause, the exact name of its topic, or "other"."""
+
+    def rewrite(self, codebook: Sequence[Entry], disputes: Mapping[str, Dispute], task: str) -> dict[str, str]:
+        """By name, a clearer definition for the disputed topics."""
+
+    def write_remarks(self, concepts: Sequence[tuple[str, Sequence[str]]], task: str) -> list[str | None]:
+        """For each topic's name with some clauses of one of its sides, what they say of it, such as "too short"."""
