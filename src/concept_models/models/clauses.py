@@ -108,6 +108,10 @@ class Phrases(NamedTuple):
         """
         return part_totals(values, self.starts) + self.sharing * part_totals(values, self.clause_starts)
 
+    def means(self, values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        """For each token, the mean of `values` (batch, tokens, any) over its phrase, by `weights` (batch, tokens)."""
+        return self.totals(values.float() * weights[..., None]) / (self.totals(weights)[..., None] + 1e-6)
+
 
 def find_phrases(kinds: TokenKinds, attention_mask: torch.Tensor, config: ConceptHeadConfig) -> Phrases:
     new_word, clause_starts = word_starts(kinds), unit_starts(kinds, "clause", config)

@@ -1,14 +1,14 @@
 """Configurations of the concept classifiers."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from transformers import AutoConfig, PreTrainedConfig, RobertaConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from .training_summary import TrainingSummary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONTEXTS = ("clause", "sentence", "text")
 DEFAULT_NUM_CONCEPTS = 20
 MAX_CONCEPTS = 2000
@@ -18,7 +18,15 @@ OTHER = "other"  # the name of the topic for phrases that are about nothing that
 MENTIONED = "mentioned"  # the one side, and the one output, of a model without labels
 DEFAULT_WINDOW_LENGTH = 256
 MIN_WINDOW_LENGTH = 8
-TRUSTED_NAME_SCORE = 0.7
+TRUSTED_NAME_SCORE = 0.5  # below it, the model and a reader disagree on more of a topic's clauses than they share
+
+
+class Topic(TypedDict):
+    """What a configuration records of one topic."""
+
+    name: str
+    definition: str
+    is_fixed: bool  # the user gave it, so no judge rewrites it
 
 
 def is_doubtful(name_score: float | None) -> bool:
@@ -62,14 +70,14 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_sides: Each concept's side, once the default recipe has found them. With `None`, the concepts are the
             paper's slots.
         side_names: For each side, the label that it speaks for.
-        num_prototypes: Number of prototypes, where the sides share them.
+        num_prototypes: Number of prototypes, where the sides share them. From format 4 on, each topic has one.
         concept_prototypes: For each concept, the prototypes whose phrases it takes, or `None` for "other". It is
             absent if each concept has its own, as in formats 1 and 2 and in the paper's recipe.
         concept_topics: The id of each concept's topic. Without shared prototypes, each concept is its own topic.
-        topic_names: One name per topic. A topic's id is its index here, and never changes.
-        fixed_topics: Ids of the topics whose names neither training nor a judge changes.
+        topics: One `Topic` for each topic. A topic's id is its index here, and never changes. `topic_names` and
+            `topic_definitions` list their fields.
         other_topic: The id of "other", which stands for no topic. `None` if the model has no such concepts.
-        topic_layer: How many of the encoder's layers a clause's topic is read from. Further training leaves them alone.
+        topic_layer: In formats 2 and 3, how many of the encoder's layers a clause's topic is read from.
         sparse_softmax: `"sparsemax"` or `"normmax"`, the competition between slots for a token (phi in Eq. 1).
         gated: Whether a token may abstain from every slot. `--recipe paper` turns it off.
         window_length: The most tokens the encoder reads at once. Longer texts are read in overlapping windows.
@@ -80,11 +88,12 @@ class ConceptHeadConfig(PreTrainedConfig):
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
         aside_patterns: Regular expressions for what training set aside by itself, such as handles and signatures.
+        folds_case: Whether the model's tokenizer reads capitals as small letters.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         concept_remarks: By a concept's id, what it says of its topic, such as "lost or late bags". It stands in the
             concept's name in place of its side's label.
-        concept_name_scores: For each name, how well it picks out the concept's clauses in held-out text, from 0 to 1.
-            `None` where that is unmeasured.
+        concept_name_scores: For each name, from 0 to 1, how well the model agrees with a reader of the codebook on
+            held-out clauses. `None` where that is unmeasured.
         fixed_names: Ids of the concepts that the user named. Neither training nor a judge renames them.
         concept_words: The words that each concept attends to most.
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
@@ -92,7 +101,6 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_shares: For each concept, the share of the training texts that reach its threshold.
         disabled_concepts: Ids of the concepts that get no attention.
         merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
-        recipe: The constants that the model was trained with. Prediction uses none of them.
         training_summary: What the model card says about training. `None` until the model is trained.
         concept_format_version: Version of the saved format.
     """
@@ -117,8 +125,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     num_prototypes: int | None = None
     concept_prototypes: list[list[int] | None] | None = None
     concept_topics: list[int] | None = None
-    topic_names: list[str] | None = None
-    fixed_topics: list[int] | None = None
+    topics: list[Topic] | None = None
     other_topic: int | None = None
     topic_layer: int | None = None
     sparse_softmax: str = "sparsemax"
@@ -129,6 +136,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     ignored_patterns: list[str] | None = None
     ignores_once: bool = False
     aside_patterns: list[str] | None = None
+    folds_case: bool = False
     concept_names: list[str] | None = None
     concept_remarks: dict[str, str] | None = None
     concept_name_scores: list[float | None] | None = None
@@ -139,9 +147,27 @@ class ConceptHeadConfig(PreTrainedConfig):
     concept_shares: list[float] | None = None
     disabled_concepts: list[int] | None = None
     merged_concepts: list[list[int]] | None = None
-    recipe: dict[str, Any] | None = None
     training_summary: dict[str, Any] | None = None
     concept_format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        names, fixed = kwargs.pop("topic_names", None), kwargs.pop("fixed_topics", None) or ()
+        if names:  # format 3 has these two lists in place of the records
+            self.topics = [Topic(name=name, definition="", is_fixed=at in fixed) for at, name in enumerate(names)]
+        super().__post_init__(**kwargs)
+
+    @property
+    def topic_names(self) -> list[str]:
+        return [topic["name"] for topic in self.topics or ()]
+
+    @property
+    def topic_definitions(self) -> list[str]:
+        return [topic["definition"] for topic in self.topics or ()]
+
+    @property
+    def has_codebook(self) -> bool:
+        """Whether the head is the default recipe's, as opposed to the paper's or that of an earlier format."""
+        return self.shares_topics and self.topic_layer is None
 
     @property
     def encoder(self) -> PreTrainedConfig:
@@ -202,14 +228,18 @@ class ConceptHeadConfig(PreTrainedConfig):
         """After a name has changed. A concept goes by its topic and its remark or side, unless the user named it."""
         assert self.concept_names and self.num_concepts
         if not self.shares_topics:
-            self.topic_names, self.concept_topics = list(self.concept_names), list(range(self.num_concepts))
+            fixed = self.fixed_names or ()
+            named = enumerate(self.concept_names)
+            self.topics = [Topic(name=name, definition="", is_fixed=concept in fixed) for concept, name in named]
+            self.concept_topics = list(range(self.num_concepts))
             return
-        assert self.concept_topics and self.topic_names
+        assert self.concept_topics
+        headings = self.topic_names
         if not self.has_labels:
-            self.concept_names = [self.topic_names[topic] for topic in self.concept_topics]
+            self.concept_names = [headings[topic] for topic in self.concept_topics]
             return
         for concept in set(range(self.num_concepts)) - set(self.fixed_names or ()):
-            heading = self.topic_names[self.concept_topics[concept]]
+            heading = headings[self.concept_topics[concept]]
             self.concept_names[concept] = f"{heading}: {self.remark_of(concept) or self.side_of(concept)}"
 
     def remark_of(self, concept: int) -> str | None:

@@ -71,9 +71,9 @@ class SlotAttention(nn.Module):
         self.value = nn.Linear(hidden_size, hidden_size, bias=False)
         self.update = nn.GRUCell(hidden_size, hidden_size)
 
-    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: None) -> torch.Tensor:
+    def read(self, top: torch.Tensor, lower: torch.Tensor, roles: None) -> torch.Tensor:
         """Slots take each token alone, as the top layer gives it."""
-        return tuned
+        return normalize(top)
 
     def scores(self, tokens: torch.Tensor) -> torch.Tensor:
         """Normalised tokens (..., hidden) -> the argument of Eq. 1's sparse softmax (..., concepts)."""
@@ -86,10 +86,6 @@ class SlotAttention(nn.Module):
         scores = scores.float()  # the thresholds are too coarse in half precision
         attention = sparsemax(scores) if self._config.sparse_softmax == "sparsemax" else normmax(scores)
         return attention * self.prototype_gates(tokens).float().sigmoid() if self._config.gated else attention
-
-    def concept_vectors(self) -> torch.Tensor:
-        """(concepts, hidden)"""
-        return F.normalize(self.prototypes, dim=-1)
 
     def top_features(self, tokens: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
         """Eq. 2 for the `k` texts that activate each concept most, strongest first.

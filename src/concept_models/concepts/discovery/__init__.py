@@ -1,1 +1,1 @@
-"""Finding the first concepts: the context to read in, the sides that the labels take, and the topics."""
+"""From texts to a head that is ready to train: the codebook and its prototypes (`method.py`), and the sides."""

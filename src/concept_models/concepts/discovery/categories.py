@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...data.codebook import Example
 from ...data.labels import category_key, category_names
 from ...errors import InputError
 from ...inference.presence import find_present
@@ -50,6 +51,15 @@ def find_categories(train: TokenizedTexts, validation: TokenizedTexts | None, co
                 held_out[row] = fitted.pop(row)
                 counts -= held_out[row]
     return Categories(names, fitted, held_out, validating)
+
+
+def category_examples(categories: Categories, train: TokenizedTexts) -> list[Example]:
+    """The fitted rows. One that has none of the categories is an example of "other"."""
+    examples = []
+    for flags, words in zip(categories.fitted.values(), train.words(list(categories.fitted)), strict=True):
+        held = [name for name, flag in zip(categories.names, flags, strict=True) if flag]
+        examples += [Example("\n".join(words.texts), name) for name in held or [OTHER]]
+    return examples
 
 
 def measure_categories(

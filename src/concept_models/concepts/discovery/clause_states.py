@@ -1,36 +1,41 @@
-"""The phrases of some texts, as the untuned encoder sees them."""
+"""The phrases of some texts, as the encoder sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
+from ...inference.clause_table import MAX_CLAUSE_CHARACTERS
 from ...inference.reader import ModelReader
 from ...inference.tokenized import TokenizedTexts
-from ...models.clauses import part_numbers
+from ...models.clauses import Phrases, count_before, part_totals
+from ...models.codebook_head import phrase_embeddings
 from ...models.placement import Inputs
-from ...models.shared_topics import phrase_means
 from ...models.slot_attention import normalize
 
-TOKENS_PER_USE = 40_000  # a token is half familiar once it occurs in one more text for this many tokens of the sample
-FOREIGN_NOVELTY = 1 / 3  # the share of a foreign text's tokens that the training texts would lack
-LEAST_FAMILIARITY = 0.05
+# Large odd numbers. Products with them overflow, which scatters the keys over all 64 bits.
+MIXERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x14057B7EF767814F)
 
 
 @dataclass(frozen=True)
 class Clauses:
-    """Clauses, and the items of lists. Only those with a word that can hold a concept."""
+    """Clauses, and the items of lists. Each field but the last has a row for each."""
 
-    means: torch.Tensor  # (clauses, hidden) the mean state of those words in the top layer, where sides are read
-    frozen_means: torch.Tensor  # (clauses, hidden) the same in the layer where topics are read
-    embeddings: torch.Tensor  # (clauses, hidden) the mean state of all its tokens, in the top layer
-    familiarity: torch.Tensor  # (clauses,) the mean of its words'
-    words: torch.Tensor  # (clauses,) their number
+    means: torch.Tensor  # (clauses, hidden) the mean normalised state of its words, which sides are read from
+    embeddings: torch.Tensor  # (clauses, hidden) which topics are read from
+    words: torch.Tensor  # (clauses,) how many of its words can hold a concept
+    keys: torch.Tensor  # (clauses,) as `phrase_keys` gives them
     texts: torch.Tensor  # (clauses,) which of the texts that were read it lies in
-    copies: torch.Tensor  # (clauses,) how many of them have exactly its tokens
+    tokens: torch.Tensor  # (clauses, 2) where it starts and ends in that text
     text_count: int
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, chosen: torch.Tensor) -> "Clauses":
+        return Clauses(*(getattr(self, field.name)[chosen] for field in fields(self)[:-1]), self.text_count)  # type: ignore[call-arg]
 
     @property
     def text_words(self) -> torch.Tensor:
@@ -40,62 +45,66 @@ class Clauses:
     @property
     def text_means(self) -> torch.Tensor:
         """(texts, hidden)"""
-        totals = self.means.new_zeros(self.text_count, self.means.shape[1])
-        totals.index_add_(0, self.texts, self.means * self.words[:, None])
-        return totals / self.text_words[:, None].clamp_min(1)
+        return self.text_totals(self.means * self.words[:, None]) / self.text_words[:, None].clamp_min(1)
+
+    def text_totals(self, values: torch.Tensor) -> torch.Tensor:
+        """(clauses, any) -> (texts, any)"""
+        return values.new_zeros(self.text_count, values.shape[1]).index_add_(0, self.texts, values)
+
+    def text_directions(self, features: torch.Tensor) -> torch.Tensor:
+        """(clauses, any) -> (texts, any) of unit length, where a longer clause counts for more."""
+        return F.normalize(self.text_totals(features * (self.words[:, None] + 1)), dim=-1)
 
 
-def token_familiarity(examples: TokenizedTexts, indices: Sequence[int], silent: list[int], size: int) -> torch.Tensor:
-    """(size,) by token id: how well these texts know it, from near 0 to 1.
+def phrase_keys(input_ids: torch.Tensor, phrases: Phrases) -> torch.Tensor:
+    """(batch, tokens): a hash of each token's phrase and clause, by which training finds the phrase's target."""
 
-    A token of one text alone is as new as one of none, so the table singles out no text, and the training texts
-    are no more familiar than new ones will be. The fewer the texts, the less it says that they lack a token.
-    """
-    distinct = [np.unique(examples.tokens["input_ids"][examples.place(index)]) for index in indices]
-    texts = torch.from_numpy(np.bincount(np.concatenate(distinct), minlength=size)[:size]).float()
-    texts[[token for token in silent if token < size]] = 0
-    novelty = (texts == 1).sum() / texts.sum().clamp_min(1)  # Good and Turing's estimate of what is still unseen
-    least = (novelty / FOREIGN_NOVELTY).clamp(LEAST_FAMILIARITY, 1)
-    others, half = (texts - 1).clamp_min(0), examples.lengths[list(indices)].sum() / TOKENS_PER_USE
-    return least + (1 - least) * others / (others + half)
+    def hashed(starts: torch.Tensor) -> torch.Tensor:
+        mixed = (input_ids + 1) * MIXERS[0] + count_before(phrases.in_text, starts) * MIXERS[1]
+        return part_totals((mixed ^ (mixed >> 29)) * MIXERS[2] * phrases.in_text, starts)
+
+    return hashed(phrases.starts) * MIXERS[0] + hashed(phrases.clause_starts)
 
 
-def read_clauses(
-    reader: ModelReader, texts: TokenizedTexts, rows: Sequence[int], depth: int, task: str | None = None,
-    familiarity: torch.Tensor | None = None, context: str | None = None,
-) -> Clauses:  # fmt: skip
-    """Topics are read after `depth` layers. `familiarity` is by token id; without it, all tokens count alike."""
+def read_clauses(reader: ModelReader, texts: TokenizedTexts, rows: Sequence[int], task: str | None = None) -> Clauses:
+    """In the order of the `rows`."""
     model, place_of = reader.model, {row: place for place, row in enumerate(rows)}
 
-    def top_and_frozen(window: Inputs) -> torch.Tensor:
-        return torch.cat(model.encode(window, depth, reader.frozen_states), dim=-1)
+    def top_layer(window: Inputs) -> torch.Tensor:
+        return model.encode(window, None, reader.frozen_states)[0]
 
-    def pool(batch: list[int], inputs: Inputs) -> list[Any]:
-        real = inputs["attention_mask"].bool()
-        roles = model.roles(inputs).in_one_row(real)
-        phrase_of_token = part_numbers(roles.phrases.starts)[0]
-        words = torch.bincount(phrase_of_token, roles.votes[0])
-        firsts = roles.phrases.starts[0].nonzero()[words > 0, 0]
-        known = torch.ones_like(roles.votes)
-        if familiarity is not None:
-            known = familiarity[roles.ids.clamp(max=len(familiarity) - 1)]
+    def pool(batch: list[int], inputs: Inputs) -> list[torch.Tensor]:
+        roles = model.roles(inputs)
+        starts, in_text = roles.phrases.starts, roles.phrases.in_text
+        has_word = part_totals((model.token_kinds(inputs).wordlike & in_text).long(), starts) > 0
+        firsts = has_word & in_text & (count_before(in_text, starts) == 0)
+        in_batch, first_tokens = firsts.nonzero().unbind(1)
+        ends = first_tokens + part_totals(in_text.long(), starts)[firsts]
 
-        top, frozen = model.in_windows(inputs, top_and_frozen, context)[real][None].chunk(2, dim=-1)
-        _, votes, phrases = roles.to(model.device)
-        known = known.to(model.device)
-        means = (
-            phrase_means(normalize(top), votes, phrases),
-            phrase_means(normalize(frozen), votes * known, phrases),
-            # Not normalised: a sentence encoder gives short states to the tokens that say little.
-            phrase_means(top, phrases.in_text.float(), phrases),
-            phrase_means(known[..., None], votes, phrases)[..., 0],
-        )
-        places = torch.tensor([place_of[row] for row in batch])[real.nonzero()[firsts, 0]]
-        tokens = np.split(roles.ids[0].numpy(), roles.phrases.starts[0].nonzero()[1:, 0].numpy())
-        wordings = [hash(tuple(tokens[phrase].tolist())) for phrase in words.nonzero()[:, 0].tolist()]
-        return [*(each[0, firsts].cpu() for each in means), words[words > 0], places, torch.tensor(wordings)]
+        top, (_, votes, phrases) = model.in_windows(inputs, top_layer), roles.to(model.device)
+        return [
+            phrases.means(normalize(top), votes)[firsts].cpu(),
+            phrase_embeddings(top, phrases)[firsts].cpu(),
+            part_totals(roles.votes, starts)[firsts],
+            phrase_keys(roles.ids, roles.phrases)[firsts],
+            torch.tensor([place_of[row] for row in batch])[in_batch],
+            torch.stack([first_tokens, ends], dim=1),
+        ]
 
     found = [columns for _, columns in reader.in_batches(texts, rows, task, pool)]
-    means, frozen_means, embeddings, known, words, places, wordings = map(torch.cat, zip(*found, strict=True))
-    _, wording, counts = wordings.unique(return_inverse=True, return_counts=True)
-    return Clauses(means, frozen_means, embeddings, known, words, places, counts[wording], len(rows))
+    clauses = Clauses(*map(torch.cat, zip(*found, strict=True)), len(rows))  # type: ignore[call-arg]
+    return clauses[clauses.texts.argsort(stable=True)]
+
+
+def clause_texts(clauses: Clauses, texts: TokenizedTexts, rows: Sequence[int]) -> list[str]:
+    """Each clause as it was written, less what the model leaves unread. `rows` are those that were read."""
+    places = clauses.texts.unique().tolist()
+    words_of = dict(zip(places, texts.words([rows[place] for place in places]), strict=True))
+    written = []
+    for place, (first, end) in zip(clauses.texts.tolist(), clauses.tokens.tolist(), strict=True):
+        words = words_of[place]
+        own = np.unique(words.of_token[first:end])
+        spans = words.spans[own[own >= 0]]  # (words, 3)
+        text = words.as_read(spans[0, 0], spans[0, 1], spans[-1, 2]) if len(spans) else ""
+        written.append(" ".join(text.split())[:MAX_CLAUSE_CHARACTERS].rstrip(",; "))
+    return written

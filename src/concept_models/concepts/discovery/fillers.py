@@ -5,9 +5,14 @@ import torch
 from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
+from ...inference.reader import SAMPLE_TOKENS
+from ...inference.tokenized import TokenizedTexts
 from ...inference.tokenizing import Words
 from ...inference.words import is_punctuation
+from ...models.modeling_concept import ConceptPreTrainedModel
+from .sides import targets_of
 
+MOST_FILLERS = 200
 MOST_OF_VOCABULARY = 0.08  # with few distinct words, fewer of them are silenced
 LEAST_OCCURRENCES = 3
 # A word that explains this much of the labels' variance is evidence, whatever it looks like.
@@ -19,6 +24,18 @@ NEGATIONS = {
     *("nicht", "kein", "keine", "nie", "pas", "jamais", "non", "nunca", "não", "niet", "geen", "не", "нет"),
     *("不", "没", "沒", "ない", "안", "لا", "नहीं", "ไม่"),
 }
+
+
+def silence_fillers(model: ConceptPreTrainedModel, examples: TokenizedTexts, seed: int) -> None:
+    sample = examples.sample(SAMPLE_TOKENS, seed)
+    model.config.silent_token_ids = find_fillers(
+        [examples.tokens["input_ids"][examples.place(index)] for index in sample],
+        examples.words(sample),
+        targets_of(examples.labels, len(examples), model)[sample],
+        examples.tokenizer,
+        model.get_input_embeddings().weight,
+        MOST_FILLERS,
+    )
 
 
 def find_fillers(

@@ -5,12 +5,15 @@ import torch
 from ...data.labels import REGRESSION
 from ..fitting import fit_linear, text_scores
 from .clause_states import Clauses
-from .settings import SETTINGS
+from .sides import PROBE_PENALTY
+
+REFERENCE_QUANTILE = 0.9  # of the training texts are short enough to need no scaling
+AVERAGING_QUANTILE = 0.05  # the same, for a regression whose values are means over a text
 
 
 def long_text_length(clauses: Clauses) -> int:
     """With this reference length, only unusually long texts are scaled, and the evidence in the others adds up."""
-    return _words_at(clauses, SETTINGS.reference_quantile)
+    return _words_at(clauses, REFERENCE_QUANTILE)
 
 
 def regression_length(clauses: Clauses, values: torch.Tensor, num_labels: int, usual: int) -> int:
@@ -22,10 +25,10 @@ def regression_length(clauses: Clauses, values: torch.Tensor, num_labels: int, u
 
     def fit(length: int) -> float:
         features = clauses.text_means * clauses.text_words.clamp(max=length)[:, None]  # (texts, hidden)
-        probe = fit_linear(features, values, num_labels, REGRESSION, SETTINGS.probe_penalty)
+        probe = fit_linear(features, values, num_labels, REGRESSION, PROBE_PENALTY)
         return float(text_scores(probe(features), values, REGRESSION).mean())
 
-    return max(usual, _words_at(clauses, SETTINGS.averaging_quantile), key=fit)
+    return max(usual, _words_at(clauses, AVERAGING_QUANTILE), key=fit)
 
 
 def _words_at(clauses: Clauses, quantile: float) -> int:

@@ -11,9 +11,10 @@ from ...data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ...models.modeling_concept import ConceptPreTrainedModel
 from ..fitting import fit_linear
 from .clause_states import Clauses
-from .clustering import cluster
-from .settings import SETTINGS
+from .proposing import cluster
 
+PROBE_PENALTY = 0.5
+EXPLAINED_EVIDENCE = 0.8  # the share of the evidence's variance that the sides must span
 MIXED_DISAGREEMENT = 1.25
 NO_LABEL = "no label"
 # On a scale such as stars, two sides cannot tell one strong complaint from two mild ones.
@@ -64,7 +65,7 @@ def find_sides(
 ) -> Sides:  # fmt: skip
     """Fit a linear probe to the texts' `labels`, and take at most `most` directions that its evidence falls along."""
     texts, targets = clauses.text_means, label_matrix(labels, num_labels, problem_type)
-    weight = fit_linear(texts, labels, num_labels, problem_type, SETTINGS.probe_penalty).weight  # (labels, hidden)
+    weight = fit_linear(texts, labels, num_labels, problem_type, PROBE_PENALTY).weight  # (labels, hidden)
     # A rare label's logit swings widely and seldom matters, and a regression's values have a unit.
     shares = targets.mean(0)
     scale = 1 / targets.std(0, correction=0).clamp_min(1e-18) if problem_type == REGRESSION else shares.sqrt()
@@ -73,7 +74,7 @@ def find_sides(
     probe, centre = weight.T * scale, texts.mean(0)
 
     variances = torch.linalg.svdvals((texts - centre) @ probe).square()
-    rank = int((variances.cumsum(0) < SETTINGS.explained_evidence * variances.sum()).sum()) + 1
+    rank = int((variances.cumsum(0) < EXPLAINED_EVIDENCE * variances.sum()).sum()) + 1
     count = num_labels
     if problem_type == REGRESSION:
         count = 2 * rank
@@ -90,7 +91,9 @@ def find_sides(
         directions = F.normalize((label_weights - shares) * scale, dim=-1)
     else:
         evidence = (clauses.means - centre) @ probe  # (clauses, labels)
-        directions = cluster(F.normalize(evidence, dim=-1), evidence.norm(dim=1) * clauses.words.sqrt(), count, seed)
+        points, strengths = F.normalize(evidence, dim=-1), evidence.norm(dim=1) * clauses.words.sqrt()
+        groups = cluster(points, strengths, count, seed)
+        directions = F.normalize(torch.stack([strengths[members] @ points[members] for members in groups]), dim=-1)
         label_weights = directions if problem_type == REGRESSION else directions / scale.clamp_min(0.05)
     if problem_type == MULTI_LABEL and num_labels > 1 and count < most:  # a clause may speak for no label at all
         against_all = -torch.ones(1, num_labels)
@@ -113,17 +116,16 @@ def _is_mixture(label: int, clauses: Clauses, labels: torch.Tensor) -> bool:
     if len(labels.unique()) < 3:
         return False
     texts, is_other = clauses.text_means, labels != label
-    probe = fit_linear(texts[is_other], (labels[is_other] == others[1]).long(), 2, SINGLE_LABEL, SETTINGS.probe_penalty)
+    probe = fit_linear(texts[is_other], (labels[is_other] == others[1]).long(), 2, SINGLE_LABEL, PROBE_PENALTY)
     deviations = (clauses.means - texts[clauses.texts]) @ (probe.weight[1] - probe.weight[0])
     of_clause = labels[clauses.texts]
     spreads = [deviations[of_clause == each].square().mean() for each in range(3)]
     return bool(spreads[label] > MIXED_DISAGREEMENT * max(spreads[other] for other in others))
 
 
-def side_weights(model: ConceptPreTrainedModel) -> torch.Tensor:
+def side_weights(model: ConceptPreTrainedModel, sides: int) -> torch.Tensor:
     """(sides, labels): what the concepts of each side speak for, on average."""
-    config = model.config
-    on_side = F.one_hot(torch.tensor(config.concept_sides), len(config.side_names)).float()  # (concepts, sides)
+    on_side = F.one_hot(torch.tensor(model.config.concept_sides), sides).float()  # (concepts, sides)
     return F.normalize(on_side, p=1, dim=0).T @ model.contribution_weights()[0].detach().cpu().T
 
 

@@ -1,0 +1,90 @@
+"""Step 5: checking the trained topics against a reader of the codebook, and wording what each side says of them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from transformers import PreTrainedTokenizerBase
+
+from ..data.codebook import Example
+from ..data.encoded import plain_rows
+from ..inference.clause_table import ClauseTable
+from ..inference.reader import ModelReader
+from ..inference.tokenized import TokenizedTexts
+from ..judging.agreement import topic_agreement
+from ..judging.protocol import CodebookJudge
+from ..models.configuration_concept import OTHER
+from ..models.modeling_concept import ConceptPreTrainedModel
+from .copies import first_copies
+from .discovery.clause_states import clause_texts, read_clauses
+from .discovery.method import read
+from .revising import codebook_of
+
+AUDITED_CLAUSES = 300
+AUDITED_TOKENS = 20_000  # of texts to draw them from, for each split
+REMARKED_SIDES = 3  # of a topic
+LEAST_SIDE_SHARE = 0.15  # of a topic's clauses; a smaller side goes by its label
+REMARKED_CONCEPTS = 60
+SHOWN_CLAUSES = 8
+
+
+def leading_topics(reader: ModelReader, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[str]:
+    """The name of the most active topic in each text."""
+    config = reader.model.config
+    activations = reader.predict(TokenizedTexts(plain_rows(texts), tokenizer)).activations.numpy()
+    totals = np.stack([activations[:, concepts].sum(1) for concepts in config.live_topics.values()], axis=1)
+    names = [config.topic_names[topic] for topic in config.live_topics]
+    return [names[row.argmax()] if row.any() else OTHER for row in totals]
+
+
+def held_out_clauses(
+    reader: ModelReader, splits: Sequence[TokenizedTexts], taught: Collection[Example], seed: int
+) -> list[str]:
+    """Clauses that are no near copies of a sorted one. Those of the first split come first."""
+    written = [example.text for example in taught]
+    for texts in splits:
+        rows = texts.sample(AUDITED_TOKENS, seed)
+        clauses = read_clauses(reader, texts, rows)
+        written += np.random.default_rng(seed).permutation(clause_texts(clauses[clauses.words > 0], texts, rows)).tolist()
+    originals = np.unique(first_copies(written))
+    return [written[at] for at in originals[originals >= len(taught)][:AUDITED_CLAUSES]]
+
+
+def audit(
+    reader: ModelReader, splits: Sequence[TokenizedTexts], taught: Collection[Example], judge: CodebookJudge, task: str,
+    seed: int,
+) -> None:  # fmt: skip
+    """Score each topic's name. Its concepts share the score."""
+    model, config = reader.model, reader.model.config
+    readings = read(judge, codebook_of(model), held_out_clauses(reader, splits, taught, seed), task)
+    if not readings:
+        return
+    by_reader = [example.topic for example in readings]
+    by_model = leading_topics(reader, splits[0].tokenizer, [example.text for example in readings])
+    for topic, concepts in config.live_topics.items():
+        score = None if topic == config.other_topic else topic_agreement(config.topic_names[topic], by_model, by_reader)
+        for concept in concepts:
+            config.concept_name_scores[concept] = score
+    agreement = float(np.mean(np.array(by_model) == np.array(by_reader)))
+    config.summary["settings"] |= {"agreement_with_judge": round(agreement, 3), "audited_clauses": len(readings)}
+
+
+def write_remarks(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: CodebookJudge, task: str) -> None:
+    """For the main sides of each topic, so that "battery life: negative" reads "battery life: short"."""
+    config, sizes, asked = model.config, Counter(clauses.holders.tolist()), []
+    for topic, concepts in config.live_topics.items():
+        least = max(1, LEAST_SIDE_SHARE * sum(sizes[concept] for concept in concepts))
+        main = sorted(concepts, key=lambda concept: -sizes[concept])[:REMARKED_SIDES]
+        asked += [concept for concept in main if sizes[concept] >= least and topic != config.other_topic]
+    asked = sorted(asked, key=lambda concept: -sizes[concept])[:REMARKED_CONCEPTS]
+    headings = [config.topic_names[config.concept_topics[concept]] for concept in asked]
+    shown = [clauses.texts(clauses.holding(concept, SHOWN_CLAUSES)) for concept in asked]
+    remarks = judge.write_remarks(list(zip(headings, shown, strict=True)), task)
+
+    # A remark that repeats its heading, a side's label or another side's remark would tell no concepts apart.
+    said = [(heading, (remark or heading).casefold()) for heading, remark in zip(headings, remarks, strict=True)]
+    labels = {name.casefold() for name in config.side_names}
+    is_telling = [said.count(each) == 1 and each[1] not in {each[0].casefold(), *labels} for each in said]
+    kept = {str(concept): remark for concept, remark, tells in zip(asked, remarks, is_telling, strict=True) if tells}
+    config.concept_remarks = kept or config.concept_remarks
+    config.match_names()

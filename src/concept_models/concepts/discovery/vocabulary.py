@@ -1,0 +1,84 @@
+"""Which words the clauses of a pool have, and so which words set a group of them apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import regex
+import torch
+from scipy.sparse import csr_array
+
+from ...inference.words import MAX_WORD_CHARACTERS, is_english, lower_words
+from ..copies import widely_said
+from ..phrases import DETERMINERS, ENGLISH_DETERMINERS
+from .sample import Sample
+
+NOUN_SHARE = 0.15  # of a word's uses follow "the" or "my", and end the phrase or precede a function word
+_ENDING = regex.compile(r"(?<=\w{3})(?:ations?|ing|ed|es|s|e)$")
+_IDEOGRAPH = regex.compile(r"\p{Han}")
+_WORD = regex.compile(r"[\p{L}\p{M}]{3,}|[\p{Han}\p{Hangul}\p{Katakana}]{2}")
+
+
+def stem(word: str) -> str:
+    """Enough to let "delayed" and "delays" count as one."""
+    return _ENDING.sub("", word)
+
+
+def _words_of(text: str) -> list[str]:
+    """Chinese marks no words, and most of them are two ideographs."""
+    words = lower_words(text)
+    return words + [first + second for first, second in pairwise(words) if all(map(_IDEOGRAPH.match, (first, second)))]
+
+
+class Vocabulary:
+    """`words` are those that may be saved with a model, since several different clauses have them."""
+
+    def __init__(self, sample: Sample) -> None:
+        pool, tokenizer = sample.pool, sample.texts.tokenizer
+        fillers = {tokenizer.decode([token]).strip().lower() for token in sample.model.config.silent_token_ids}
+        in_clauses = [_words_of(text) for text in pool.texts]
+        self._weights = pool.weights.numpy()
+        self._clauses_with: dict[str, set[int]] = defaultdict(set)  # by stem
+        for at, words in enumerate(in_clauses):
+            for word in words:
+                self._clauses_with[stem(word)].add(at)
+
+        uses = Counter(word for words in in_clauses for word in words)
+        usable = widely_said(pool.texts, pool.rows, in_clauses) - fillers
+        spellings: dict[str, str] = {}
+        for word in sorted(usable, key=lambda word: (-uses[word], word)):
+            if _WORD.fullmatch(word) and len(word) <= MAX_WORD_CHARACTERS and len(set(word)) > 1:
+                spellings.setdefault(stem(word), word)
+        self.words = list(spellings.values())
+        self._occurrences = self.occurrences(self.words)
+
+        determiners = ENGLISH_DETERMINERS if is_english(pool.texts) else DETERMINERS
+        as_noun = Counter(
+            word
+            for words in in_clauses
+            for before, word, after in zip(words, words[1:], [*words[2:], "."], strict=False)
+            if before in determiners and (after in fillers or not after.isalpha())
+        )
+        self.nouns = {word for word in self.words if as_noun[word] >= NOUN_SHARE * uses[word]}
+
+    def occurrences(self, terms: Sequence[str]) -> csr_array:
+        """(terms, clauses): a clause's weight where it has all the words of a term."""
+        empty: set[int] = set()
+        found = [
+            sorted(set.intersection(*(self._clauses_with.get(stem(word), empty) for word in term.split())))
+            for term in terms
+        ]
+        clauses = np.array([at for own in found for at in own], dtype=int)
+        firsts = np.cumsum([0, *map(len, found)])
+        return csr_array((self._weights[clauses], clauses, firsts), shape=(len(terms), len(self._weights)))
+
+    def overlaps(self, occurrences: csr_array, members: torch.Tensor) -> np.ndarray:
+        """(terms,): the F1 between having each term and being one of the `members`."""
+        is_member = np.zeros(len(self._weights), dtype=np.float32)
+        is_member[members.numpy()] = 1
+        return 2 * (occurrences @ is_member) / (occurrences.sum(1) + self._weights @ is_member)
+
+    def key_words(self, members: torch.Tensor, count: int) -> list[str]:
+        overlaps = self.overlaps(self._occurrences, members)
+        return [self.words[at] for at in np.argsort(-overlaps, kind="stable")[:count] if overlaps[at] > 0]
