@@ -43,7 +43,7 @@ class _SmallModel:
     def __init__(self, auto_class: Any, name: str | os.PathLike) -> None:
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(name)
-            model = auto_class.from_pretrained(name, dtype=torch.float32, use_safetensors=True)
+            model = auto_class.from_pretrained(name, dtype=torch.float32, use_safetensors=True, use_kernels=False)
         except (OSError, ValueError) as error:
             raise JudgeError(f"The local judge cannot load {name}: {str(error).splitlines()[0]}") from error
         self._model = model.to(usual_device()).eval()

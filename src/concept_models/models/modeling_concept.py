@@ -24,6 +24,8 @@ from .slot_attention import SlotAttention, normalize
 from .topic_attention import TopicAttention
 
 HUB_KEYS = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
+# With kernels, a model on CUDA asks the Hub for native code at each change between `train()` and `eval()`.
+LOADING = {"use_safetensors": True, "use_kernels": False}
 
 
 @dataclass
@@ -85,10 +87,10 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Self:
-        """As `PreTrainedModel.from_pretrained`, but by default from safetensors only and in full precision."""
+        """As `PreTrainedModel.from_pretrained`, but by default from safetensors, in full precision, with no kernels."""
         if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
             kwargs["dtype"] = torch.float32  # a checkpoint stored in half precision would not train
-        loaded = super().from_pretrained(*args, **{"use_safetensors": True, **kwargs})
+        loaded = super().from_pretrained(*args, **{**LOADING, **kwargs})
         model = loaded[0] if isinstance(loaded, tuple) else loaded  # with output_loading_info
         hub = {key: kwargs[key] for key in HUB_KEYS if kwargs.get(key)}
         # Found now if that takes these keywords, since a token is never kept for later.
@@ -275,6 +277,12 @@ class RobertaForConceptClassification(ConceptPreTrainedModel):
     _keys_to_ignore_on_load_unexpected = [r"^lm_head\.", r"pooler\.", r"^teacher\."]
 
     def __init__(self, config: RobertaConceptConfig) -> None:
+        if config.model_type not in ("roberta", RobertaConceptConfig.model_type):
+            # Otherwise `from_pretrained` would load what tensors it can, and leave the rest random.
+            raise ValueError(
+                f"This is a {config.model_type} checkpoint, not a RoBERTa. Use ModelForConceptClassification: "
+                "its from_backbone puts a concept head on any encoder, and its from_pretrained loads a trained one."
+            )
         super().__init__(config)
         config.model_type = RobertaConceptConfig.model_type  # a plain checkpoint leaves "roberta" here
         self.roberta = RobertaModel(config, add_pooling_layer=False)
@@ -305,8 +313,8 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
         """Put a new concept head on the pretrained encoder or decoder `name`, a folder or a Hub model id.
 
         `revision`, `token`, `cache_dir`, `local_files_only` and `subfolder` say where to find it, `dtype`,
-        `attn_implementation` and `use_safetensors` how to load it. The other keywords are fields of `ConceptConfig`,
-        such as `num_labels` and `num_concepts`.
+        `attn_implementation`, `use_safetensors` and `use_kernels` how to load it. The other keywords are fields of
+        `ConceptConfig`, such as `num_labels` and `num_concepts`.
         """
         hub = {key: kwargs.pop(key) for key in HUB_KEYS if key in kwargs}
         encoder_config = AutoConfig.from_pretrained(name, **hub)
@@ -314,7 +322,7 @@ class ModelForConceptClassification(ConceptPreTrainedModel):
             raise ValueError(f"{name} is a concept model already. Load it with AutoModel.from_pretrained.")
         if encoder_config.is_encoder_decoder or not hasattr(encoder_config, "vocab_size"):
             raise ValueError(f"{name} is a {encoder_config.model_type} model, not a text model such as BERT or GPT-2.")
-        defaults = {"dtype": torch.float32, "attn_implementation": None, "use_safetensors": True}
+        defaults = {"dtype": torch.float32, "attn_implementation": None, **LOADING}
         loading = {key: kwargs.pop(key, default) for key, default in defaults.items()}
         backbone = AutoModel.from_pretrained(name, **loading, **_without_pooler(encoder_config), **hub)
         if (tokenizer := find_tokenizer(name, **hub)) is not None:

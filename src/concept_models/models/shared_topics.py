@@ -174,7 +174,7 @@ def _routes(concept_prototypes: list[list[int] | None], concept_sides: list[int]
 
     A concept with `None` is its side's "other", and takes what the side's other concepts leave.
     """
-    routes = torch.zeros(prototypes + 1, len(concept_sides), device="cpu")
+    routes = torch.zeros(prototypes + 1, len(concept_sides), dtype=torch.float32, device="cpu")
     for concept, own in enumerate(concept_prototypes):
         routes[:, concept].index_fill_(0, torch.tensor(own or [], dtype=torch.long, device="cpu"), 1)
     sides = torch.tensor(concept_sides, device="cpu")
