@@ -152,10 +152,19 @@ def test_a_damaged_cache_entry_is_a_miss(judge, tmp_path, damage):
     assert judge().highlight(passages(1), TASK) == [SLOW]
 
 
-def test_the_cache_defaults_to_the_hugging_face_home(judge, tmp_path, monkeypatch):
+def test_without_a_cache_folder_answers_stay_in_memory(judge, server, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HOME", str(tmp_path))
-    judge(cache_dir=None).highlight(passages(1), TASK)
-    assert list((tmp_path / "concept-models" / "judge").rglob("*.json"))
+    monkeypatch.chdir(tmp_path)
+    reader = judge(cache_dir=None)
+    assert reader.highlight(passages(1), TASK) == reader.highlight(passages(1), TASK) == [SLOW]
+    assert len(server.requests) == 1 and not list(tmp_path.iterdir())
+
+
+def test_the_cache_folder_is_named_once(judge, tmp_path, caplog):
+    reader = judge()
+    reader.name_concepts(concepts(20), TASK)
+    reader.highlight(passages(2), TASK)
+    assert caplog.text.count(f"are kept in {tmp_path / 'answers'}.") == 1
 
 
 def test_an_unwritable_cache_is_a_clear_error(judge, tmp_path):
@@ -255,7 +264,7 @@ def test_a_timeout_costs_that_item(judge, server):
 def test_a_fault_of_the_setup_stops_at_once(judge, server, response, message):
     server.script(response)
     with pytest.raises(JudgeError, match=message):
-        judge(max_concurrency=2).name_concepts(concepts(20), TASK)
+        judge(api_key=KEY, max_concurrency=2).name_concepts(concepts(20), TASK)
     assert len(server.requests) <= (8 if response is scripted.NO_CREDIT else 2)  # the client retries any 429
 
 
@@ -303,6 +312,12 @@ def test_a_reasoning_model_gets_no_temperature_and_room_to_think(judge, server):
     assert len(server.requests) == 5 + 3
 
 
+def test_a_model_that_hides_its_reasoning_and_is_cut_off_gets_one_retry_with_room(judge, server):
+    server.script(lambda request: scripted.TRUNCATED if request.body["max_tokens"] < 2000 else None)
+    assert judge(max_concurrency=1).highlight(passages(10), TASK) == [SLOW] * 10
+    assert len(server.requests) == 2
+
+
 def test_fields_that_a_server_does_not_know_are_dropped(judge, server):
     def strict_server(request):
         if unknown := set(request.body) - {"model", "messages", "max_tokens", "temperature"}:
@@ -338,6 +353,36 @@ def test_the_environment_gives_the_address_and_key(judge, server, monkeypatch):
     assert str(reader._chat.endpoint.client.base_url).startswith(server.url)
     reader.highlight(passages(1), TASK)
     assert server.requests[0].key == KEY
+
+
+def test_another_server_gets_only_a_key_that_was_given_for_it(judge, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.script(scripted.wrong_key)
+    with pytest.raises(JudgeError, match="was sent none.*OPENAI_API_KEY.*OPENAI_BASE_URL.*api_key"):
+        judge().highlight(passages(1), TASK)
+    with pytest.raises(JudgeError, match="rejects the API key"):
+        judge(api_key="its-own-key").highlight(passages(1), TASK)
+    assert [request.key for request in server.requests] == ["none", "its-own-key"]
+
+
+@pytest.mark.parametrize(
+    ("in_environment", "base_url", "gets_it"),
+    [
+        ("", None, True),
+        ("", "https://API.openai.com/v1/", True),
+        ("", "http://api.openai.com/v1", False),
+        ("", "https://api.openai.com.invalid/v1", False),
+        ("", "https://api.openai.com@other.invalid/v1", False),
+        ("https://own.invalid/v1", "https://own.invalid/v2", True),
+        ("https://own.invalid/v1", "https://own.invalid:8000/v1", False),
+        ("https://own.invalid/v1", "https://other.invalid/v1", False),
+    ],
+)
+def test_which_servers_the_environments_key_is_for(judge, monkeypatch, in_environment, base_url, gets_it):
+    """Making a judge sends nothing."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", in_environment)
+    assert (judge(base_url=base_url)._chat.endpoint.client.api_key == KEY) == gets_it
 
 
 @pytest.mark.parametrize(

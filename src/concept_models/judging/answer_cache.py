@@ -1,12 +1,16 @@
-"""A judge's answers on disk, one small JSON file for each item."""
+"""A judge's answers in memory, or on disk as one small JSON file for each item."""
 
 import json
+import logging
+import threading
 from pathlib import Path
 from typing import Any
 
 from ..errors import JudgeError
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import whole_file
+
+logger = logging.getLogger(__name__)
 
 _FORMAT = "v1"
 
@@ -16,11 +20,19 @@ def cache_key(*parts: Any) -> str:
     return fingerprint(json.dumps(parts, sort_keys=True).encode())
 
 
-class AnswerCache:
-    """Safe to share between threads and processes. An answer of `None` records that the item has no usable one."""
+class AnswersInMemory(dict[str, Any]):
+    """An answer of `None` records that the item has no usable one."""
+
+    def discard(self, key: str) -> None:
+        self.pop(key, None)
+
+
+class AnswersOnDisk:
+    """The same, safe to share between threads and processes."""
 
     def __init__(self, directory: Path) -> None:
-        self._directory = directory / _FORMAT
+        self._directory = directory
+        self._first_answer = threading.Lock()  # taken once, by whichever thread comes first
 
     def __getitem__(self, key: str) -> Any:
         try:
@@ -34,9 +46,14 @@ class AnswerCache:
                 draft.write_text(json.dumps({"answer": answer}), encoding="ascii")
         except OSError as error:
             raise JudgeError(f"Cannot keep the judge's answers in {self._directory}: {error.strerror}.") from error
+        if self._first_answer.acquire(blocking=False):
+            logger.warning(f"The judge's answers, which may quote your texts, are kept in {self._directory}.")
 
     def discard(self, key: str) -> None:
         self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
-        return self._directory / key[:2] / f"{key}.json"
+        return self._directory / _FORMAT / key[:2] / f"{key}.json"
+
+
+AnswerCache = AnswersInMemory | AnswersOnDisk

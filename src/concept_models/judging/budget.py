@@ -40,7 +40,7 @@ class Budget:
     def _spent(self) -> BudgetSpent:
         return BudgetSpent(
             f"The judge's budget of {self} allows no further request (spent: {self._requests:,} requests, "
-            f"{self._tokens:,} tokens). The answers so far are cached, so another run goes on from here."
+            f"{self._tokens:,} tokens). Another run with the same cache goes on from here."
         )
 
     def settle(self, reserved: int, used: int) -> None:

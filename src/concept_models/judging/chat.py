@@ -58,7 +58,7 @@ class Chat:
         return Failure("the run was stopped")
 
     def _limit(self, answer_tokens: int) -> int:
-        """Hidden reasoning counts against the limit. Other models keep a tight one, since small ones ramble."""
+        """Hidden reasoning counts against the limit. It is tight until one is reached, since small models ramble."""
         return answer_tokens + (_REASONING_TOKENS if self._reasons else 0)
 
     def _fields(self, answer_tokens: int) -> dict[str, Any]:
@@ -110,7 +110,7 @@ class Chat:
             tokens = int(usage.get("total_tokens") or 0)
         except (ValueError, LookupError, TypeError, AttributeError):
             return Failure(f"the reply is not a chat completion: {self.endpoint.excerpt(body)}"), 0
-        if thinks or (finish == "length" and not content.strip()):
+        if thinks or finish == "length":  # a server may hide the reasoning, and show only the answer's first tokens
             self._reasons = True
         if message.get("refusal") or finish == "content_filter":
             return Failure("the model or its content filter refused", lasting=True), tokens
@@ -125,7 +125,7 @@ class Chat:
         if status in (408, 409, 429) or status >= 500:
             return Failure(reason)
         if status == 401 or _ABOUT_THE_KEY.search(body):
-            raise JudgeError(f"{self.endpoint.address} rejects the API key (HTTP {status}). Check OPENAI_API_KEY.")
+            raise self.endpoint.refusal(status)
         if status == 404 or _ABOUT_THE_MODEL.search(body):
             raise JudgeError(
                 f"{self.endpoint.address} has no model {self.model!r}. Check the name, and the base URL, which "
@@ -157,4 +157,4 @@ class Chat:
 
 
 def keeps_failing(chat: Chat, last: Failure) -> JudgeError:
-    return JudgeError(f"The judge {chat} keeps failing: {last.reason}. Its usable answers so far are cached.")
+    return JudgeError(f"The judge {chat} keeps failing: {last.reason}. It has kept its usable answers.")

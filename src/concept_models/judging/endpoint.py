@@ -22,7 +22,7 @@ class Endpoint:
         self, base_url: str | None, api_key: str | None, timeout: float, before_request: Callable[[], None]
     ) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-        self._key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
+        self._key = (api_key or _environments_key_for(base_url or _OPENAI_URL)).strip()
         if not self._key and not base_url:
             raise JudgeError(
                 "The OpenAI judge needs a key: set OPENAI_API_KEY. For a server of your own, which may need no key, "
@@ -42,6 +42,14 @@ class Endpoint:
             http_client=openai.DefaultHttpxClient(event_hooks={"request": [lambda _: before_request()]}),
         )
 
+    def refusal(self, status: int) -> JudgeError:
+        """What to say when the server turns the key down, or asks for one."""
+        fault = "rejects the API key" if self._key else "needs an API key, and was sent none"
+        return JudgeError(
+            f"{self.address} {fault} (HTTP {status}). Put its key in OPENAI_API_KEY and, unless it is OpenAI, its "
+            "address in OPENAI_BASE_URL: that key goes to no other server. In Python, you can also pass api_key."
+        )
+
     def redact(self, text: str) -> str:
         """`text` without the key, which servers echo."""
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
@@ -52,6 +60,18 @@ class Endpoint:
         if self._key:
             text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "[key]", text)
         return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
+
+
+def _environments_key_for(url: str) -> str:
+    """OPENAI_API_KEY, if it is meant for the server at `url`: OpenAI, or the one in OPENAI_BASE_URL."""
+    trusted = (_OPENAI_URL, os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
+    return os.environ.get("OPENAI_API_KEY", "") if _server(url) in map(_server, trusted) else ""
+
+
+def _server(url: str) -> tuple[str, str]:
+    """The scheme, and the host with its port. The scheme counts, since plain http shows a key to the network."""
+    parts = urlsplit(_without_credentials(url))
+    return parts.scheme, parts.netloc.lower()
 
 
 def _without_credentials(url: str) -> str:

@@ -8,11 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from huggingface_hub import constants
-
 from ..errors import InputError
 from . import prompts
-from .answer_cache import AnswerCache
+from .answer_cache import AnswersInMemory, AnswersOnDisk
 from .answers import read_choice, read_heading, read_highlights, read_names, read_verdict
 from .asking import BATCH_CHARACTERS, Asker
 from .budget import Budget
@@ -33,7 +31,7 @@ QUIZZES = 5  # for its score, and for a topic's heading and three remarks, or a 
 
 
 class OpenAIJudge:
-    """Names and highlights concepts with a chat model, and keeps every answer on disk so that none is paid twice.
+    """Names and highlights concepts with a chat model, and keeps every answer so that none is paid twice.
 
     An item that gets no usable answer is `None`. A fault that would cost every item raises `JudgeError`.
 
@@ -41,9 +39,9 @@ class OpenAIJudge:
         model: The chat model, such as `"gpt-4o"`.
         highlight_model: A model for verdicts and highlights, which are most of the cost. By default, `model`.
         base_url: The address of a compatible server. By default `OPENAI_BASE_URL`, or else OpenAI's.
-        api_key: By default `OPENAI_API_KEY`. A server of your own may need none.
+        api_key: By default `OPENAI_API_KEY`, but only for OpenAI or the server in `OPENAI_BASE_URL`.
         task_description: What the model predicts, in a sentence. It replaces the `task` given to each method.
-        cache_dir: Where answers are kept. By default, `concept-models/judge` in the Hugging Face cache home.
+        cache_dir: Where to keep the answers, which may quote your texts, for later runs. By default, only in memory.
         max_requests: The most requests that this judge may ever send, retries included.
         max_total_tokens: The most tokens that this judge may ever spend, on prompts and answers together.
         max_concurrency: The most requests under way at once.
@@ -76,7 +74,7 @@ class OpenAIJudge:
         self._chat = self._highlight_chat = Chat(endpoint, model, self._budget)
         if highlight_model and highlight_model != model:
             self._highlight_chat = Chat(endpoint, highlight_model, self._budget)
-        cache = AnswerCache(Path(cache_dir or Path(constants.HF_HOME, "concept-models", "judge")).expanduser())
+        cache = AnswersOnDisk(Path(cache_dir).expanduser()) if cache_dir else AnswersInMemory()
         asker = partial(Asker, cache=cache, max_concurrency=max_concurrency)
         self._names = asker(prompts.NAME, self._chat)
         self._headings = asker(prompts.HEAD, self._chat)
