@@ -1,5 +1,6 @@
 import csv
 import json
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -143,6 +144,15 @@ def test_two_sheets_that_could_hold_the_data_need_the_flag(tmp_path):
     assert read_file(tmp_path / "a.xlsx", sheet="mail").columns["kind"] == ["late"]
     with pytest.raises(InputError, match="no filled sheet 'Post'"):
         read_file(tmp_path / "a.xlsx", sheet="Post")
+
+
+def test_a_workbook_with_an_empty_fill_gets_a_message(tmp_path):
+    pd.DataFrame(COLUMNS).to_excel(tmp_path / "plain.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as plain, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as odd:
+        for name in plain.namelist():
+            odd.writestr(name, plain.read(name).replace(b"</fills>", b"<fill/></fills>"))
+    with pytest.raises(InputError, match="a.xlsx has a part that cannot be read. Save it again"):
+        read_file(tmp_path / "a.xlsx")
 
 
 def test_fasttext_lines(read):

@@ -16,7 +16,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from concept_models_cli.parsing import parse
 
 from ..errors import InputError, JudgeError
-from ..storage.writing import is_full_disk
+from ..storage.writing import NO_ROOM, is_full_disk
 from . import commands, demo
 
 
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if not is_full_disk(error):
             raise
-        print("Error: The disk is full. Make room, and run the same command again.", file=sys.stderr)
+        print(f"Error: {NO_ROOM}. Make room, and run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. A long run resumes if you run the same command again.", file=sys.stderr)

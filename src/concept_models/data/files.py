@@ -140,6 +140,10 @@ def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
         sheets = {name: rows for name, rows in _read_sheets(path).items() if rows}
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
         raise InputError(f"{path} is not a valid xlsx workbook, or it is locked with a password.") from error
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:  # openpyxl is stricter than Excel, even about styles
+        raise InputError(f"{path} has a part that cannot be read. Save it again in Excel, or as CSV.") from error
     if not sheets:
         raise InputError(f"{path} is empty.")
     if sheet is None:

@@ -18,5 +18,9 @@ class OfflineMetric(evaluate.Metric):
     def __init__(self) -> None:
         super().__init__(keep_in_memory=True)
 
+    def _build_data_dir(self) -> str:
+        """`evaluate` would make a folder under HF_HOME, which may be read-only, and then write nothing there."""
+        return ""
+
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(description=self.__doc__, citation="", features=datasets.Features(self.columns))

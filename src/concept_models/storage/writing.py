@@ -1,7 +1,7 @@
 """Writing a file, or a set of files in a folder, so that a reader finds the old result or the new one and never a mix.
 
-Work in progress lies in a draft folder beside its target. A process that is killed leaves its draft behind, and the
-next one that writes there clears it.
+Work in progress lies in a draft folder beside its target. Its writer holds a lock on it. A process that is killed
+leaves its draft unlocked, and the next one that writes there clears it.
 """
 
 import errno
@@ -14,33 +14,40 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
+from filelock import FileLock
 
-_DRAFT = re.compile(r"_concept-models-(?P<process>\d+)-[0-9a-f]{32}")
+NO_ROOM = "The disk is full, or a quota or file-size limit is reached"
+_DRAFT = re.compile(r"_concept-models-\d+-[0-9a-f]{32}(\.lock)?")
 # Windows cannot replace a link to a folder, and does not follow one that is written with forward slashes.
 _CAN_SWITCH_LINKS = os.name != "nt"
 _PLAN_NAME = "moving.json"  # in a draft, while its files are being moved one by one
-_open_drafts: set[str] = set()  # of this process, whose id may also have been that of a killed one
 
 
 def is_draft(path: Path) -> bool:
+    """Whether it is a draft, or a draft's lock."""
     return _DRAFT.fullmatch(path.name) is not None
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """safetensors, tokenizers and torch each report it as an error of their own."""
-    signs = ("No space left on device", "os error 28", "PytorchStreamWriter failed", "unexpected pos")
-    return any(sign in str(error) for sign in signs)
+    """Or a quota, or a limit on a file's size. safetensors, tokenizers and torch each have an error of their own."""
+    of_the_system = ("No space left on device", "os error 28", "quota exceeded", "File too large")
+    of_torch = ("PytorchStreamWriter failed", "unexpected pos")
+    return any(sign in str(error) for sign in (*of_the_system, *of_torch))
 
 
 def clear_drafts(folder: Path) -> None:
     """Finish or undo what killed processes left in `folder`."""
-    for path in folder.glob("_concept-models-*"):
-        if (draft := _DRAFT.fullmatch(path.name)) and path.name not in _open_drafts:
-            process = int(draft["process"])
-            if process == os.getpid() or not psutil.pid_exists(process):
-                with suppress(FileNotFoundError):  # another process is clearing it too
-                    _settle(path)
+    for draft in {path.with_suffix("") for path in folder.glob("_concept-models-*") if is_draft(path)}:
+        lock = draft.with_suffix(".lock")
+        try:
+            held = FileLock(lock).acquire(blocking=False)
+        except OSError:  # its writer is alive, or the folder is read-only
+            continue
+        with held:
+            _settle(draft)
+            # While it is held, so that a writer which has made the file but not yet locked it makes another.
+            with suppress(OSError):  # Windows refuses, and there filelock removes it
+                lock.unlink()
 
 
 @contextmanager
@@ -49,18 +56,22 @@ def draft_in(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     clear_drafts(folder)
     draft = folder / f"_concept-models-{os.getpid()}-{uuid.uuid4().hex}"
-    _open_drafts.add(draft.name)
+    lock = draft.with_suffix(".lock")
     try:
-        draft.mkdir()
-        yield draft
+        with FileLock(lock):
+            try:
+                draft.mkdir()
+                yield draft
+            finally:
+                with suppress(OSError):  # the next writer tries again
+                    _settle(draft)
     except Exception as error:
         if is_full_disk(error):
-            raise OSError(errno.ENOSPC, f"The disk is full, so nothing in {folder} was replaced") from error
+            raise OSError(errno.ENOSPC, f"{NO_ROOM}, so nothing in {folder} was replaced") from error
         raise
     finally:
-        _open_drafts.discard(draft.name)
-        with suppress(OSError):  # the next writer tries again
-            _settle(draft)
+        with suppress(OSError):
+            lock.unlink()
 
 
 @contextmanager
