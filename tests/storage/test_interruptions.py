@@ -273,6 +273,6 @@ def test_every_saved_file_has_the_umasks_mode(model, tmp_path, umask, mode):
 
 
 def test_the_draft_of_a_living_process_is_left_alone(tmp_path):
-    (theirs := tmp_path / f"_concept-models-{os.getppid()}-{'0' * 32}").mkdir()
-    writing.clear_drafts(tmp_path)
-    assert theirs.exists()
+    with writing.draft_in(tmp_path) as draft:
+        writing.clear_drafts(tmp_path)
+        assert draft.exists()

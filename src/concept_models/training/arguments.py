@@ -119,6 +119,16 @@ class ConceptTrainingArguments(TrainingArguments):
                 raise InputError(f"ConceptTrainer does not support {name}. For several GPUs, start it with torchrun.")
 
     @property
+    def n_gpu(self) -> int:
+        """A process uses one GPU, since `DataParallel` would split the top k. Trainer multiplies the batch by this."""
+        return min(super().n_gpu, 1)
+
+    @property
+    def unused_gpus(self) -> int:
+        """Those that torchrun would put to work."""
+        return super().n_gpu - self.n_gpu
+
+    @property
     def top_k(self) -> int:
         """The paper takes 10 of 256 texts; 10 of 32 would select almost nothing."""
         return self.features_top_k or min(10, max(2, self.per_device_train_batch_size * self.world_size // 8))
