@@ -15,7 +15,7 @@ parser.add_argument("repo_id")
 options = parser.parse_args()
 
 # This uploads the weights, tokenizer, code and model card. The report and exemplars quote texts, and stay here.
-AutoModel.from_pretrained(options.folder).push_to_hub(options.repo_id, private=True)
+AutoModel.from_pretrained(options.folder).push_to_hub(options.repo_id)  # private=False makes a new repository public
 
 explanation = pipeline("concept-classification", model=options.repo_id)("Lovely pasta, but we waited an hour.")
 print(

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
+from pathspec import GitIgnoreSpec
+
 
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
@@ -33,7 +35,7 @@ class Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             repo = f"{request['organization']}/{request['name']}"
             self.server.repos.setdefault(repo, {})
-            self.server.private[repo] = request.get("private") or request.get("visibility") == "private"
+            self.server.private.setdefault(repo, request.get("private") or request.get("visibility") == "private")
             self.reply({"url": f"{self.server.url}/{repo}"})
         elif parts[2] == "validate-yaml":
             self.reply({})
@@ -43,8 +45,11 @@ class Handler(BaseHTTPRequestHandler):
         elif parts[6] not in self.server.branches:
             self.reply({}, 404, X_Error_Code="RevisionNotFound")
         elif parts[5] == "preupload":
-            files = json.loads(body)["files"]
-            self.reply({"files": [{"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in files]})
+            # It is the Hub that applies a .gitignore: the one that is sent along, or else the repository's.
+            request, stored = json.loads(body), self.server.repos[repo].get(".gitignore", b"").decode()
+            is_ignored = GitIgnoreSpec.from_lines((request.get("gitIgnore") or stored).splitlines()).match_file
+            paths = [file["path"] for file in request["files"]]
+            self.reply({"files": [{"path": p, "uploadMode": "regular", "shouldIgnore": is_ignored(p)} for p in paths]})
         else:
             for line in map(json.loads, body.splitlines()):
                 if line["key"] == "file":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from . import workflows
 from .concepts.editing import edit_concepts
 from .errors import InputError, JudgeError
 from .inference.pipeline import ConceptClassificationPipeline
@@ -60,6 +61,7 @@ __all__ = [
     "refit_classifier",
     "simulate",
     "themes",
+    "workflows",
 ]
 
 # These take seconds to import, which a program that only predicts should not pay.

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from .options import (
     DATA_HELP,
     MODEL_HELP,
+    PRIVACY_HELP,
     PROBLEM_TYPES,
     add_data_options,
     add_judge_options,
     add_table_options,
+    reword,
+    true_or_false,
 )
 from .training import COMMON, add_model_options, add_training_options
 
@@ -65,8 +68,9 @@ def _discover(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=42, metavar="N", help=COMMON["seed"][1])
     parser.add_argument("--push-to-hub", action="store_true", help=COMMON["push_to_hub"][1])
     parser.add_argument("--hub-model-id", help="the repository; by default, named after DIR")
+    parser.add_argument("--hub-private-repo", type=true_or_false, nargs="?", const=True, help=PRIVACY_HELP)
     parser.add_argument(
-        "--seed-concept", "--seed-concepts", dest="seed_concepts", action="append", metavar="NAME[=PHRASE;...]",
+        "--seed-concept", dest="seed_concepts", action="append", metavar="NAME[=PHRASE;...]",
         help="a topic to look for; may be repeated",
     )  # fmt: skip
     parser.add_argument("--trainable-layers", default=1, metavar="N", help="top layers that train may later tune (1)")
@@ -166,9 +170,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
     _add_teaching_options(parser, "--explainer NAME")
-    for action in parser._actions:
-        if action.dest in ONLY_FOR_SCAFFOLD:
-            action.help = argparse.SUPPRESS
+    for field in ONLY_FOR_SCAFFOLD:
+        reword(parser, field, argparse.SUPPRESS)
     parser.add_argument(
         "--explainer", required=True, metavar="NAME", help=f"{EXPLAINERS}, or a folder or Hub id from scaffold"
     )
@@ -179,10 +182,8 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
 
 def _scaffold(parser: argparse.ArgumentParser) -> None:
     _add_teaching_options(parser, "--output DIR")
-    parser.add_argument(
-        "--output", "--output-dir", "--output_dir", dest="output_dir", required=True, metavar="DIR",
-        help="the explainer's folder",
-    )  # fmt: skip
+    reword(parser, "output_dir", argparse.SUPPRESS)
+    parser.add_argument("--output", dest="output_dir", required=True, metavar="DIR", help="the explainer's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
     parser.add_argument("--push-to-hub", action="store_true", help="also upload the explainer, with its teacher")
     parser.add_argument("--hub-model-id", help="the repository; by default, named after DIR")

@@ -20,7 +20,7 @@ def build_parser(name: str, field_parser: FieldParser | None) -> argparse.Argume
     parser.prog, parser.description = f"concept-models {name}", f"{command.summary[0].upper()}{command.summary[1:]}."
     command.add_arguments(parser)
     if command.fields != TRAINING:  # which has this flag
-        parser.add_argument("--use-cpu", "--use_cpu", action="store_true", help="even if there is a GPU")
+        parser.add_argument("--use-cpu", action="store_true", help="even if there is a GPU")
     return parser
 
 

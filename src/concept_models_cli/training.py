@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .options import CONTEXTS, DATA_HELP, DEFAULT_ENCODER, add_data_options, add_judge_options
+from .options import CONTEXTS, DATA_HELP, DEFAULT_ENCODER, PRIVACY_HELP, add_data_options, add_judge_options, reword
 
 # What `--help` shows, with a help text that fits on one line.
 COMMON = {
@@ -31,7 +31,7 @@ COMMON = {
     "num_train_epochs": ("--num-train-epochs N", "passes over the data (3)"),
     "seed": ("--seed N", "for every random choice (42)"),
     "use_cpu": ("--use-cpu", "even if there is a GPU"),
-    "push_to_hub": ("--push-to-hub", "also upload the model"),
+    "push_to_hub": ("--push-to-hub", "also upload the model; a new repository is private"),
     "json": ("--json", "print one JSON object"),
 }
 # Those that are fields of the training arguments, which a parser has only once the library is imported.
@@ -78,6 +78,7 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
     )  # fmt: skip
     parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
     parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
+    reword(parser, "hub_private_repo", PRIVACY_HELP)
     parser.set_defaults(disable_tqdm=False, bf16=None)  # `None` is bf16 wherever a GPU has it
     add_data_options(parser, columns=False)
     add_judge_options(parser, "local")

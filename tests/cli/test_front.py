@@ -48,6 +48,10 @@ def test_a_mistake_in_the_training_flags_is_named(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_a_plain_import_gives_the_workflows():
+    subprocess.run([sys.executable, "-c", "import concept_models; concept_models.workflows.load"], check=True)
+
+
 def test_the_quick_help_lists_real_flags():
     flags = build_parser("mimic", field_parser)._option_string_actions | {"--problem-type": None}
     assert all(shown.split()[0] in flags for shown, _ in COMMON.values())

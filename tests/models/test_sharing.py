@@ -42,7 +42,7 @@ import onnx
 from concept_models.cli import main
 from huggingface_hub import HfApi
 tiny.reviews(200).to_json(f"{output}.jsonl")
-quickly = ["--num-students", "1", "--num-train-epochs", "1", "--push-to-hub", "--hub-private-repo"]
+quickly = ["--num-students", "1", "--num-train-epochs", "1", "--push-to-hub", "--hub-private-repo=false"]
 quickly += ["--hub-model-id", "team/e"]
 assert not main(["scaffold", sys.argv[4], f"{output}.jsonl", "--output", f"{output}-e", *quickly])
 assert not main(["export", "formats/model-1", "--output", f"{output}-onnx"])  # the quickest to trace
@@ -96,7 +96,7 @@ def test_pushed_model_loads_without_the_package_and_holds_no_training_text(encod
     leaks = {(repo, name) for repo, name, content in hub.uploads if PLANTED.encode() in content}
     assert {repo for repo, _ in leaks} == {"team/asked"}
     assert b"license: mit" in hub.repos["team/asked"]["README.md"] and hub.repos["team/written"]["README.md"] == written
-    assert "trial" in hub.branches and hub.private["team/e"] and not hub.private["team/model"]
+    assert "trial" in hub.branches and not hub.private["team/e"] and hub.private["team/model"]
     assert not any(str(tmp_path.parent).encode() in content for *_, content in hub.uploads)
     assert (output / TRAINING_ROWS_NAME).is_file() and not any(TRAINING_ROWS_NAME in name for _, name, _ in hub.uploads)
     assert not any(name.endswith((".bin", ".pt")) for _, name, _ in hub.uploads)

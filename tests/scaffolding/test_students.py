@@ -26,6 +26,32 @@ def test_a_pretrained_student_that_shares_the_tokens_is_the_default(teacher, tok
     assert simulate(teacher, texts, "none", tokenizer, "tiny", QUICK)["student"] == "tiny"
 
 
+@pytest.mark.parametrize("has_output", [True, False])
+def test_an_interrupted_run_leaves_states_only_in_its_output_folder(
+    teacher, tokenizer, classifier, offer, tmp_path, monkeypatch, caplog, has_output
+):
+    def train():
+        args = ScaffoldArguments(str(out) if has_output else None, num_students=1, num_train_epochs=1)
+        ScaffoldTrainer(teacher, args, reviews(200), processing_class=tokenizer).train()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def folders_with_states():
+        return {file.parent for file in tmp_path.rglob("*.safetensors") if b'"states"' in file.read_bytes()}
+
+    offer(classifier)
+    out = tmp_path / "out"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), caplog.at_level("INFO", "concept_models"):
+        patch.setattr(ScaffoldTrainer, "_teach", interrupt)
+        train()
+    assert folders_with_states() == ({out / "_student-states"} if has_output else set())
+    if has_output:
+        assert str(out / "_student-states") in caplog.text and "/_*" in (out / ".gitignore").read_text()
+    train()
+    assert not folders_with_states()
+
+
 def test_the_tiny_student_stands_in_where_there_is_none(teacher, tokenizer, offer, tmp_path, caplog):
     def student():
         args = ScaffoldArguments(num_students=1, num_train_epochs=1, disable_tqdm=True)

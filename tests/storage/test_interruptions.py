@@ -57,7 +57,8 @@ def result(folder):
 
 
 def leftovers(folder):
-    return {path.name for path in folder.iterdir()} - result(folder).keys() - {name.split("/")[0] for name in USERS}
+    expected = {".gitignore", *result(folder), *(name.split("/")[0] for name in USERS)}
+    return {path.name for path in folder.iterdir()} - expected
 
 
 def phase(folder):
@@ -237,7 +238,7 @@ def test_under_windows_rules_a_kill_of_any_command_loses_nothing_and_a_rerun_fin
         assert result(copy) in (old, new) and all((copy / name).read_bytes() == USERS[name] for name in USERS)
     restore(copy, folder)
     cli(*arguments)
-    assert result(folder).keys() == new.keys() != old.keys() or arguments[0] == "explain"
+    assert result(folder) == new != old and not leftovers(folder)
 
 
 def test_a_file_that_another_program_holds_open_leaves_the_old_model(model, as_on_windows):

@@ -8,6 +8,7 @@ import torch
 from tiny import make_trainer, save_encoder
 from transformers import AutoModel
 
+from concept_models import InputError
 from concept_models.workflows.training_run import TrainingRun
 
 
@@ -59,6 +60,27 @@ def test_the_report_and_exemplars_never_outlive_their_model(cli, trained, tmp_pa
     assert (tmp_path / "report.html").exists()
     AutoModel.from_pretrained(trained).save_pretrained(tmp_path)
     assert not (tmp_path / "report.html").exists() and not (tmp_path / "exemplars.json").exists()
+
+
+def test_a_readme_without_our_checksum_stays_however_it_looks(model, tmp_path):
+    (tmp_path / "README.md").write_text(mine := "# Learned explainer\n\n| My | table |")
+    model.save_pretrained(tmp_path)
+    assert (tmp_path / "README.md").read_text() == mine
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_releases_unfinished_run_gets_one_message(cli, interrupted, encoder, tmp_path, version):
+    marker, [checkpoint] = tmp_path / "out" / "_unfinished-run", (tmp_path / "out").glob("checkpoint-*")
+    marker.write_text(" ".join(marker.read_text().split()[-3:]))  # those have no version
+    record = checkpoint / "training_data.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": version}))
+    if version == 1:
+        record.unlink()
+    assert "another release" in cli(*interrupted, status=1)
+    with pytest.raises(InputError, match="another release"):
+        make_trainer(encoder, tmp_path / "out").train(resume_from_checkpoint=True)
+    assert cli("explain", checkpoint, "loud room")
+    cli(*interrupted, "--overwrite")
 
 
 def test_a_marker_does_not_claim_a_model_that_came_later(cli, interrupted, model, tmp_path):

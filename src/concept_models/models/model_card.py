@@ -46,13 +46,10 @@ def sealed(card: str) -> str:
 
 
 def is_own_card(card: str) -> bool:
-    """Whether a README is one that we wrote, and so may replace. Cards of the first release have no checksum."""
+    """Whether a README is one that we wrote and nobody has edited, and so may be replaced."""
     parts = _CARD.fullmatch(card.replace("\r\n", "\n"))
     assert parts is not None
-    if parts["seal"]:
-        return int(parts["seal"]) == zlib.crc32(parts["body"].encode())
-    is_model_card = parts["body"].startswith("# Concept classifier") and parts["body"].endswith("concept responds to.")
-    return is_model_card or bool(re.fullmatch(r"# Learned explainer\n.*\|", parts["body"], re.DOTALL))
+    return parts["seal"] == str(zlib.crc32(parts["body"].encode()))
 
 
 def as_markdown_text(text: str) -> str:

@@ -10,10 +10,9 @@ from typing import Any
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import logging
-from transformers.utils.hub import hf_api
 
 from .model_card import render_model_card
-from .uploading import upload_files
+from .uploading import create_repository, upload_files
 
 logger = logging.get_logger(__name__)
 
@@ -106,10 +105,11 @@ class SavingMixin:
     ) -> str:
         """Upload what `save_pretrained` writes, and nothing else. No training text is among it.
 
+        A new repository is private unless `private` is false.
         `commit_message`, `commit_description`, `revision` and `create_pr` are as in `HfApi.create_commit`.
         """
         self.add_model_tags(tags or [])  # type: ignore[attr-defined]
-        repo_id = hf_api().create_repo(repo_id, private=private, token=token, exist_ok=True).repo_id
+        repo_id = create_repository(repo_id, private, token)
         with tempfile.TemporaryDirectory() as staging:
             self.write_files(Path(staging), max_shard_size=max_shard_size)
             return upload_files(Path(staging).iterdir(), repo_id, token, **commit_options)

@@ -21,7 +21,7 @@ class ScaffoldArguments:
     num_students: int = option(5, "Students to teach, each from its own seed.")
     num_train_epochs: int = option(40, "The most epochs of one student.")
     patience: int = option(8, "A student stops after this many epochs with no gain on the validation inputs.")
-    batch_size: int = option(32, "MaskedInputs in a student's batch.")
+    batch_size: int = option(32, "Inputs in a student's batch.")
     learning_rate: float | None = option(None, "The student's rate. By default, one that suits the kind of student.")
     explanation_weight: float | None = option(
         None, "Weight of the explanation loss (beta). By default 5 for attention, 1 if with concepts, and else 0.2."
@@ -34,7 +34,7 @@ class ScaffoldArguments:
     )
     disable_tqdm: bool = option(False, "Hide the progress bars.")
     hub_private_repo: bool | None = option(
-        None, "Whether a repository that push_to_hub creates is private.", nargs="?", const=True
+        None, "A repository that push_to_hub creates is private unless this is false.", nargs="?", const=True
     )
 
     def __post_init__(self) -> None:

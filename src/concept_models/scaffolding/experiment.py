@@ -30,7 +30,7 @@ class Experiment:
     def __init__(
         self, teacher: TeacherReader, dataset: Any, parts: Sequence[str], student: Any, args: ScaffoldArguments
     ) -> None:
-        self.teacher, self.cache, self._args = teacher, TensorCache(args.cache_dir), args
+        self.teacher, self.cache, self._args = teacher, TensorCache(args.cache_dir, args.output_dir), args
         splits = dataset if isinstance(dataset, Mapping) else {"train": dataset}
         rows = {
             name: read_inputs(split, teacher.reads_images).inputs

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from huggingface_hub import HfApi
 
 from ..errors import InputError
 from ..inference.explanation import Explanation
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.saving import forget_local_paths
-from ..models.uploading import upload_files
+from ..models.uploading import create_repository, upload_files
 from ..storage.fingerprints import fingerprint
 from ..storage.folders import CARD_NAME, EXPLAINER_NAME, find_file, whole_folder
 from .card import render_card
@@ -70,8 +69,11 @@ class LearnedExplainer:
             write_explainer(self, draft)
 
     def push_to_hub(self, repo_id: str, private: bool | None = None, token: str | None = None, **options: Any) -> Any:
-        """Upload what `save_pretrained` writes, which holds no training input. `options` are the commit's."""
-        repo_id = HfApi(token=token).create_repo(repo_id, private=private, exist_ok=True).repo_id
+        """Upload what `save_pretrained` writes, which holds no training input. `options` are the commit's.
+
+        A new repository is private unless `private` is false.
+        """
+        repo_id = create_repository(repo_id, private, token)
         with tempfile.TemporaryDirectory() as staging:
             write_explainer(self, Path(staging))
             return upload_files(Path(staging).iterdir(), repo_id, token, **options)

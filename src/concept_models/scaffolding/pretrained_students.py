@@ -86,8 +86,7 @@ def pretrained_students(teacher: TeacherReader, train: MaskedInputs, cache: Tens
         for rows in batches_by_length(inputs.lengths):
             part = inputs.take(rows, backbone.device)
             key = fingerprint(identity, READ_LAYER, part.tensors)
-            # Only until the run ends: they are large, and the texts could be recovered from them.
-            found = cache.remember(key, partial(encode, part), until_finished=True)["states"]
+            found = cache.remember_states(key, partial(encode, part))["states"]
             states[rows, : found.shape[1]] = found
         real = {key: part for key, part in inputs.tensors.items() if key == "attention_mask"}
         return MaskedInputs({"states": states, **real}, inputs.mask)

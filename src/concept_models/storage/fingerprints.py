@@ -17,17 +17,12 @@ DESCRIPTIVE = {
     *("topic_names", "concept_topics", "fixed_topics", "other_topic", "side_names", "concept_shares"),
     "concept_remarks",
 }
-# The fields added since format 2. At their defaults they are left out, so that a run begun before it still resumes.
-LATER = (
-    *("num_topics", "least_clause_words", "most_clause_words", "most_sentence_words", "phrase_sharing"),
-    *("num_prototypes", "concept_prototypes", "aside_patterns", "side_floor", "ignores_once", "has_labels"),
-)
 
 
 def fingerprint(*parts: Any) -> str:
     """Of tensors, files, dictionaries of them, and anything whose `repr` says all.
 
-    Bytes are taken as they are, with nothing between them. Files from earlier releases hold hashes made that way.
+    Bytes are taken as they are, with nothing between them. A saved model's digest of its rows relies on that.
     """
     found = hashlib.sha256()
     for part in parts:
@@ -61,11 +56,7 @@ def encoder_settings(config: ConceptHeadConfig) -> dict[str, Any]:
 
 def model_fingerprint(model: Any) -> str:
     """What tells a model from one that predicts otherwise, wherever it was loaded from."""
-    settings = model.config.to_dict()
-    unused = {name for name in LATER if settings.get(name) == getattr(ConceptHeadConfig, name)}
-    if "concept_format_version" in settings:
-        settings["concept_format_version"] = 2
-    return fingerprint(model.state_dict(), _without(settings, DESCRIPTIVE | unused))
+    return fingerprint(model.state_dict(), _without(model.config.to_dict(), DESCRIPTIVE))
 
 
 def prediction_fingerprint(model: Any, tokenizer: Any) -> str:

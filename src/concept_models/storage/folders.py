@@ -1,6 +1,6 @@
 """A folder that holds a model, an export or an explainer, perhaps beside files of the user's own.
 
-What is ours is told from the files themselves, so it holds for a copy, a download and an earlier release's folder.
+What is ours is told from the files themselves, so it also holds for a copy or a download.
 """
 
 import json
@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..models import model_card
 from .fingerprints import fingerprint
 from .training_rows import SUMMARY_KEY, TRAINING_ROWS_NAME
-from .writing import draft_in, switch
+from .writing import draft_in, switch, whole_file
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ EXEMPLARS_NAME = "exemplars.json"
 EXPLAINER_NAME = "explainer.json"
 GRAPH_NAME = "model.onnx"
 GRAPH_WEIGHTS_NAME = "model.onnx.data"  # of a graph that is too large for one file
+GITIGNORE_NAME = ".gitignore"
+PRIVATE_NAMES = (EXEMPLARS_NAME, REPORT_NAME, "readings.csv", "codebook-prompt.txt")  # these quote the user's texts
 MODEL_CODE = [file for file in Path(model_card.__file__).parent.glob("*.py") if file.name != "__init__.py"]
 
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
@@ -43,6 +45,7 @@ _OPENINGS = {
     EXEMPLARS_NAME: b'"exemplars"',
     EXPLAINER_NAME: b'"text_pairs"',
 }
+_PRIVATE_RULES = [f"/{name}" for name in (*PRIVATE_NAMES, "_*", "checkpoint-*")]
 _WHAT_IS_DESCRIBED = ("concept_names", "disabled_concepts", "merged_concepts", "id2label")
 
 
@@ -93,6 +96,21 @@ def refuse_users_files(folder: Path, new: Iterable[Path | str]) -> None:
             raise InputError(f"{old} is not a file that concept-models wrote. Move it, or choose another folder.")
 
 
+def keep_private(folder: Path) -> None:
+    """Have git and `hf upload` leave out whatever quotes the user's texts. Both go by the folder's .gitignore.
+
+    The user's own rules stay. Ours are added once, so that a later line with a "!" can overrule them.
+    """
+    gitignore = folder / GITIGNORE_NAME
+    present = gitignore.read_bytes() if gitignore.exists() else b""
+    missing = [rule for rule in _PRIVATE_RULES if rule.encode() not in present.splitlines()]
+    if not missing:
+        return
+    added = "\n".join(["# These quote the model's texts, or could give them away.", *missing, ""]).encode()
+    with whole_file(gitignore) as draft:
+        draft.write_bytes(present + b"\n" + added if present else added)
+
+
 def model_in(folder: Path) -> str:
     """A fingerprint of the model that a folder holds, which is also one if it holds none."""
     config = read_config(folder)
@@ -123,6 +141,7 @@ def whole_folder(target: Path) -> Iterator[Path]:
             own -= companions
         if TRAINING_ROWS_NAME not in written and _training_rows_of(new) == _training_rows_of(target):
             own.discard(TRAINING_ROWS_NAME)
+        keep_private(target)
         switch(draft, own)
 
 

@@ -31,7 +31,7 @@ def _digest(hashes: np.ndarray) -> str:
 
 
 def known_rows(model: Any) -> np.ndarray | None:
-    """`None` if that is unknown, as for a model from the Hub or from an earlier release."""
+    """`None` if that is unknown, as for a model from the Hub."""
     if not model.config.is_trained:
         return np.empty(0, dtype="<i8")
     hashes = getattr(model, "_training_rows", None)

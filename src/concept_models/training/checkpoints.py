@@ -4,18 +4,17 @@ import json
 import os
 from pathlib import Path
 
-from safetensors import safe_open
-
 from ..errors import InputError
 from ..inference.tokenized import TokenizedTexts
 from ..models.configuration_concept import ConceptHeadConfig, head_settings
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.fingerprints import fingerprint
+from ..storage.folders import GITIGNORE_NAME, read_config
 from ..storage.writing import is_draft
 
 RUN_NAME = "training_data.json"
-RUN_FORMAT_VERSION = 2
-FORMAT_1_NAME = "anchors.safetensors"  # whose metadata has the same fields
+STATE_NAME = "trainer_state.json"
+RUN_FORMAT_VERSION = 3  # raise it whenever the method changes, since half of each would be neither
 HEAD_SHAPE = ("num_concepts", "concept_sides", "side_names", "num_prototypes", "concept_prototypes")
 
 
@@ -28,14 +27,15 @@ def find_checkpoints(output_dir: str | os.PathLike) -> list[Path]:
 def is_own_checkpoint(folder: Path) -> bool:
     """Whether `ConceptTrainer` wrote it, or had just begun to."""
     names = {path.name for path in folder.glob("*") if path.exists() and not is_draft(path)}
-    return folder.is_dir() and (not names or bool(names & {RUN_NAME, FORMAT_1_NAME}))
+    is_whole = STATE_NAME in names and "concept_format_version" in read_config(folder)
+    return folder.is_dir() and (is_whole or RUN_NAME in names or names <= {GITIGNORE_NAME})
 
 
 def last_complete_checkpoint(output_dir: str | os.PathLike) -> str | None:
     """The newest checkpoint that was written to its end. Trainer writes its state last."""
     for folder in find_checkpoints(output_dir):
         try:
-            json.loads((folder / "trainer_state.json").read_bytes())
+            json.loads((folder / STATE_NAME).read_bytes())
         except (OSError, ValueError):
             continue
         return str(folder)
@@ -52,16 +52,19 @@ def record_data(folder: Path, examples: TokenizedTexts) -> None:
     (folder / RUN_NAME).write_text(json.dumps(record), encoding="utf-8")
 
 
+def from_another_release(folder: Path, how_to_restart: str) -> InputError:
+    return InputError(
+        f"{folder} holds an unfinished run of another release, which this one cannot resume. "
+        f"Its checkpoints still open as models. Finish it with that release, or {how_to_restart}."
+    )
+
+
 def check_data(folder: Path, examples: TokenizedTexts) -> None:
-    if (folder / RUN_NAME).is_file():
-        record = json.loads((folder / RUN_NAME).read_bytes())
-    elif (folder / FORMAT_1_NAME).is_file():
-        with safe_open(folder / FORMAT_1_NAME, "pt") as file:
-            record = file.metadata()
-    else:
-        raise InputError(f"{folder} is not a checkpoint of ConceptTrainer: it has no {RUN_NAME}.")
-    if int(record["format_version"]) > RUN_FORMAT_VERSION:
-        raise InputError(f"{folder} was written by a later release. Upgrade concept-models.")
+    if not (folder / STATE_NAME).is_file() or not is_own_checkpoint(folder):
+        raise InputError(f"{folder} is not a whole checkpoint of ConceptTrainer.")
+    record = json.loads((folder / RUN_NAME).read_bytes()) if (folder / RUN_NAME).is_file() else {}
+    if record.get("format_version") != RUN_FORMAT_VERSION:
+        raise from_another_release(folder, "train again without resume_from_checkpoint")
     if record["data"] != data_fingerprint(examples):
         raise InputError(f"{folder} was trained on other data, so this run cannot resume from it.")
 

@@ -11,11 +11,11 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, HubStrategy
 from transformers.utils.hub import PushInProgress
 
 from ..concepts.evidence import write_exemplars
-from ..judging.protocol import Exemplar
+from ..inference.excerpts import Exemplar
 from ..models.model_card import is_own_card, render_model_card
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.uploading import upload_files
-from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, REPORT_NAME, result_files, whole_folder
+from ..models.uploading import create_repository, upload_files
+from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, PRIVATE_NAMES, keep_private, result_files, whole_folder
 from ..storage.training_rows import TRAINING_ROWS_NAME, write_rows
 from ..storage.writing import whole_file
 
@@ -36,9 +36,12 @@ class SharingTrainer(Trainer):
         if not self.args.should_save:
             return
         folder = Path(output_dir or self.args.output_dir)
+        is_checkpoint = self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-")
+        if is_checkpoint:
+            keep_private(folder.parent)
         with whole_folder(folder) as draft:
             self.accelerator.unwrap_model(self.model).write_files(draft, state_dict=state_dict)
-            if self.is_in_train and folder.name.startswith(f"{PREFIX_CHECKPOINT_DIR}-"):
+            if is_checkpoint:
                 self._complete_checkpoint(draft)
             else:  # a checkpoint may be uploaded whole
                 write_rows(self.model, draft)
@@ -57,15 +60,26 @@ class SharingTrainer(Trainer):
             with whole_file(card) as draft:
                 draft.write_text(render_model_card(self.model), encoding="utf-8")
 
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        """As `Trainer.init_hf_repo`, but a new repository is private unless the user says otherwise."""
+        if not self.is_world_process_zero():
+            return
+        name = self.args.hub_model_id or Path(self.args.output_dir).absolute().name
+        private = self.args.hub_private_repo if private is None else private
+        self.hub_model_id = create_repository(name, private, token or self.args.hub_token)
+        self.push_in_progress: PushInProgress | None = None
+
     def _upload_model(self, folder: str, message: str | None, **options: Any) -> Any:
         names = result_files(Path(folder)) - {TRAINING_ROWS_NAME} | {CARD_NAME}
         if not self.args.hub_push_training_texts:
-            names -= {EXEMPLARS_NAME, REPORT_NAME}
+            names -= set(PRIVATE_NAMES)
         options = {"token": self.args.hub_token, "revision": self.args.hub_revision} | {
             name: value for name, value in options.items() if value is not None
         }
         files = [Path(folder, name) for name in sorted(names)]
-        return upload_files(files, self.hub_model_id, commit_message=message, **options)
+        return upload_files(
+            files, self.hub_model_id, commit_message=message, despite_gitignore=PRIVATE_NAMES, **options
+        )
 
     def push_to_hub(
         self,
@@ -104,8 +118,9 @@ class SharingTrainer(Trainer):
             job = HfApi(token=self.args.hub_token).upload_folder(
                 repo_id=self.hub_model_id, folder_path=checkpoint_folder, path_in_repo=path, run_as_future=True,
                 commit_message=f"{message}, checkpoint", revision=self.args.hub_revision,
+                ignore_patterns=list(PRIVATE_NAMES),
             )  # fmt: skip
-            self.push_in_progress: PushInProgress | None = PushInProgress([job])
+            self.push_in_progress = PushInProgress([job])
 
 
 def write_model(model: ConceptPreTrainedModel, exemplars: Mapping[int, Sequence[Exemplar]], folder: Path) -> None:

@@ -73,7 +73,7 @@ def discover(
     inputs = fingerprint(model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column))
     folder, judge = (
         OutputFolder(output, overwrite, ["discover", chosen_options(options)], inputs, model),
-        run.judging.make(),
+        run.judging.make(output=output),
     )
     texts = TrainingTexts(topics.to(usual_device()), tokenizer, args, _sample(rows, args), [], is_new=True)
     texts.announce_unread()

@@ -90,7 +90,7 @@ def edit(
         found, metrics = measure(edited, tokenizer, held_out.columns)
         changes = _record_change(saved, edited, tokenizer, held_out, found)
         measured_on = measured_texts(found.basis.record) if found.basis else None
-        _score_new_names(saved, edited, tokenizer, found, judging)
+        _score_new_names(saved, edited, tokenizer, found, judging, folder.path)
         exemplars = {
             concept: [passage.exemplar for passage in top_passages(found.readings, concept, NAMING_EXEMPLARS)]
             for concept in edited.config.live_concepts
@@ -120,14 +120,14 @@ def _record_change(
 
 def _score_new_names(
     model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, found: Survey,
-    judging: JudgeOptions,
+    judging: JudgeOptions, output: Path,
 ) -> None:  # fmt: skip
     """Names that the edits gave, and those whose scores they outdated."""
     old, new = model.config, edited.config
     earlier = dict(enumerate(zip(old.concept_names, old.concept_name_scores, strict=True)))
     changed = [c for c in new.live_concepts if earlier.get(c) != (new.concept_names[c], new.concept_name_scores[c])]
     try:
-        if changed and (judge := judging.make()) is not None:
+        if changed and (judge := judging.make(output=output)) is not None:
             task = judging.task_description or describe_task(edited)
             score_names(edited, find_clauses(edited, tokenizer, found.sample), changed, judge, task)
     except JudgeError as error:

@@ -11,7 +11,8 @@ from ..devices import using_cpu
 from ..errors import InputError
 
 JUDGES = "local, local:ENCODER, phrases, hf:NAME, openai:NAME or none"
-FOR_OPENAI = ("base_url", "highlight_model", "max_requests", "max_total_tokens")
+FOR_OPENAI = ("base_url", "highlight_model", "max_requests", "max_total_tokens", "max_concurrency", "timeout")
+ANSWERS_NAME = "_judge-answers"
 
 Name = str | os.PathLike  # of a file, a folder or something on the Hub
 Workflow = TypeVar("Workflow", bound=Callable)
@@ -67,20 +68,20 @@ class JudgeOptions:
     highlight_model: str | None = None
     max_requests: int | None = None
     max_total_tokens: int | None = None
+    max_concurrency: int | None = None
+    timeout: float | None = None
+    judge_cache: Name | None = None
 
-    def make(self, local_encoder: str | None = None) -> Any:
-        """The judge, or `None`."""
+    def make(self, local_encoder: str | None = None, output: Name | None = None) -> Any:
+        """The judge, or `None`. A remote judge's answers lie with the other private files in the folder `output`."""
         if not isinstance(self.judge, str):
             return self.judge
         kind, _, name = self.judge.partition(":")
-        remote = {key: getattr(self, key) for key in FOR_OPENAI}
         if kind == "openai" and name:
-            from ..judging.openai_judge import OpenAIJudge  # the client takes a second to import
-
-            return OpenAIJudge(name, **remote)
+            return self._make_remote(name, output)
         if not (kind == "local" or (kind == "hf" and name) or self.judge in ("phrases", "none")):
             raise InputError(f"--judge must be {JUDGES}, not {self.judge!r}.")
-        if given := [key for key, value in remote.items() if value is not None]:
+        if given := [key for key in (*FOR_OPENAI, "judge_cache") if getattr(self, key) is not None]:
             raise InputError(
                 f"--{given[0].replace('_', '-')} is for --judge openai:NAME, but the judge is {self.judge}."
             )
@@ -90,6 +91,13 @@ class JudgeOptions:
 
         encoder = local_encoder or DEFAULT_ENCODER
         return LocalJudge(name or encoder, AUTO) if kind == "local" else LocalJudge(encoder, writer=name or None)
+
+    def _make_remote(self, model: str, output: Name | None) -> Any:
+        from ..judging.openai_judge import OpenAIJudge  # the client takes a second to import
+
+        answers = self.judge_cache or (Path(output, ANSWERS_NAME) if output else None)
+        given = {key: getattr(self, key) for key in FOR_OPENAI if getattr(self, key) is not None}
+        return OpenAIJudge(model, cache_dir=answers, **given)
 
 
 def described_concepts(given: Any) -> Any:

@@ -11,7 +11,7 @@ from ..inference.frozen_cache import CACHE_FOLDER
 from ..storage import folders
 from ..storage.fingerprints import fingerprint
 from ..storage.writing import clear_drafts, discard, whole_file
-from ..training.checkpoints import find_checkpoints, is_own_checkpoint
+from ..training.checkpoints import RUN_FORMAT_VERSION, find_checkpoints, from_another_release, is_own_checkpoint
 from ..training.enhancement.progress import STATE_NAME
 from .options import Name
 
@@ -37,48 +37,39 @@ class OutputFolder:
         inputs: A fingerprint of whatever else the result is made from.
         source: The model that is being read.
         writes: The files that the run will write, or their names.
-        earlier_settings: `settings`, as earlier releases listed them.
     """
 
     def __init__(
         self, output: Name, overwrite: bool, settings: Any, inputs: str, source: Name,
-        writes: tuple[Path | str, ...] = MODEL_FILES, earlier_settings: Any = None,
+        writes: tuple[Path | str, ...] = MODEL_FILES,
     ) -> None:  # fmt: skip
         self.path, self._existed = Path(output), Path(output).exists()
         self._marker = self.path / MARKER_NAME
-        self._identity = [_digest(settings), inputs]
+        self._identity = [str(RUN_FORMAT_VERSION), _digest(settings), inputs]
+        self._had_gitignore = (self.path / folders.GITIGNORE_NAME).exists()
         if self._existed and not self.path.is_dir():
             raise InputError(f"{output} is a file. --output takes a folder.")
         if self._existed and Path(source).exists() and self.path.samefile(source):
             raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
         clear_drafts(self.path)
         marked = self._marker.read_text(errors="replace").split() if self._marker.is_file() else []
-        if marked[:1] == [_digest(earlier_settings)]:
-            marked[0] = self._identity[0]
-        self.trained_model: Path | None = None
         self.resumes = bool(marked) and marked == [*self._identity, folders.model_in(self.path)]
-        if self.resumes and folders.read_config(self.path / TRAINED_NAME):
-            self.trained_model = self.path / TRAINED_NAME
-        elif marked == [self._identity[0], "trained"] and self._holds_unjudged_model():  # as the first release marked
-            self.resumes, self.trained_model = True, self.path
-        elif marked == self._identity[:1]:
-            self.resumes = overwrite or not folders.read_config(self.path)
+        is_trained = self.resumes and folders.read_config(self.path / TRAINED_NAME)
+        self.trained_model = self.path / TRAINED_NAME if is_trained else None
         if not (self.resumes or overwrite):
-            self._refuse_a_result(is_unfinished=marked[:1] not in ([], self._identity[:1]))
+            self._refuse_a_result(marked)
         folders.refuse_users_files(self.path, writes)
 
-    def _holds_unjudged_model(self) -> bool:
-        config = folders.read_config(self.path)
-        metrics = (config.get("training_summary") or {}).get("metrics", {})
-        return config.get("concept_format_version") == 1 and not any("effective_concepts" in name for name in metrics)
-
-    def _refuse_a_result(self, is_unfinished: bool) -> None:
+    def _refuse_a_result(self, marked: list[str]) -> None:
         progress = [*find_checkpoints(self.path), *self.path.glob(TRAINED_NAME), *self.path.glob(STATE_NAME)]
         found = [*sorted(folders.result_files(self.path) - {folders.CARD_NAME}), *(path.name for path in progress)]
         if not found:
             return
+        if marked and marked[0] != self._identity[0]:
+            raise from_another_release(self.path, "pass --overwrite to remove them and start again")
+        has_other_settings = bool(marked) and marked[1:2] != self._identity[1:2]
         held = "another model" if folders.read_config(self.path) else f"{found[0]}, which would be overwritten"
-        if is_unfinished or (progress and self._marker.exists() and not folders.read_config(self.path)):
+        if has_other_settings or (progress and self._marker.exists() and not folders.read_config(self.path)):
             held = "an unfinished run with other data or settings"
         raise InputError(f"{self.path} already holds {held}. Choose another --output, or pass --overwrite.")
 
@@ -91,6 +82,7 @@ class OutputFolder:
                 f"{foreign[0]} is not a checkpoint of concept-models. Move it, or choose another --output."
             )
         self._remove_progress(keep_checkpoints=False, keep_cache=True)
+        folders.keep_private(self.path)
         with whole_file(self._marker) as draft:
             self._mark(draft, self.path)
 
@@ -111,6 +103,8 @@ class OutputFolder:
     def abandon(self) -> None:
         """Leave the folder as the run found it."""
         self.finish(keep_checkpoints=False)
+        if not self._had_gitignore:
+            (self.path / folders.GITIGNORE_NAME).unlink(missing_ok=True)
         if not self._existed:
             with suppress(OSError):
                 self.path.rmdir()

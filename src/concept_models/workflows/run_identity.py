@@ -12,10 +12,10 @@ from ..training.arguments import ConceptTrainingArguments
 # These do not change the result, so a run may resume with other values for them.
 NOT_IDENTITY = (
     "output", "overwrite", "judge", "base_url", "task_description", "highlight_model", "max_requests",
-    "max_total_tokens", "hub_", "push_to_hub", "resume_", "logging_", "disable_tqdm", "json",
+    "max_total_tokens", "max_concurrency", "timeout", "hub_", "push_to_hub", "resume_", "logging_",
+    "disable_tqdm", "json",
 )  # fmt: skip
 SOURCES = ("data", "model", "classifier")  # which count by what they hold, and not by their names
-LATER_THAN_THE_FIRST_RELEASE = ("context", "sheet", "ignore", "num_topics", "topic_column", "keep", "skip_rows")
 BATCH_ROWS = 1000
 
 
@@ -27,7 +27,7 @@ def rows_fingerprint(train: EncodedDataset, topic_column: str | None) -> str:
 
 
 def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are not at their defaults, so that a later release may add others."""
+    """Those that are not at their defaults, so that a command and the same call in Python are one run."""
 
     def is_chosen(name: str, value: Any) -> bool:
         if name in SOURCES or name.startswith(NOT_IDENTITY):
@@ -37,13 +37,3 @@ def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:
         return value not in (None, [], {}, default) and (value, default) != (False, "no")
 
     return {name: value for name, value in options.items() if is_chosen(name, value)}
-
-
-def as_earlier_releases_listed(options: Mapping[str, Any]) -> dict[str, Any]:
-    """They listed every flag of the command, at the defaults that it then had."""
-    listed = {name: value for name, value in options.items() if not name.startswith(NOT_IDENTITY)}
-    listed = {
-        name: value for name, value in listed.items() if value is not None or name not in LATER_THAN_THE_FIRST_RELEASE
-    }
-    rounds = listed.get("enhancement_rounds")
-    return listed | {"enhancement_rounds": 3 if rounds == 1 else rounds, "bf16": bool(listed.get("bf16"))}

@@ -30,7 +30,7 @@ from ..training.trainer import ConceptTrainer
 from .loading import Loaded, load_trained
 from .options import JudgeOptions, ModelOptions, Name, described_concepts, sort_options
 from .output_folder import TRAINED_NAME, OutputFolder
-from .run_identity import as_earlier_releases_listed, chosen_options, rows_fingerprint
+from .run_identity import chosen_options, rows_fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -87,11 +87,10 @@ class TrainingRun:
         )  # fmt: skip
         rows, given = rows_fingerprint(splits["train"], args.topic_column), options.given
         self._folder = folder = OutputFolder(
-            args.output_dir, options.overwrite, [chosen_options(given), rows], inputs, given["model"],
-            earlier_settings=[as_earlier_releases_listed(given), rows],
-        )  # fmt: skip
+            args.output_dir, options.overwrite, [chosen_options(given), rows], inputs, given["model"]
+        )
         try:
-            self.judge = options.judging.make()
+            self.judge = options.judging.make(output=folder.path)
         except JudgeError as error:
             raise JudgeError(f"{error}\nWith --judge none, the concepts are named from their key phrases.") from error
         if folder.trained_model:
