@@ -51,7 +51,8 @@ def clean_accuracy(model):
 
 honest, misled = fit(train), fit(tagged)
 config = misled.config
-shortcuts = [concept for concept in config.live_concepts if TAG.lower() in config.concept_words[concept][:1]]
+explain = pipeline("concept-classification", model=misled, tokenizer=tokenizer)
+shortcuts = [concept["id"] for concept in explain(f"({TAG})")["concepts"][:1]]  # the one that the tag alone brings out
 for concept in shortcuts:
     print(f"Concept {concept}, {config.concept_names[concept]!r}: {config.concept_importances[concept]:.0%} importance")
 

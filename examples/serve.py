@@ -18,7 +18,7 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 
-from concept_models import workflows
+from concept_models import InputError, workflows
 
 MAX_BODY_BYTES = 1_000_000
 MAX_TEXTS = 64  # in one request
@@ -50,14 +50,20 @@ class Batcher:
             batch = [await self._waiting.get()]
             while not self._waiting.empty() and sum(len(texts) for texts, _ in batch) < BATCH_TEXTS:
                 batch.append(self._waiting.get_nowait())
-            try:
-                found = iter(await asyncio.to_thread(self._explain, [text for texts, _ in batch for text in texts]))
-            except Exception as error:  # these requests fail, and the service goes on
-                for _, answer in batch:
-                    answer.set_exception(error)
-                continue
-            for texts, answer in batch:
-                answer.set_result([next(found) for _ in texts])
+            await self._answer(batch)
+
+    async def _answer(self, batch: list[tuple[list[str], asyncio.Future]]) -> None:
+        try:
+            found = iter(await asyncio.to_thread(self._explain, [text for texts, _ in batch for text in texts]))
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0][1].set_exception(error)
+                return
+            for request in batch:  # each by itself, so that only the one at fault fails
+                await self._answer([request])
+            return
+        for texts, answer in batch:
+            answer.set_result([next(found) for _ in texts])
 
 
 async def read_body(request: Request) -> bytes:
@@ -87,7 +93,10 @@ def make_app(explain: Callable[[list[str]], list[Any]]) -> FastAPI:
             given = Texts.model_validate_json(await read_body(request))
         except ValidationError as error:
             raise HTTPException(422, error.errors(include_input=False, include_url=False)) from error
-        return await batcher(given.texts)
+        try:
+            return await batcher(given.texts)
+        except InputError as error:
+            raise HTTPException(422, str(error)) from error
 
     return app
 

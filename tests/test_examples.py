@@ -1,3 +1,4 @@
+import asyncio
 import runpy
 import sys
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 from datasets import ClassLabel
 from tiny import LABELS, reviews, save_encoder
 from transformers import AutoModel, BertTokenizer
+
+from concept_models import InputError
 
 
 def run_example(name, arguments, monkeypatch):
@@ -19,6 +22,24 @@ def test_training_script(encoder, tmp_path, monkeypatch):
     assert list(AutoModel.from_pretrained(tmp_path / "out").config.id2label.values()) == LABELS
 
 
+def test_one_request_to_the_service_cannot_fail_another():
+    def explain(texts):
+        if "unreadable" in texts:
+            raise InputError("It cannot be read.")
+        return [text.upper() for text in texts]
+
+    async def ask_at_once(requests):
+        batcher = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "serve.py"))["Batcher"](explain)
+        answers = asyncio.gather(*map(batcher, requests), return_exceptions=True)
+        worker = asyncio.create_task(batcher.run())  # after the requests, which so make one batch
+        await answers
+        worker.cancel()
+        return answers.result()
+
+    first, failed, last = asyncio.run(ask_at_once([["a", "b"], ["unreadable"], ["c"]]))
+    assert (first, last) == (["A", "B"], ["C"]) and isinstance(failed, InputError)
+
+
 def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
     vocabulary = tokenizer.get_vocab() | {"syndicated": len(tokenizer)}
     encoder = save_encoder(tmp_path / "encoder", tokenizer=BertTokenizer(vocab=vocabulary))
@@ -27,5 +48,6 @@ def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
         rows = reviews(300, seed).select_columns(["text", "label"]).cast_column("label", ClassLabel(names=LABELS))
         rows.to_parquet(tmp_path / "data" / f"{split}.parquet")
     found = run_example("remove_a_shortcut.py", [tmp_path / "data", "--model", encoder], monkeypatch)
-    assert found["shortcuts"]
+    [shortcut] = found["shortcuts"]
+    assert found["config"].side_of(shortcut) == LABELS[found["target"]]
     assert found["after"] == found["best"] > found["worst"]

@@ -1,11 +1,12 @@
 import logging
 import re
+from pathlib import Path
 
 import pytest
 from tiny import make_trainer, reviews
-from transformers import pipeline
+from transformers import AutoModel, AutoTokenizer, pipeline
 
-from concept_models import InputError
+from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError
 from concept_models.inference.ignoring import ignored_share, without_ignored
 
 
@@ -32,6 +33,26 @@ def test_a_pattern_has_pythons_meaning_once_and_leaves_a_gap(pattern, text, left
 def test_a_pattern_that_the_tokenizer_reads_otherwise_is_refused():
     with pytest.raises(InputError, match="otherwise than Python"):
         ignored_share(["cold soup & bread"], r"[a-c&&b]")
+
+
+def further(name, folder, pattern):
+    """The tokenizer of a saved model that is about to be trained further."""
+    saved = Path(__file__).parents[1] / "formats" / name
+    model, args = AutoModel.from_pretrained(saved), ConceptTrainingArguments(str(folder), ignore=[pattern])
+    tokenizer = AutoTokenizer.from_pretrained(saved)
+    return ConceptTrainer(model, args, train_dataset=reviews(40), processing_class=tokenizer).processing_class
+
+
+@pytest.mark.parametrize("name", ["model-3", "model-3-ignoring", "model-2-edited"])
+@pytest.mark.parametrize("pattern", [r"[\U0001F600-\U0001F64F]", r"\N{GRINNING FACE}|[\xe0-\xef]"])
+def test_a_pattern_has_pythons_meaning_on_a_trained_model(name, pattern, tmp_path):
+    assert further(name, tmp_path, pattern).tokenize("Rude Service \U0001f600") == ["rude", "service"]
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("model-3", r"[a-c&&b]"), ("model-2-edited", r"^\S+")])
+def test_a_pattern_that_a_trained_model_would_read_otherwise_is_refused(name, pattern, tmp_path):
+    with pytest.raises(InputError, match="otherwise than Python"):
+        further(name, tmp_path, pattern)
 
 
 def test_training_says_how_much_a_pattern_takes_and_the_saved_model_applies_it_once(encoder, tmp_path, caplog):

@@ -3,7 +3,7 @@
 import heapq
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -16,13 +16,14 @@ from ..inference.excerpts import ConceptEvidence, Exemplar, Span
 from ..inference.reading import Reading
 from ..inference.topics import leads_of
 from ..inference.words import MAX_WORD_CHARACTERS, is_punctuation
+from .copies import widely_said
 from .phrases import find_phrases, is_debris
 
 EXEMPLARS_FORMAT_VERSION = 1
 PASSAGE_WORDS = 50
 NAMING_EXEMPLARS = 10
 TOP_WORDS = 50
-MIN_TEXTS = 2  # words are saved with the model, so they must not single out one training text
+MIN_TEXTS = 2  # the word of one text marks that text, and no concept
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,16 @@ def passage(reading: Reading, index: int, concept: int) -> Passage:
     peak = int(weights.argmax())
     side = np.flatnonzero(spans[:, 0] == spans[peak, 0])  # a passage stays within one text of a pair
     first = max(side[0], min(peak - PASSAGE_WORDS // 2, side[-1] + 1 - PASSAGE_WORDS))
-    words = range(first, min(first + PASSAGE_WORDS, side[-1] + 1))
+    window = range(first, min(first + PASSAGE_WORDS, side[-1] + 1))
+    read = [word for word in window if word == peak or reading.words.as_read(*spans[word]).strip()]
+    words = range(read[0], read[-1] + 1)
     offset, end = int(spans[words[0], 1]), int(spans[words[-1], 2])
     marked = tuple(
         Span(int(spans[word, 1]) - offset, int(spans[word, 2]) - offset, float(weights[word]))
         for word in words
         if weights[word] >= 0.1 * weights[peak]
     )
-    return Passage(index, words, offset, Exemplar(reading.words.texts[spans[peak, 0]][offset:end], marked))
+    return Passage(index, words, offset, Exemplar(reading.words.as_read(spans[peak, 0], offset, end), marked))
 
 
 def top_passages(readings: Sequence[Reading], concept: int, count: int) -> list[Passage]:
@@ -105,20 +108,22 @@ class WordCounts:
 
     def add(self, reading: Reading) -> None:
         words = [word.lower() for word in reading.words.strings()]
-        self.occurrences.update(words)
-        self.texts.update(set(words))
+        read = list(filter(None, words))
+        self.occurrences.update(read)
+        self.texts.update(set(read))
         self.votes.update(zip(words, _votes(reading).tolist(), strict=True))
         for word, weights in zip(words, reading.attention, strict=True):
-            self.attention[word] = self.attention.get(word, 0) + weights
+            if word:
+                self.attention[word] = self.attention.get(word, 0) + weights
 
-    def top_words(self, concept: int, count: int) -> list[tuple[str, float]]:
+    def top_words(self, concept: int, count: int, among: Container[str] | None = None) -> list[tuple[str, float]]:
         """The words that mark a concept, with their shares of its attention.
 
         Attention alone would put the commonest words first in every concept, so it counts together with the part of
         a word's occurrences that the concept takes.
         """
         totals = {word: float(weights[concept]) for word, weights in self.attention.items() if weights[concept] > 0}
-        usable = (word for word in totals if self.is_usable(word))
+        usable = (word for word in totals if self.is_usable(word) and (among is None or word in among))
         best = heapq.nlargest(
             count,
             usable,
@@ -137,14 +142,23 @@ def gather_evidence(
     """`table` holds the clauses of these readings."""
     listed = list(readings.values())
     counts, phrases = WordCounts(listed), find_phrases(table, readings)
+    shareable = _shareable_words(table, readings)
     return {
         concept: ConceptEvidence(
             exemplars=tuple(found.exemplar for found in top_passages(listed, concept, NAMING_EXEMPLARS)),
             phrases=tuple(phrases.get(concept, ())),
-            words=tuple(counts.top_words(concept, TOP_WORDS)),
+            words=tuple(counts.top_words(concept, TOP_WORDS, shareable)),
         )
         for concept in concepts
     }
+
+
+def _shareable_words(table: ClauseTable, readings: Mapping[int, Reading]) -> set[str]:
+    """A concept's words are saved with the model, so they must not single out what one person wrote."""
+    rows = [clause.row for clause in table.clauses]
+    words = {row: [word.lower() for word in readings[row].words.strings()] for row in set(rows)}
+    in_clauses = (words[clause.row][clause.words.start : clause.words.stop] for clause in table.clauses)
+    return widely_said([clause.text for clause in table.clauses], rows, in_clauses)
 
 
 def topic_evidence(evidence: Mapping[int, ConceptEvidence], config: Any) -> dict[int, ConceptEvidence]:

@@ -9,12 +9,11 @@ import regex
 from ..inference.clause_table import Clause, ClauseTable
 from ..inference.reading import Reading
 from ..inference.words import MAX_WORD_CHARACTERS, is_english, is_punctuation, word_spans
+from .copies import widely_said
 
 PHRASE_WORDS = 4
-TYPICAL_CLAUSE_WORDS = 7
 TOP_PHRASES = 40  # of several words
 TOP_WORDS = 150  # many, since the word that sums a concept up is seldom among its commonest
-TYPICAL_CLAUSES = 5
 LEAST_SUPPORT = 0.01  # of a concept's clauses hold a phrase that may name it
 # A whole phrase is sometimes followed by punctuation or a function word. A fragment such as "not very" is not.
 LEAST_CLOSED = 0.25
@@ -66,18 +65,17 @@ def clause_phrases(reading: Reading, clause: Clause, debris: list[np.ndarray]) -
     """A clause's phrases that start and end with a word that the model attends to, and whether no such word follows."""
     spans = reading.words.spans[clause.words].tolist()
     side = spans[0][0]
-    text, attended = reading.words.texts[side], reading.attention[clause.words].sum(1) > 0
+    text, attended = reading.words.texts_as_read[side], reading.attention[clause.words].sum(1) > 0
     real = [at for at, (_, start, end) in enumerate(spans) if not is_punctuation(text[start:end])]
     for first, at in enumerate(real):
         start = spans[at][1]
-        for length, last in enumerate(real[first : first + TYPICAL_CLAUSE_WORDS], 1):
+        for last in real[first : first + PHRASE_WORDS]:
             end = spans[last][2]
             phrase = " ".join(text[start:end].lower().split())
             if debris[side][start:end].any() or _BREAK.search(phrase):
                 break
             is_hyphenated = "-" in text[max(0, start - 1) : start] + text[end : end + 1]
-            is_phrase = length <= PHRASE_WORDS and attended[at] and attended[last] and not is_hyphenated
-            if (is_phrase or length == len(real)) and _SUBSTANCE.search(phrase):
+            if attended[at] and attended[last] and not is_hyphenated and _SUBSTANCE.search(phrase):
                 is_last = last + 1 not in real
                 yield phrase, is_last or not (attended[last + 1] or text[spans[last + 1][1]].isdigit())
 
@@ -140,33 +138,32 @@ class _Headings:
 
 
 def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:
-    """By concept: phrases, whole short clauses and single words that are common in its clauses and rare in others.
+    """By concept: phrases and single words that are common in its clauses and rare in others.
 
-    Names are saved with the model, so a phrase that would single out one training text is left out.
+    Names are saved with the model, so a phrase that would single out what one person wrote is left out.
     """
     masses: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     totals: dict[str, float] = defaultdict(float)
-    first_rows: dict[str, int] = {}
-    in_several_texts: set[str] = set()
     uses: Counter[str] = Counter()
     closed_uses: Counter[str] = Counter()
     sizes, usage = Counter(table.holders.tolist()), _Usage(table.clauses)
-    debris = {row: list(map(debris_mask, reading.words.texts)) for row, reading in readings.items()}
+    debris = {row: list(map(debris_mask, reading.words.texts_as_read)) for row, reading in readings.items()}
     headings = _Headings(table)
-    for at, (clause, holder) in enumerate(zip(table.clauses, table.holders.tolist(), strict=True)):
+    in_clauses = [dict(clause_phrases(readings[clause.row], clause, debris[clause.row])) for clause in table.clauses]
+    rows = [clause.row for clause in table.clauses]
+    shareable = widely_said([clause.text for clause in table.clauses], rows, in_clauses)
+    for at, holder in enumerate(table.holders.tolist()):
         activations = table.activations[at]
-        for phrase, is_closed in dict(clause_phrases(readings[clause.row], clause, debris[clause.row])).items():
+        for phrase, is_closed in in_clauses[at].items():
             masses[holder][phrase] += float(activations[holder])
             totals[phrase] += float(activations[holder])
             headings.count(phrase, at)
             uses[phrase] += 1
             closed_uses[phrase] += is_closed
-            if first_rows.setdefault(phrase, clause.row) != clause.row or clause.is_repeated:
-                in_several_texts.add(phrase)
 
     def can_name(phrase: str, concept: int) -> bool:
         support = uses[phrase] / sizes[concept]
-        if support < LEAST_SUPPORT or phrase not in in_several_texts:
+        if support < LEAST_SUPPORT or phrase not in shareable:
             return False
         is_whole = closed_uses[phrase] >= LEAST_CLOSED * uses[phrase] and not usage.dangles(phrase)
         return is_whole and (support >= LEAST_PROPER_SUPPORT or not usage.has_proper_noun(phrase))
@@ -181,8 +178,7 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
         ranked = sorted(usable, key=lambda phrase: -(own[phrase] ** 2) / totals[phrase])
         words = {phrase: len(word_spans(phrase)) for phrase in ranked}
         phrases = [phrase for phrase in ranked if 1 < words[phrase] <= PHRASE_WORDS]
-        clauses = [phrase for phrase in ranked if PHRASE_WORDS < words[phrase] <= TYPICAL_CLAUSE_WORDS]
         singles = [phrase for phrase in ranked if words[phrase] == 1]
-        return [*phrases[:TOP_PHRASES], *clauses[:TYPICAL_CLAUSES], *singles[:TOP_WORDS]]
+        return [*phrases[:TOP_PHRASES], *singles[:TOP_WORDS]]
 
     return {concept: best(concept) for concept in masses}

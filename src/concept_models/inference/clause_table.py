@@ -1,7 +1,7 @@
 """The clauses of some texts, and the concept that each one holds."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -25,8 +25,7 @@ class Clause:
     row: int  # of its text
     words: range  # of that text's words
     offset: int  # in that text, in characters
-    text: str
-    is_repeated: bool = False  # whether another text has the same clause
+    text: str  # with spaces for what the model leaves out
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,8 @@ def find_clauses(
     """The clauses in which any concept is active. `readings` are by row."""
     found: dict[str, tuple[Clause, np.ndarray]] = {}
     for clause, activations in cut_clauses(model, tokenizer, readings):
-        if not activations.any():
-            continue
-        first, kept = found.setdefault(_wording(clause.text), (clause, activations))
-        if first.row != clause.row:
-            found[_wording(clause.text)] = replace(first, is_repeated=True), kept
+        if activations.any():
+            found.setdefault(_wording(clause.text), (clause, activations))
     every = np.array([activations for _, activations in found.values()]).reshape(-1, model.config.num_concepts)
     return ClauseTable([clause for clause, _ in found.values()], every)
 
@@ -95,7 +91,7 @@ def cut_clauses(
     for row, words in sorted(_cut(readings, kinds, model.config), key=lambda each: each[0]):
         reading = readings[row]
         (side, start, _), (_, _, end) = reading.words.spans[[words[0], words[-1]]].tolist()
-        text = reading.words.texts[side][start : min(end, start + MAX_CLAUSE_CHARACTERS)].rstrip(",; ")
+        text = reading.words.as_read(side, start, min(end, start + MAX_CLAUSE_CHARACTERS)).rstrip(",; \t\r\n")
         yield Clause(row, words, start, text), reading.attention[words.start : words.stop].sum(0)
 
 

@@ -7,14 +7,17 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from itertools import takewhile
 from typing import Any
 
-from tokenizers import Regex, Tokenizer, normalizers
+import numpy as np
+from tokenizers import PreTokenizedString, Regex, Tokenizer, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import InputError
 from ..models.framing import framed, with_backend
+from .entities import ENTITY, REPLACEMENTS
 from .patterns import can_match_nothing, compiled, translated
 
 GAP = "\ufdd0"  # a code point that Unicode keeps for a program's own use
@@ -43,17 +46,16 @@ def naming_slow_patterns(normalizer: Any, texts: Sequence[str]) -> Iterator[None
             raise
         pattern = next(filter(partial(_panics, texts), _user_patterns(json.loads(normalizer.__getstate__()))), "")
         raise InputError(
-            f"The pattern to ignore {pattern!r} has too many ways to match one of the texts. "
-            "Write it without a repeat inside a repeat, such as (\\w+\\s?)+."
+            f"The pattern {pattern!r}, by which the model leaves text out, has too many ways to match one of the "
+            "texts. Train without it. If you wrote it, avoid a repeat inside a repeat, such as (\\w+\\s?)+."
         ) from None
 
 
 def _user_patterns(step: dict[str, Any]) -> Iterator[str]:
-    if pattern := step.get("pattern", {}).get("Regex"):
-        found = re.fullmatch(r"(?s)\\A\(\?:\(\?:(.*)\)\\s\?\)\+", pattern)  # the first form in `_removals`
-        yield found[1] if found else pattern
-    for inner in step.get("normalizers", ()):
-        yield from _user_patterns(inner)
+    for each in _flattened(step):
+        if pattern := each.get("pattern", {}).get("Regex"):
+            found = re.fullmatch(r"(?s)\\A\(\?:\(\?:(.*)\)\\s\?\)\+", pattern)  # the first form in `_removals`
+            yield found[1] if found else pattern
 
 
 def _panics(texts: Sequence[str], pattern: str) -> bool:
@@ -70,7 +72,9 @@ def _panics(texts: Sequence[str], pattern: str) -> bool:
 
 def _gaps(pattern: str) -> list[normalizers.Replace]:
     """A match takes one space with it, as two are not one to many tokenizers. Words on either side stay apart."""
-    steps = [(pattern, GAP), (rf"\A[ {GAP}]*{GAP}\s*| ?{GAP}++(?![^\s\p{{P}}])", ""), (f" ?{GAP}+", " ")]
+    opening = rf"\A[ {GAP}]*{GAP}\s*"
+    closing = rf" ?(?<!{GAP}){GAP}++(?![^\s\p{{P}}])"  # a row of gaps is tried once, and not again from each of them
+    steps = [(pattern, GAP), (f"{opening}|{closing}", ""), (f" ?{GAP}+", " ")]
     return [normalizers.Replace(Regex(form), content) for form, content in steps]
 
 
@@ -117,17 +121,17 @@ def ignoring(
     return _with_first_steps(tokenizer, [step for pattern in missing for step in _user_steps(pattern, ignores_once)])
 
 
-def without_ignored(texts: Sequence[str], patterns: Sequence[str]) -> list[str]:
+def without_ignored(texts: Sequence[str], patterns: Sequence[str], ignores_once: bool = True) -> list[str]:
     """What `ignoring` leaves of the texts."""
-    steps = normalizers.Sequence([step for pattern in patterns for step in _user_steps(pattern, ignores_once=True)])
+    steps = normalizers.Sequence([step for pattern in patterns for step in _user_steps(pattern, ignores_once)])
     with naming_slow_patterns(steps, texts):
         return [steps.normalize_str(text) for text in texts]
 
 
-def ignored_share(texts: Sequence[str], pattern: str) -> float:
+def ignored_share(texts: Sequence[str], pattern: str, ignores_once: bool = True) -> float:
     """Of some texts' characters, spacing aside. A pattern that means something else to Python is refused."""
     sample = texts[:: -(-len(texts) // CHECKED_TEXTS)]
-    left = ["".join(text.split()) for text in without_ignored(sample, [pattern])]
+    left = ["".join(text.split()) for text in without_ignored(sample, [pattern], ignores_once)]
     try:
         meant = ["".join(compiled(pattern).sub("", text, timeout=SECONDS_PER_TEXT).split()) for text in sample]
     except TimeoutError:
@@ -140,16 +144,74 @@ def ignored_share(texts: Sequence[str], pattern: str) -> float:
 
 
 def setting_aside(tokenizer: PreTrainedTokenizerBase, patterns: Sequence[str]) -> PreTrainedTokenizerBase:
-    """The same for the patterns that training found by itself."""
+    """The same for the patterns that training chose by itself."""
     missing = [pattern for pattern in patterns if not _has_step(tokenizer, pattern)]
     return _with_first_steps(tokenizer, [step for pattern in missing for step in _gaps(pattern)])
+
+
+def _decoding_entities(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    missing = [pattern for pattern in REPLACEMENTS if not _has_step(tokenizer, pattern)]
+    return _with_first_steps(tokenizer, [normalizers.Replace(Regex(each), REPLACEMENTS[each]) for each in missing])
 
 
 def as_trained(tokenizer: PreTrainedTokenizerBase, config: Any) -> PreTrainedTokenizerBase:
     """`tokenizer` as the model with this `config` needs it, since a user may pass the encoder's plain one."""
     if config.frames_texts:
         tokenizer = framed(tokenizer)
-    # The later steps come first, so the user's own patterns see the text as it was given.
-    return ignoring(
-        setting_aside(tokenizer, config.aside_patterns or []), config.ignored_patterns or [], config.ignores_once
-    )
+    # The later steps come first, so the user's own patterns see the text as it was given, and "&lt;b&gt;" is no tag.
+    if config.decodes_entities:
+        tokenizer = _decoding_entities(tokenizer)
+    tokenizer = setting_aside(tokenizer, config.aside_patterns or [])
+    return ignoring(tokenizer, config.ignored_patterns or [], config.ignores_once)
+
+
+class Omissions:
+    """What a tokenizer leaves out of a text.
+
+    Its tokens' offsets would not tell: "()" is one token to many, and would cover what was ignored between the two.
+    """
+
+    def __init__(self, steps: list[dict[str, Any]]) -> None:
+        """`steps` are normalisers that replace a regular expression, as a tokenizer's file describes them."""
+        replacements = {step["pattern"]["Regex"] for step in steps}
+        self.decodes_entities = replacements.issuperset(REPLACEMENTS)
+        self._normalizer = normalizers.Sequence(
+            [normalizers.Replace(Regex(step["pattern"]["Regex"]), step["content"]) for step in steps]
+        )
+
+    def blank(self, text: str) -> str:
+        """`text` with a space for each character that is left out."""
+        if self._normalizer.normalize_str(text) == text:
+            return text
+        is_read = self._find_read(text)
+        if self.decodes_entities:
+            for entity in ENTITY.finditer(text):
+                is_read[entity.start() : entity.end()] = is_read[entity.start() : entity.end()].any()
+        return "".join(each if kept or each.isspace() else " " for each, kept in zip(text, is_read, strict=True))
+
+    def _find_read(self, text: str) -> np.ndarray:
+        """(characters,) true where one is left, spacing aside."""
+        pieces = PreTokenizedString(text)
+        pieces.normalize(self._normalizer.normalize)
+        pre_tokenizers.Split(Regex(r"\S"), "removed", invert=True).pre_tokenize(pieces)
+        is_read = np.zeros(len(text), dtype=bool)
+        is_read[[start for _, (start, _), _ in pieces.get_splits("original", "char")]] = True
+        return is_read
+
+
+def omissions_of(tokenizer: PreTrainedTokenizerBase) -> Omissions:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return _omissions(b"{}" if normalizer is None else normalizer.__getstate__())
+
+
+@lru_cache(maxsize=8)
+def _omissions(description: bytes) -> Omissions:
+    """This module's steps come first. The encoder's own are of no account: a stripped accent is not ignored text."""
+    steps = _flattened(json.loads(description))
+    return Omissions(list(takewhile(lambda step: "Regex" in step.get("pattern", {}), steps)))
+
+
+def _flattened(step: dict[str, Any]) -> list[dict[str, Any]]:
+    if "normalizers" not in step:
+        return [step]
+    return [each for inner in step["normalizers"] for each in _flattened(inner)]

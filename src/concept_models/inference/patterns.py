@@ -1,5 +1,7 @@
 """Python's regular expressions in the dialect of the tokenizers library, which is Oniguruma's."""
 
+import unicodedata
+
 import regex
 
 from ..errors import InputError
@@ -10,7 +12,21 @@ _PART = regex.compile(
     | \(\? (?P<on>[a-zA-Z]*) (?:-(?P<off>[a-z]+))? (?P<end>[:)]) | \(\?P= (?P<reference>\w+) \) | \(\?P< | .
     """
 )
+_ESCAPE = regex.compile(r"(?s)\\(?:(?P<code>U[0-9a-fA-F]{8}|x[89a-fA-F][0-9a-fA-F])|N\{(?P<name>[^}]+)\}|.)")
 _TRIAL_TEXT = " a1 .\nB"
+
+
+def portable(pattern: str) -> str:
+    r"""The same to Python, but without \U0001F600, \xe9 and \N{EM DASH}, which are no characters to Oniguruma."""
+
+    def respelled(escape: regex.Match) -> str:
+        if not (escape["code"] or escape["name"]):
+            return escape[0]
+        code = int(escape["code"][1:], 16) if escape["code"] else ord(unicodedata.lookup(escape["name"]))
+        return chr(code) if code > 0xFFFF else rf"\u{code:04x}"
+
+    compiled(pattern)  # refuses an unknown name
+    return _ESCAPE.sub(respelled, pattern)
 
 
 def translated(pattern: str) -> str:

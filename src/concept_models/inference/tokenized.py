@@ -1,6 +1,5 @@
 """An encoded data set as compact arrays of tokens."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -37,13 +36,6 @@ class TokenizedTexts(torch.utils.data.Dataset):
             self._store_tokens(tokenizer, [tokens])
         else:
             self._store_tokens(tokenizer)
-
-    def with_tokenizer(self, tokenizer: PreTrainedTokenizerBase) -> "TokenizedTexts":
-        """The same raw texts, tokenized anew."""
-        other = copy.copy(self)
-        other._words = None
-        other._store_tokens(tokenizer)
-        return other
 
     def _store_tokens(self, tokenizer: PreTrainedTokenizerBase, chunks: Any = None) -> None:
         self.tokenizer = tokenizer

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase
 
 from ..data.encoded import MAX_TEXT_CHARACTERS
 from ..errors import InputError
-from .ignoring import naming_slow_patterns
+from .entities import decoded, decoded_word_spans
+from .ignoring import Omissions, naming_slow_patterns, omissions_of
 from .words import word_spans
 
 
@@ -22,12 +24,23 @@ class Words:
     spans: np.ndarray  # (words, 3): which of `texts`, start, end
     of_token: np.ndarray  # (tokens,) the index of each token's word; -1 for [CLS] and the like
     token_ids: np.ndarray  # (tokens,)
+    omissions: Omissions
 
     def __len__(self) -> int:
         return len(self.spans)
 
+    @cached_property
+    def texts_as_read(self) -> tuple[str, ...]:
+        """`texts` with spaces for what is ignored or set aside, so that offsets hold. A judge may see only these."""
+        return tuple(map(self.omissions.blank, self.texts))
+
+    def as_read(self, side: int, start: int, end: int) -> str:
+        return self.texts_as_read[side][start:end]
+
     def strings(self) -> list[str]:
-        return [self.texts[side][start:end] for side, start, end in self.spans.tolist()]
+        """Each word as the model reads it, which is empty for one that is left out."""
+        words = [self.as_read(*span).strip() for span in self.spans.tolist()]
+        return [decoded(word) if "&" in word else word for word in words]
 
     def sum_tokens(self, values: np.ndarray) -> np.ndarray:
         """Sum `values` (tokens, ...) over each word's tokens: (words, ...)."""
@@ -73,10 +86,11 @@ def words_of_texts(
     """Tokenize the texts, and align each one's tokens with its words."""
     batch = tokenize(tokenizer, texts, pairs)
     rows = zip(texts) if pairs is None else zip(texts, pairs, strict=True)
-    words = []
+    words, omissions = [], omissions_of(tokenizer)
     for row, encoding in zip(rows, batch.encodings, strict=True):
         sides = [-1 if side is None else side for side in encoding.sequence_ids]
-        words.append(_align(row, encoding.ids, np.array(encoding.offsets).reshape(-1, 2), np.array(sides)))
+        offsets = np.array(encoding.offsets).reshape(-1, 2)
+        words.append(_align(row, encoding.ids, offsets, np.array(sides), omissions))
     return batch, words
 
 
@@ -87,10 +101,12 @@ def words_of_ids(tokenizer: PreTrainedTokenizerBase, input_ids: Sequence[int]) -
     lengths = np.array([len(piece) for piece in pieces], dtype=int)
     offsets = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
     sides = np.array([-1 if token in special else 0 for token in input_ids])
-    return _align(("".join(pieces),), input_ids, offsets, sides)
+    return _align(("".join(pieces),), input_ids, offsets, sides, Omissions([]))
 
 
-def _align(texts: tuple[str, ...], token_ids: Sequence[int], offsets: np.ndarray, sides: np.ndarray) -> Words:
+def _align(
+    texts: tuple[str, ...], token_ids: Sequence[int], offsets: np.ndarray, sides: np.ndarray, omissions: Omissions
+) -> Words:
     """offsets (tokens, 2) into the text that sides (tokens,) names."""
     of_token = np.full(len(sides), -1)
     spans = np.zeros((0, 3), dtype=int)
@@ -98,7 +114,8 @@ def _align(texts: tuple[str, ...], token_ids: Sequence[int], offsets: np.ndarray
         tokens = np.flatnonzero(sides == side)
         if not len(tokens):
             continue
-        starts, ends = np.array(word_spans(text) or [(0, len(text))]).T
+        find_spans = decoded_word_spans if omissions.decodes_entities and "&" in text else word_spans
+        starts, ends = np.array(find_spans(text) or [(0, len(text))]).T
         # A token of white space alone goes to the next word, so that no attention is lost.
         first = np.searchsorted(ends, offsets[tokens, 0], side="right").clip(max=len(ends) - 1)
         last = np.maximum(first, np.searchsorted(starts, offsets[tokens, 1]) - 1)
@@ -108,4 +125,4 @@ def _align(texts: tuple[str, ...], token_ids: Sequence[int], offsets: np.ndarray
         opens = np.concatenate([[True], closes[:-1]])
         of_token[tokens] = len(spans) + opens.cumsum()[first] - 1
         spans = np.concatenate([spans, np.stack([np.full(opens.sum(), side), starts[opens], ends[closes]], axis=1)])
-    return Words(texts, spans, of_token, np.array(token_ids, dtype=np.int32))
+    return Words(texts, spans, of_token, np.array(token_ids, dtype=np.int32), omissions)

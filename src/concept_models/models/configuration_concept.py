@@ -79,7 +79,8 @@ class ConceptHeadConfig(PreTrainedConfig):
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
-        aside_patterns: Regular expressions for what training set aside by itself, such as handles and signatures.
+        aside_patterns: Regular expressions for what training set aside by itself, such as handles and links.
+        decodes_entities: Whether the model's tokenizer reads a common HTML entity as its character.
         concept_names: One name per concept. A concept's id is its index here, and never changes.
         concept_remarks: By a concept's id, what it says of its topic, such as "lost or late bags". It stands in the
             concept's name in place of its side's label.
@@ -129,6 +130,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     ignored_patterns: list[str] | None = None
     ignores_once: bool = False
     aside_patterns: list[str] | None = None
+    decodes_entities: bool = False
     concept_names: list[str] | None = None
     concept_remarks: dict[str, str] | None = None
     concept_name_scores: list[float | None] | None = None

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
-from ..concepts.discovery.asides import kinds_to_keep
 from ..errors import InputError
+from .asides import kinds_to_keep
 
 RECIPE_NAMES = ("default", "paper")
 

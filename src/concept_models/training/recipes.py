@@ -159,7 +159,7 @@ class TopicRecipe(GatedRecipe):
             cache()
         # Lower layers know much less of topics. Topics alone keep to `depth`, since a classifier must not move them.
         topic_layer = max(depth, config.encoder.num_hidden_layers - 1) if config.has_labels else depth
-        sample = read_sample(reader, texts.without_shortcuts(), topic_layer, categories, args.seed)
+        sample = read_sample(reader, texts.train, topic_layer, categories, args.seed)
         discover_concepts(sample, named, categories, args.seed).give_to(model)
         return context_advice(config.context, choice.cost, train.pairs is not None)
 

@@ -6,16 +6,18 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from ..concepts.discovery.asides import Aside, announce, find_asides
 from ..concepts.discovery.sides import targets_of
 from ..data.labelling import DatasetEncoder
 from ..data.labels import SINGLE_LABEL
 from ..data.loading import DataOptions
 from ..errors import InputError
-from ..inference.ignoring import as_trained, ignored_share, setting_aside
+from ..inference.ignoring import as_trained, ignored_share
+from ..inference.patterns import portable
 from ..inference.tokenized import TokenizedTexts, require_start_token
+from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
+from .asides import MARKUP, Asides, find_asides
 
 logger = logging.getLogger(__name__)
 
@@ -41,14 +43,14 @@ class TrainingTexts:
         if args.ignore and encoded and not raw:
             raise InputError("ignore needs raw texts, and this data set is tokenized already.")
 
-        if patterns := list(dict.fromkeys([*(config.ignored_patterns or ()), *(args.ignore or ())])):
-            config.ignored_patterns, config.ignores_once = patterns, config.ignores_once or is_new
-        self._ignored_shares = {pattern: ignored_share(raw, pattern) for pattern in patterns if is_new and raw}
-        self._asides: list[Aside] = []
+        unchecked = _add_ignored(config, args.ignore or (), is_new)
+        self._ignored_shares = {each: ignored_share(raw, each, config.ignores_once) for each in unchecked if raw}
+        self._asides = Asides()
         if is_new and args.recipe != "paper" and encoded and raw:
-            targets = targets_of(encoded.labels, len(raw), model).numpy()
-            self._asides = find_asides(raw, targets, args.keep or (), patterns)
-            config.aside_patterns = [aside.pattern for aside in self._asides if not aside.is_evidence]
+            targets, keep = targets_of(encoded.labels, len(raw), model).numpy(), args.keep or ()
+            self._asides = find_asides(raw, targets, keep, config.ignored_patterns or ())
+            config.aside_patterns = [found.pattern for found in self._asides.unread]
+            config.decodes_entities = MARKUP not in keep
         self.tokenizer = as_trained(tokenizer, config)
         model.adopt_tokenizer(self.tokenizer)
 
@@ -79,12 +81,18 @@ class TrainingTexts:
             self._known.append((dataset, texts))
         return texts
 
-    def without_shortcuts(self) -> TokenizedTexts:
-        """The training texts without what may be a shortcut. The model reads that, but makes no topic of it."""
-        shortcuts = [aside.pattern for aside in self._asides if aside.is_shortcut]
-        return self.train.with_tokenizer(setting_aside(self.tokenizer, shortcuts)) if shortcuts else self.train
-
     def announce_unread(self) -> None:
         for pattern, share in self._ignored_shares.items():
             logger.info(f"The pattern {pattern!r} takes {share:.1%} of the text away.")
-        announce(self._asides)
+        self._asides.announce()
+
+
+def _add_ignored(config: ConceptHeadConfig, given: Sequence[str], is_new: bool) -> list[str]:
+    """Returns the patterns that the model was not trained with yet."""
+    own = config.ignored_patterns or []
+    added = [pattern for pattern in dict.fromkeys(map(portable, given)) if pattern not in own]
+    if patterns := [*own, *added]:
+        config.ignored_patterns = patterns
+        # A trained model goes on reading its own patterns as it did.
+        config.ignores_once = config.ignores_once or is_new or not own
+    return patterns if is_new else added
