@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
-from ..concepts.discovery.asides import kinds_to_keep
 from ..errors import InputError
+from .asides import kinds_to_keep
 
 RECIPE_NAMES = ("default", "paper")
 
@@ -117,6 +117,16 @@ class ConceptTrainingArguments(TrainingArguments):
         for name in ("fsdp", "deepspeed"):
             if getattr(self, name, None) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
                 raise InputError(f"ConceptTrainer does not support {name}. For several GPUs, start it with torchrun.")
+
+    @property
+    def n_gpu(self) -> int:
+        """A process uses one GPU, since `DataParallel` would split the top k. Trainer multiplies the batch by this."""
+        return min(super().n_gpu, 1)
+
+    @property
+    def unused_gpus(self) -> int:
+        """Those that torchrun would put to work."""
+        return super().n_gpu - self.n_gpu
 
     @property
     def top_k(self) -> int:
