@@ -121,9 +121,10 @@ class Group:
 
 @dataclass(frozen=True)
 class Dispute:
-    """The clauses on which the model and a reader of the codebook disagree about one topic."""
+    """The clauses that the model and a reader of the codebook gave to one topic."""
 
-    missed: tuple[str, ...]  # that only the reader gave to it
+    agreed: tuple[str, ...]  # that both did
+    missed: tuple[str, ...]  # that only the reader did
     added: tuple[str, ...]  # that only the model did
 
 
@@ -137,8 +138,8 @@ class CodebookJudge(Protocol):
     def read(self, codebook: Sequence[Entry], clauses: Sequence[str], task: str) -> list[str | None]:
         """For each clause, the exact name of its topic, or "other"."""
 
-    def rewrite(self, codebook: Sequence[Entry], disputes: Mapping[str, Dispute], task: str) -> dict[str, str]:
-        """By name, a clearer definition for the disputed topics."""
+    def rewrite(self, codebook: Sequence[Entry], disputes: Mapping[str, Dispute], task: str) -> dict[str, Entry]:
+        """By its present name, a clearer definition for each disputed topic, and a better name if it needs one."""
 
     def write_remarks(self, concepts: Sequence[tuple[str, Sequence[str]]], task: str) -> list[str | None]:
         """For each topic's name with some clauses of one of its sides, what they say of it, such as "too short"."""
