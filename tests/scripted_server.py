@@ -10,12 +10,18 @@ with ScriptedServer() as server:
 import json
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+# By a key of the quoted JSON. The first that it has counts.
 KINDS = {
+    "most_topics": "codebook",
+    "disputes": "rewrite",
+    "codebook": "read",
+    "sides": "remarks",
     "clauses": "verdict",
     "concept": "name",
     "passages": "highlight",
@@ -23,6 +29,13 @@ KINDS = {
     "groups": "intruder",
     "cases": "simulate",
 }
+# The subjects of the tiny task, and all that it says of each.
+SUBJECTS = {
+    "food": ["tasty", "fresh", "bland", "stale"],
+    "service": ["quick", "kind", "slow", "rude"],
+    "room": ["calm", "cosy", "loud", "dark"],
+}
+_FILLERS = {"the", "was", "and", "is", "a", "or", "of", "what", "said"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,17 @@ def sensible_answer(request: Request) -> dict[str, Any]:
     match request.kind:
         case "name":
             names = data["concept"]["phrases"] or data["concept"]["words"]
-            return {"meaningful": True, "name": names[0], "others": names[1:3]} if names else {"meaningful": False}
+            return {"name": names[0]} if names else {"meaningful": False}
+        case "codebook":
+            said = _words(" ".join(clause for group in data["groups"] for clause in group["clauses"]))
+            settled = _words(" ".join(f"{entry['name']} {entry.get('definition', '')}" for entry in data["given"]))
+            return {"topics": [_entry(name) for name in SUBJECTS if name in said - settled][: data["most_topics"]]}
+        case "read":
+            return {n: _topic_of(clause, data["codebook"]) for n, clause in data["clauses"].items()}
+        case "rewrite":
+            return {"topics": [{"was": name, "name": name, "definition": f"Only {name}."} for name in data["disputes"]]}
+        case "remarks":
+            return {n: _remark(**side) for n, side in data["sides"].items()}
         case "highlight":
             return {n: sorted(_words(data["name"]) & _words(text)) for n, text in data["passages"].items()}
         case "verdict":
@@ -93,6 +116,29 @@ def sensible_answer(request: Request) -> dict[str, Any]:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+(?:'\w+)*", text.casefold()))
+
+
+def _entry(subject: str) -> dict[str, Any]:
+    examples = [f"the {subject} was {word}" for word in SUBJECTS[subject]]
+    return {"name": subject, "definition": f"What is said of the {subject}.", "examples": examples}
+
+
+def _topic_of(clause: str, codebook: list[dict[str, Any]]) -> str:
+    """The topic that shares most words with the clause. A subject's name stands for all that is said of it."""
+
+    def shared(entry: dict[str, Any]) -> int:
+        words = _words(" ".join([entry["name"], entry.get("definition", ""), *entry.get("examples", [])]))
+        words.update(*(SUBJECTS.get(word, ()) for word in _words(entry["name"])))
+        return len(words & _words(clause) - _FILLERS) + len(_words(entry["name"]) & _words(clause))
+
+    best = max(codebook, key=shared)
+    return best["name"] if shared(best) else "other"
+
+
+def _remark(topic: str, clauses: list[str]) -> str | None:
+    unsaid = _words(topic) | _FILLERS
+    counts = Counter(word for clause in clauses for word in sorted(_words(clause) - unsaid) if word.isalpha())
+    return max(counts, key=counts.get, default=None)
 
 
 def _least_alike(group: list[dict[str, Any]]) -> int:

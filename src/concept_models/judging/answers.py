@@ -2,28 +2,148 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import regex
 
+from ..data.codebook import Entry
 from ..inference.words import is_punctuation, word_spans
+from ..models.configuration_concept import OTHER, VERDICT_TOPIC
 from .protocol import MAX_NAME_WORDS, Naming, Span
 
-_MAX_NAME_CHARACTERS = 120  # bounds names in scripts that have no spaces
+_WORD_CHARACTERS = 12  # bounds a line in a script that has no spaces
 _MAX_REMARK_WORDS = 6
+_MAX_DEFINITION_WORDS = 100
+_MAX_EXAMPLES = 12
+_SENTENCE_WORDS = 5  # a shorter clause may be repeated by chance
 _PLACEHOLDERS = {"none", "null", "n/a"}
 # Persian and emoji need the two joiners, which Unicode files with the control characters.
 _UNPRINTABLE = regex.compile(r"[\p{C}--[\u200c\u200d]]", regex.V1)
+_KEY = regex.compile(r'"([^"]*)"\s*:\s*')
+_DECODER = json.JSONDecoder(strict=False)  # models put line breaks inside strings
+
+
+def without_reasoning(reply: str) -> str:
+    """Reasoning that was cut off goes too, since its drafts are no answer."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0]
 
 
 def find_object(reply: str) -> dict[str, Any]:
-    """The JSON object in `reply`, past any reasoning, prose or code fence. Empty when there is none."""
-    reply = reply.rpartition("</think>")[2]
-    try:
-        return json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
-    except (ValueError, RecursionError):
-        return {}
+    """The JSON object in `reply`, past any reasoning, prose or code fence. Of a broken one, the whole members."""
+    reply = without_reasoning(reply)
+    with suppress(ValueError, RecursionError):
+        return _DECODER.raw_decode(reply, reply.index("{"))[0]
+    members, end = {}, 0
+    while key := _KEY.search(reply, end):
+        end = key.end()
+        with suppress(ValueError, RecursionError):
+            value, end = _DECODER.raw_decode(reply, end)
+            if end < len(reply) or not isinstance(value, int):  # a last number may have lost a digit
+                members[key[1]] = value
+    return members
+
+
+def find_numbered(reply: str, count: int) -> list[Any]:
+    """The answers to `count` items, with `None` for any that is missing."""
+    given = find_object(reply)
+    if "0" in given:
+        return [None] * count  # counted from 0, so every answer would go to the wrong item
+    return [given.get(str(number)) for number in range(1, count + 1)]
+
+
+def _find_definitions(reply: str) -> Iterator[dict[str, Any]]:
+    """Each whole object that has a definition, whatever lies around it."""
+    reply = without_reasoning(reply)
+    for brace in regex.finditer(r"\{", reply):
+        with suppress(ValueError, RecursionError):
+            found = _DECODER.raw_decode(reply, brace.start())[0]
+            if _read_line(found.get("definition"), _MAX_DEFINITION_WORDS):
+                yield found
+
+
+def _read_line(answer: Any, most_words: int) -> str | None:
+    """One printable line. A longer one would make no sense if it were cut."""
+    if not isinstance(answer, str):
+        return None
+    words = _UNPRINTABLE.sub(" ", answer).split()
+    line = " ".join(words)
+    is_short = len(words) <= most_words and len(line) <= most_words * _WORD_CHARACTERS
+    return line if is_short and not is_punctuation(line) and line.casefold() not in _PLACEHOLDERS else None
+
+
+def _read_shared(answer: Any, most_words: int, clauses: Sequence[str]) -> str | None:
+    """A line that will be saved with the model, and so may not repeat a sentence of the data."""
+    line = _read_line(answer, most_words)
+    sentences = (clause for clause in clauses if len(_wording(clause).split()) >= _SENTENCE_WORDS)
+    return None if line and any(_wording(sentence) in _wording(line) for sentence in sentences) else line
+
+
+def _wording(text: str) -> str:
+    return " ".join(regex.findall(r"[\w+#]+", text.casefold()))
+
+
+def read_entries(reply: str, count: int, given: Sequence[Entry], clauses: Sequence[str]) -> list[Entry] | None:
+    """At most `count` new topics."""
+    written = list(_find_definitions(reply))
+    for field in ("name", "definition"):
+        if len({_wording(str(each.get(field))) for each in written}) <= len(written) / 2:
+            return None  # nothing, or the same again and again
+    taken = {OTHER, *(_wording(entry.name) for entry in given)}
+    entries = []
+    for each in written:
+        name = _read_shared(each.get("name"), MAX_NAME_WORDS, clauses)
+        if name is None or _wording(name) in taken:
+            continue
+        taken.add(_wording(name))
+        name = VERDICT_TOPIC if _wording(name) == VERDICT_TOPIC else name
+        definition = _read_shared(each["definition"], _MAX_DEFINITION_WORDS, clauses)
+        entries.append(Entry(name, definition or "", _read_examples(each.get("examples"))))
+    # One topic alone sorts nothing. It is all that a small model gets to before it loses its way.
+    return entries[:count] if len(entries) + len(given) >= min(2, count) else None
+
+
+def _read_examples(answer: Any) -> tuple[str, ...]:
+    lines = [_read_line(example, _MAX_DEFINITION_WORDS) for example in answer] if isinstance(answer, list) else []
+    return tuple(dict.fromkeys(filter(None, lines)))[:_MAX_EXAMPLES]
+
+
+def read_rewritten(
+    reply: str, codebook: Sequence[Entry], disputed: Collection[str], clauses: Sequence[str]
+) -> dict[str, Entry] | None:
+    """By present name. A topic keeps its examples, and its name too unless the new one is usable and free."""
+    present = {_wording(entry.name): entry for entry in codebook if entry.name in disputed}
+    taken = {OTHER, VERDICT_TOPIC, *(_wording(entry.name) for entry in codebook)}
+    rewritten = {}
+    for each in _find_definitions(reply):
+        entry = present.pop(_wording(str(each.get("was", each.get("name")))), None)
+        definition = _read_shared(each["definition"], _MAX_DEFINITION_WORDS, clauses)
+        if entry is None or definition is None:
+            continue
+        name = _read_shared(each.get("name"), MAX_NAME_WORDS, clauses)
+        if name is None or _wording(name) in taken or entry.name in (OTHER, VERDICT_TOPIC):
+            name = entry.name
+        taken.add(_wording(name))
+        rewritten[entry.name] = Entry(name, definition, entry.examples)
+    return rewritten or None
+
+
+def read_topic(answer: Any, codebook: Sequence[Entry]) -> str | None:
+    """The name of the topic that the answer gives by its name or its number, or "other"."""
+    names = [OTHER if entry.name.casefold() == OTHER else entry.name for entry in codebook]
+    numbers = [str(number) for number in range(1, len(names) + 1)]
+    choice = read_choice(answer, [*names, OTHER, *numbers])
+    return None if choice is None else [*names, OTHER, *names][choice]
+
+
+def read_remarks(reply: str, concepts: Sequence[tuple[str, Sequence[str]]]) -> list[str | None] | None:
+    remarks = []
+    for (topic, clauses), answer in zip(concepts, find_numbered(reply, len(concepts)), strict=True):
+        remark = _read_shared(answer, _MAX_REMARK_WORDS, clauses) or ""
+        remark = regex.sub(rf"(?i)^{regex.escape(topic)}(: *|$)", "", remark).rstrip(".")
+        remarks.append(remark or None)
+    return remarks if find_object(reply) else None
 
 
 def read_naming(answer: Any) -> Naming | None:
@@ -35,29 +155,8 @@ def read_naming(answer: Any) -> Naming | None:
     if not isinstance(answer.get("name"), str):
         return None
     words = _UNPRINTABLE.sub(" ", answer["name"]).split()
-    name = " ".join(words[:MAX_NAME_WORDS]).rstrip(",;:")
-    if is_punctuation(name) or name.casefold() in _PLACEHOLDERS or len(name) > _MAX_NAME_CHARACTERS:
-        return None
-    return Naming(name)
-
-
-def read_names(answer: Any) -> list[str] | None:
-    """The name and its alternatives. Empty for a concept that has no meaning."""
-    if (first := read_naming(answer)) is None:
-        return None
-    others = answer["others"][:2] if isinstance(answer.get("others"), list) else []
-    namings = [first, *(read_naming({"name": other}) for other in others)]
-    return [naming.name for naming in namings if naming and naming.name] if first.name else []
-
-
-def read_heading(answer: Any) -> Naming | None:
-    """The name with its remarks. A small model often writes a sentence there, which would make no sense if cut."""
-    naming = read_naming(answer)
-    if naming is None or not isinstance(answer.get("remarks"), list):
-        return naming
-    short = (remark if len(str(remark).split()) <= _MAX_REMARK_WORDS else None for remark in answer["remarks"])
-    remarks = (read_naming({"name": remark}) for remark in short)
-    return Naming(naming.name, tuple(remark.name if remark else None for remark in remarks))
+    name = _read_line(" ".join(words[:MAX_NAME_WORDS]).rstrip(",;:"), MAX_NAME_WORDS)
+    return Naming(name) if name else None
 
 
 def read_highlights(answer: Any, text: str) -> list[Span] | None:

@@ -1,27 +1,52 @@
 """Asking about many items: from the cache where possible, otherwise in concurrent batches."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from ..errors import JudgeError
 from .answer_cache import AnswerCache, cache_key
-from .answers import find_object
-from .chat import Chat, Failure, keeps_failing
+from .answers import find_numbered, find_object, without_reasoning
 from .prompts import Prompt, quote
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-BATCH_CHARACTERS = 8000
 _FRAME_TOKENS = 16  # braces and a code fence around the answers
 _MAX_FRUITLESS_REQUESTS = 8  # in a row for one batch; isolating a bad item among 64 takes up to 7
+_MARGIN = 0.75  # a batch that is nearly as long as one that did not fit is not tried
 _MAX_LOST_BATCHES = 8
 _MAX_LOST_BATCHES_WITHOUT_ANSWER = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a request brought no whole answer."""
+
+    reason: str
+    lasting: bool = False  # the text caused it, so asking again would only pay for the same
+    too_long: bool = False  # for the model's context
+    start: str = ""  # of an answer that was cut off
+
+
 _MALFORMED = Failure("the answer is not in the form that was asked for", lasting=True)
+
+
+class Chat(Protocol):
+    """A chat model. Its `str` says which, in messages and in the keys of the cache."""
+
+    def reply(self, instructions: str, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
+        """The model's reply. Raises `JudgeError` for a fault that no other request would escape either."""
+
+
+def keeps_failing(chat: Chat, last: Failure) -> JudgeError:
+    return JudgeError(f"The judge {chat} keeps failing: {last.reason}. It has kept its usable answers.")
 
 
 @dataclass(frozen=True)
@@ -30,6 +55,15 @@ class _Item:
     context: dict[str, Any]
     data: Any
     read: Callable[[Any], Any]
+
+
+def _characters(items: Sequence[_Item]) -> int:
+    return sum(len(quote(item.data)) for item in items)
+
+
+def _halves(items: list[_Item]) -> list[list[_Item]]:
+    """The first half comes last, to be popped first."""
+    return [items[len(items) // 2 :], items[: len(items) // 2]]
 
 
 class Asker:
@@ -41,11 +75,33 @@ class Asker:
         self._answered = 0
         self._lost_batches = 0  # those that brought no answer at all
         self._failed: list[str] = []  # the keys of the items that got none
-        self._last_failure = _MALFORMED
+        self._too_long = math.inf  # the characters of the shortest batch that did not fit the model's context
+        self.last_failure = _MALFORMED
+
+    def ask_whole(
+        self, versions: Sequence[dict[str, Any]], answers: int, read: Callable[[str], T | None], warns: bool = True
+    ) -> T | None:
+        """Ask a question that cannot be halved. If it is refused or too long, the next version is asked instead."""
+        messages = list(dict.fromkeys(map(quote, versions)))
+        key = cache_key(str(self._chat), self._prompt.instructions, messages)
+        with suppress(KeyError):
+            if (answer := read(str(self._cache[key]))) is not None:
+                return answer
+        for message in messages:
+            reply, self.last_failure = self._reply(message, answers, threading.Event())
+            if (answer := read(reply)) is not None:
+                self._cache[key] = reply
+                return answer
+            # Less text helps neither a server that is down, nor a model that tried and could not.
+            if not self.last_failure.lasting or "{" in reply:
+                break
+        if warns:
+            logger.warning("%s gave no usable answer: %s.", self._chat, self.last_failure.reason)
+        return None
 
     def ask(self, questions: Sequence[tuple[dict[str, Any], Any, Callable[[Any], T | None]]]) -> list[T | None]:
         """Answer each (context, data, reader). Items with equal contexts may share a request."""
-        source = (self._chat.endpoint.address, self._chat.model, self._prompt.instructions)
+        source = (str(self._chat), self._prompt.instructions)
         items = [_Item(cache_key(source, context, data), context, data, read) for context, data, read in questions]
         answers: dict[str, Any] = {}
         missing = []
@@ -88,9 +144,9 @@ class Asker:
             for key in self._failed:
                 self._cache.discard(key)
             self._failed, self._lost_batches = [], 0
-            raise keeps_failing(self._chat, self._last_failure)
+            raise keeps_failing(self._chat, self.last_failure)
         if lost := len(items) - len(answers):
-            reason = self._last_failure.reason
+            reason = self.last_failure.reason
             logger.warning("%s gave no usable answer for %d of %d items: %s.", self._chat, lost, len(items), reason)
         return answers
 
@@ -103,7 +159,7 @@ class Asker:
             characters = 0
             for item in group:
                 length = len(quote(item.data))
-                if batch and (len(batch) == self._prompt.batch_size or characters + length > BATCH_CHARACTERS):
+                if batch and (len(batch) == self._prompt.batch_size or characters + length > self._prompt.batch_characters):
                     yield batch
                     batch, characters = [], 0
                 batch.append(item)
@@ -117,6 +173,9 @@ class Asker:
         fruitless: list[Failure] = []
         while parts and len(fruitless) < _MAX_FRUITLESS_REQUESTS:
             part = parts.pop()
+            if len(part) > self._prompt.smallest_batch and _characters(part) > _MARGIN * self._too_long:
+                parts += _halves(part)
+                continue
             try:
                 found, failure = self._request(part, stop)
             except BaseException:
@@ -128,12 +187,13 @@ class Asker:
             rest = [item for item in part if item.key not in found]
             fruitless = [] if found else [*fruitless, failure]
             if rest:
-                self._last_failure = failure
-            if len(part) == 1:
+                self.last_failure = failure
+            if len(part) <= self._prompt.smallest_batch:
                 self._give_up(rest, failure.lasting)
-            else:
-                middle = len(rest) // 2
-                parts += [half for half in (rest[middle:], rest[:middle]) if half]
+            elif len(rest) > self._prompt.smallest_batch:
+                parts += _halves(rest)
+            elif rest:
+                parts.append(rest)
         for part in parts:
             self._give_up(part, all(failure.lasting for failure in fruitless))
         return answers
@@ -142,18 +202,23 @@ class Asker:
         """The usable answers by key, and why any others are missing."""
         prompt = self._prompt
         message = prompt.message(items[0].context, [item.data for item in items])
-        reply = self._chat.reply(prompt.instructions, message, _FRAME_TOKENS + prompt.answer_tokens * len(items), stop)
-        if isinstance(reply, Failure):
-            return {}, reply
-        given = find_object(reply) if prompt.numbered else {"1": find_object(reply)}
-        if "0" in given:
-            return {}, _MALFORMED  # counted from 0, so every answer would go to the wrong item
+        reply, failure = self._reply(message, len(items), stop)
+        if failure.too_long and len(items) > 1:
+            self._too_long = min(self._too_long, _characters(items))
+        given = find_numbered(reply, len(items)) if prompt.numbered else [find_object(reply)]
         answers = {}
-        for number, item in enumerate(items, 1):
-            if (answer := item.read(given.get(str(number)))) is not None:
-                self._cache[item.key] = given[str(number)]
+        for item, raw in zip(items, given, strict=True):
+            if (answer := item.read(raw)) is not None:
+                self._cache[item.key] = raw
                 answers[item.key] = answer
-        return answers, _MALFORMED
+        return answers, failure
+
+    def _reply(self, message: str, answers: int, stop: threading.Event) -> tuple[str, Failure]:
+        """As much of a reply as there is, and what to blame if it is of no use."""
+        tokens = _FRAME_TOKENS + self._prompt.answer_tokens * answers
+        reply = self._chat.reply(self._prompt.instructions, message, tokens, stop)
+        text, failure = (reply.start, reply) if isinstance(reply, Failure) else (reply, _MALFORMED)
+        return without_reasoning(text), failure
 
     def _give_up(self, items: list[_Item], lasting: bool) -> None:
         for item in items:

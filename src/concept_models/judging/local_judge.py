@@ -1,21 +1,20 @@
-"""A judge that needs no key: a chat model or the data's own phrases give the names, and two small models read."""
+"""A judge that needs no key: two small models that read, and a chat model in this process if one is named."""
 
-import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
-from ..errors import JudgeError
+from ..data.codebook import Entry
 from ..inference.words import is_english, is_punctuation, nearness, word_spans
-from .default_writer import DEFAULT_WRITER, obstacle
-from .protocol import Case, ConceptEvidence, Exemplar, Naming, Span
+from .answer_cache import AnswersInMemory
+from .chat_judge import ChatJudge
+from .local_chat import LocalChat
+from .protocol import Case, ConceptEvidence, Dispute, Exemplar, Group, Naming, Span
 from .readers import Embedder, Entailment
-from .writer import ChatWriter
-
-logger = logging.getLogger(__name__)
 
 AUTO = "auto"
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -29,8 +28,6 @@ LIKENESS_WEIGHT = 10.0  # the log-odds that a cosine of 1 is worth
 UNRELATED = 0.1  # a name and a text with a lower cosine are not worth the entailment model's time
 UNRELATED_ODDS = -6.0
 ODDS_WITHOUT_ENTAILMENT = -3.0
-FINALISTS = 6
-CONTRASTED_CLAUSES = 96
 CANDIDATE_WORDS = 8
 LEAST_FIT = 0.1  # below this, no candidate is near the concept's words: they share no meaning
 SAME_MEANING = 0.85
@@ -38,73 +35,58 @@ CONTEXT_SHARE = 0.6  # of a word's score, that comes from the words around it
 
 
 class LocalJudge:
-    """Names concepts and reads clauses on this machine, in the language of the data.
+    """Judges on this machine, in the language of the data. Each model is loaded only when a question needs it.
 
     Args:
-        encoder: A sentence encoder, as a folder or a Hub model id. The default reads 50 languages, and has an
-            entailment model beside it for English. An encoder of your own reads alone.
-        writer: The chat model that writes the names, as a folder or a Hub model id. With `None`, names are phrases of
-            the data. `"auto"` is a model of 6 GB if the encoder is the default and this machine can bear it, and
-            otherwise `None`.
+        encoder: The sentence encoder that highlights words and compares names, as a folder or a Hub model id. The
+            default reads 50 languages, and has an entailment model beside it for English. Your own reads alone.
+        writer: A chat model that writes the codebook, reads by it and names concepts, as a folder or a Hub model id.
+            With `"auto"` or `None` there is none: the judge writes no codebook, and its names are phrases of the data.
     """
 
     def __init__(self, encoder: str | os.PathLike = DEFAULT_ENCODER, writer: str | os.PathLike | None = AUTO) -> None:
-        self._name = _short_name(encoder)
-        # The constants above were fitted to our own two encoders, which give unrelated texts a cosine near 0.
-        self._embed = Embedder(encoder, centred=str(encoder) not in ENTAILMENT)
-        self._entailment = Entailment(*ENTAILMENT[str(encoder)]) if str(encoder) in ENTAILMENT else None
-        self._may_fall_back = writer == AUTO
-        self._writer_name = writer if writer != AUTO else DEFAULT_WRITER if encoder == DEFAULT_ENCODER else None
-        self._writer = None if writer in (None, AUTO) else ChatWriter(writer)  # so that a wrong name fails at once
+        self._encoder = str(encoder)
+        self.writer = None if writer == AUTO else writer
+        self._chat_judge = None
+        if self.writer is not None:
+            chat = LocalChat(self.writer)
+            self._chat_judge = ChatJudge(chat, chat, AnswersInMemory())
 
     @property
     def description(self) -> str:
-        writer = "" if self._writer_name is None else f", names by {_short_name(self._writer_name)}"
-        return f"LocalJudge({self._name}{writer})"
+        writer = "" if self.writer is None else f", names by {_short_name(self.writer)}"
+        return f"LocalJudge({_short_name(self._encoder)}{writer})"
 
-    def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
-        if self._writer_name is None:
-            return [None] * len(concepts)
-        try:
-            if self._writer is None and (reason := obstacle()):
-                raise JudgeError(f"{self._writer_name} does not write the names, because {reason}.")
-            self._writer = self._writer or ChatWriter(self._writer_name)
-            return self._writer.write_names(concepts, task)
-        except JudgeError as error:
-            if not self._may_fall_back:
-                raise
-            logger.warning(
-                f"{error}\nThe names are phrases of your data instead, as with --judge phrases. "
-                f"To insist on written ones, use --judge hf:{self._writer_name}."
-            )
-            self._writer_name = None
-            return [None] * len(concepts)
+    @cached_property
+    def _embed(self) -> Embedder:
+        # The constants above were fitted to our own two encoders, which give unrelated texts a cosine near 0.
+        return Embedder(self._encoder, centred=self._encoder not in ENTAILMENT)
+
+    @cached_property
+    def _entailment(self) -> Entailment:
+        return Entailment(*ENTAILMENT[self._encoder])
+
+    def write_codebook(self, groups: Sequence[Group], count: int, given: Sequence[Entry], task: str) -> list[Entry]:
+        return self._chat_judge.write_codebook(groups, count, given, task) if self._chat_judge else []
+
+    def read(self, codebook: Sequence[Entry], clauses: Sequence[str], task: str) -> list[str | None]:
+        return self._chat_judge.read(codebook, clauses, task) if self._chat_judge else [None] * len(clauses)
+
+    def rewrite(self, codebook: Sequence[Entry], disputes: Mapping[str, Dispute], task: str) -> dict[str, Entry]:
+        return self._chat_judge.rewrite(codebook, disputes, task) if self._chat_judge else {}
+
+    def write_remarks(self, concepts: Sequence[tuple[str, Sequence[str]]], task: str) -> list[str | None]:
+        return self._chat_judge.write_remarks(concepts, task) if self._chat_judge else [None] * len(concepts)
 
     def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
         names, texts = [name for name, _ in items], [text for _, text in items]
         likeness = (self._embed(names) * self._embed(texts)).sum(1)
         odds = np.full(len(items), ODDS_WITHOUT_ENTAILMENT)
-        if self._entailment is not None and is_english(set(texts)):
+        if self._encoder in ENTAILMENT and is_english(set(texts)):
             related = np.flatnonzero(likeness >= UNRELATED).tolist()
             odds[:] = UNRELATED_ODDS
             odds[related] = self._entailment([items[at] for at in related])
         return expit(odds + LIKENESS_WEIGHT * likeness).tolist()
-
-    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
-        """The sentence encoder is quick, so it picks from many phrases the few that are worth a whole reading."""
-        return [self._by_contrast(concept.phrases, concept)[:FINALISTS] or None for concept in concepts]
-
-    def _by_contrast(self, names: Sequence[str], concept: ConceptEvidence) -> list[str]:
-        """First come the names that lie nearer to the concept's clauses than to the others, most consistently."""
-        if not (names and concept.clauses and concept.other_clauses):
-            return list(names)
-        vectors = self._embed(names)
-        own, other = (
-            vectors @ self._embed(clauses[:CONTRASTED_CLAUSES]).T
-            for clauses in (concept.clauses, concept.other_clauses)
-        )
-        contrast = (own.mean(1) - other.mean(1)) / np.sqrt(own.var(1) + other.var(1) + 1e-6)
-        return [names[at] for at in np.argsort(-contrast, kind="stable")]
 
     def _centre(self, words: Sequence[tuple[str, float]]) -> np.ndarray:
         """The weighted mean of some words' vectors. The less they have in common, the shorter it is."""
@@ -112,7 +94,9 @@ class LocalJudge:
         return weights @ self._embed([word for word, _ in words]) / (weights.sum() or 1)
 
     def name_concepts(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
-        """Untested names: for each concept, the phrase that lies nearest to its words. No two get the same."""
+        """Without a writer, each concept gets the phrase that lies nearest to its words. No two get the same."""
+        if self._chat_judge:
+            return self._chat_judge.name_concepts(concepts, task)
         options = [concept.phrases or [word for word, _ in concept.words[:CANDIDATE_WORDS]] for concept in concepts]
         names = sorted({name for own in options for name in own})
         if not names:

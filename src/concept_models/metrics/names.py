@@ -7,14 +7,16 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
+from ..data.codebook import Entry
 from ..data.labels import SINGLE_LABEL
 from ..inference.clause_table import ClauseTable
 from ..inference.reading import Reading
-from ..judging.protocol import Judge, verdicts_of
-from ..judging.quizzes import name_attempts, take_quizzes
-from ..models.configuration_concept import is_doubtful
+from ..judging.agreement import topic_agreement
+from ..judging.protocol import CodebookJudge, Judge, verdicts_of
+from ..models.configuration_concept import OTHER, is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
 
+READ_CLAUSES = 300
 READ_TEXTS = 300  # each is read under every name
 READ_CHARACTERS = 600
 FOLDS = 10
@@ -28,21 +30,48 @@ def shuffled(names: Mapping[int, str]) -> dict[int, str]:
 
 
 def name_scores(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: Judge, task: str) -> dict[str, Any]:
-    """Each name's score, their mean by importance, and the importance that trusted names hold; each with a control."""
+    """How well the model agrees with a reader of its codebook, in all and topic by topic; each with a control."""
     config = model.config
-    attempts = name_attempts(model, clauses, config.live_concepts)
-    names = {concept: name for concept, (name, _) in attempts.items()}
-    importances = config.concept_importances or [1 / len(names)] * config.num_concepts
+    names = {topic: config.topic_names[topic] for topic in config.live_topics if topic != config.other_topic}
+    definitions = getattr(config, "topic_definitions", None) or [""] * len(config.topic_names)
+    codebook = {name: Entry(name, definitions[topic] or "") for topic, name in names.items()}
+    drawn = clauses.draw(np.ones(len(clauses.clauses)), READ_CLAUSES)
+    by_reader = _sort(judge, list(codebook.values()), clauses.texts(drawn), task)
+    membership = np.eye(len(config.topic_names))[config.concept_topics]  # (concepts, topics)
+    leading = (clauses.activations[drawn] @ membership).argmax(1).tolist()
+    importances = config.concept_importances or [1 / len(config.live_concepts)] * config.num_concepts
     result: dict[str, Any] = {}
     for suffix, given in (("", names), ("_control", shuffled(names))):
-        taken = take_quizzes(judge, [(given[concept], attempts[concept][1]) for concept in names], task)
-        scores = {concept: score for concept, score in zip(names, taken, strict=True) if score is not None}
+        by_model = [given.get(topic, OTHER) for topic in leading]
+        agreed = [ours == theirs for ours, theirs in zip(by_model, by_reader, strict=True) if theirs]
+        by_topic = {topic: topic_agreement(name, by_model, by_reader) for topic, name in given.items()}
+        by_concept = {concept: by_topic.get(config.concept_topics[concept]) for concept in config.live_concepts}
+        scores = {concept: score for concept, score in by_concept.items() if score is not None}
         weights = [importances[concept] for concept in scores]
         trusted = sum(importances[concept] for concept, score in scores.items() if not is_doubtful(score))
+        result[f"agreement{suffix}"] = float(np.mean(agreed)) if agreed else None
         result[f"name_score{suffix}"] = float(np.average([*scores.values()], weights=weights)) if any(weights) else None
         result[f"trusted_importance{suffix}"] = float(trusted) if scores else None
         result[f"name_scores{suffix}"] = [scores.get(concept) for concept in range(config.num_concepts)]
     return result
+
+
+def _sort(judge: Judge, codebook: Sequence[Entry], clauses: Sequence[str], task: str) -> list[str | None]:
+    """Each clause's topic. A judge that cannot read by a codebook takes the name that it finds truest."""
+    if isinstance(judge, CodebookJudge) and any(topics := judge.read(codebook, clauses, task)):
+        return topics
+    names = [entry.name for entry in codebook]
+    items = [(name, clause) for clause in clauses for name in names]
+    verdicts = dict(zip(items, verdicts_of(judge, items, task), strict=True))
+
+    def truest(clause: str) -> str | None:
+        answered = {name: verdict for name in names if (verdict := verdicts[name, clause]) is not None}
+        if not answered:
+            return None
+        best = max(answered, key=answered.__getitem__)
+        return best if answered[best] >= 0.5 else OTHER
+
+    return list(map(truest, clauses))
 
 
 def names_alone(
