@@ -3,7 +3,15 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from concept_models.data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
+from concept_models.data.labels import (
+    MULTI_LABEL,
+    REGRESSION,
+    SINGLE_LABEL,
+    Task,
+    encode_labels,
+    infer_task,
+    read_categories,
+)
 from concept_models.errors import InputError
 
 STARS = ["1 star", "2 stars", "3 stars"]
@@ -133,3 +141,23 @@ def test_whole_numbers_round_trip_in_numeric_order(numbers):
     task = infer_task(numbers * 2)
     assert task.label_names == tuple(map(str, sorted(numbers)))
     assert [int(task.label_names[i]) for i in encode_labels(numbers, task)] == numbers
+
+
+PARCEL = "Damaged, lost or late parcel"
+
+
+@pytest.mark.parametrize(
+    ("values", "categories"),
+    [
+        ([PARCEL, "Login", PARCEL, None], [[PARCEL], ["Login"], [PARCEL], []]),
+        ([PARCEL, "Damaged"], [[PARCEL], ["Damaged"]]),
+        (["Bag, late", "Bag, lost"], [["Bag, late"], ["Bag, lost"]]),
+        ([PARCEL, "Login", f"Login, {PARCEL}"], [[PARCEL], ["Login"], ["Login", PARCEL]]),
+        (["a, b", "A", "b", "a,rare"], [["a", "b"], ["A"], ["b"], ["a", "rare"]]),
+        (["a, b", "b, a"], [["a", "b"], ["b", "a"]]),
+        (["a, b; c", "a", "b"], [["a, b", "c"], ["a"], ["b"]]),
+        (["['a', 'b']", "c"], [["a", "b"], ["c"]]),
+    ],
+)
+def test_a_comma_divides_categories_only_if_they_also_occur_apart(values, categories):
+    assert read_categories(values, None) == categories

@@ -1,10 +1,14 @@
+import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from concept_models.data.splitting import choose_validation_rows
+from concept_models.data.encoded import plain_rows
+from concept_models.data.labels import SINGLE_LABEL
+from concept_models.data.splitting import choose_validation_rows, split_off_validation
 from concept_models.errors import InputError
 
 
@@ -35,3 +39,14 @@ def test_no_text_is_on_both_sides_and_every_class_stays_in_training(rows):
     assert chosen
     assert not {texts[row] for row in chosen} & {texts[row] for row in rest}
     assert {label for row in rest for label in classes[row]} == {label for labels in classes for label in labels}
+
+
+def test_neither_the_order_of_rows_nor_capitals_change_the_validation_rows():
+    def held_out(rows):
+        texts, labels = zip(*rows, strict=True)
+        _, part = split_off_validation(replace(plain_rows(texts), labels=labels), SINGLE_LABEL, seed=0)
+        return sorted(zip(map(str.lower, part.inputs["text"]), part.labels, strict=True))
+
+    rows = [(f"text {row % 200}", row % 3) for row in range(300)]  # the copies of a text differ in their labels
+    shuffled = random.Random(0).sample(rows, len(rows))
+    assert held_out(rows) == held_out(shuffled) == held_out([(text.upper(), label) for text, label in shuffled])

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from ..errors import InputError
@@ -121,8 +122,39 @@ def resolve_ids(values: Iterable[Any], class_names: Sequence[str] | None) -> lis
 def read_categories(values: Sequence[Any], class_names: Sequence[str] | None) -> list[list[str]]:
     """Each cell's categories, of which it may hold several. "n/a" and the like are an empty cell."""
     gaps = _PLACEHOLDERS | {error.casefold() for error in _EXCEL_ERRORS}
-    cells = _as_lists(resolve_ids(values, class_names))
+    values = resolve_ids(values, class_names)
+    cells = _split_at_commas(values) if _separator(values) == "," else _as_lists(values)
     return [[_name(item) for item in items if category_key(item) not in gaps] for items in cells]
+
+
+def _split_at_commas(values: Sequence[Any]) -> list[list[Any]]:
+    """A comma may belong to a name, so it divides a cell only where the column has the parts apart too."""
+    cells = _as_lists(values)
+    keys = [tuple(map(category_key, items)) for items in cells]
+    distinct = set(keys)
+    counts = Counter(key for parts in distinct for key in parts)
+    neighbours = Counter(pair for parts in distinct for pair in pairwise(parts))
+    inseparable = {(left, right) for (left, right), n in neighbours.items() if n == counts[left] == counts[right]}
+    combinations = {parts for parts in distinct if not inseparable.issuperset(pairwise(parts))}
+    # One combination whose parts all recur shows that the column has lists, and then a rare part is a category too.
+    has_lists = any(all(counts[key] > 1 for key in parts) for parts in combinations)
+
+    def split(value: str, parts: tuple[str, ...]) -> list[str]:
+        if not (has_lists and parts in combinations):
+            return [value]
+        first, *rest = [item for item in value.split(",") if not is_blank(item)]
+        names = [first]
+        for pair, item in zip(pairwise(parts), rest, strict=True):
+            if pair in inseparable:
+                names[-1] += f",{item}"
+            else:
+                names.append(item)
+        return names
+
+    return [
+        split(value, parts) if len(parts) > 1 and isinstance(value, str) and not _is_written_list(value) else items
+        for value, items, parts in zip(values, cells, keys, strict=True)
+    ]
 
 
 def category_names(cells: Iterable[Sequence[str]]) -> list[str]:
@@ -256,11 +288,15 @@ def _is_written_list(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"\[(['\"\d].*)?\]", value.strip()))
 
 
-def _as_lists(values: Sequence[Any], known: Sequence[str] = ()) -> list[list[Any]]:
-    # One separator for the column, so that "food, drink; service" keeps its comma.
+def _separator(values: Sequence[Any], known: Sequence[str] = ()) -> str:
+    """One pattern for the column, so that "food, drink; service" keeps its comma."""
     cells = [value for value in values if isinstance(value, str)]
     marks = [mark for mark in (";", r"\|", "\n", ",", _HASH) if not any(re.search(mark, name) for name in known)]
-    separator = next((mark for mark in marks if any(re.search(mark, cell) for cell in cells)), ";")
+    return next((mark for mark in marks if any(re.search(mark, cell) for cell in cells)), ";")
+
+
+def _as_lists(values: Sequence[Any], known: Sequence[str] = ()) -> list[list[Any]]:
+    separator = _separator(values, known)
 
     def items(value: Any) -> Sequence[Any]:
         if _is_written_list(value):

@@ -2,8 +2,9 @@
 
 import logging
 import random
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import InputError
@@ -36,28 +37,29 @@ def split_off_validation(
     seen = were_trained_on and were_trained_on(dataset.inputs["text"], dataset.inputs.get("text_pair"))
     unseen = [] if seen is None else [row for row, is_seen in enumerate(seen) if not is_seen]
     if 0 < len(unseen) <= len(dataset) / 2:  # mostly the earlier data, whose held-out rows stay so
-        chosen = set(unseen[:MAX_VALIDATION_ROWS])
+        chosen = set(sorted(unseen, key=lambda row: zlib.crc32(ascii(texts[row]).encode()))[:MAX_VALIDATION_ROWS])
     else:
         chosen = choose_validation_rows(texts, classes, seed)
     logger.info(f"Kept {len(chosen):,} of {len(dataset):,} rows aside as the {purpose} split.")
     return dataset.select(row for row in range(len(dataset)) if row not in chosen), dataset.select(sorted(chosen))
 
 
-def choose_validation_rows(texts: Sequence[Hashable], classes: Sequence[Sequence[int]], seed: int) -> set[int]:
+def choose_validation_rows(texts: Sequence[Any], classes: Sequence[Sequence[int]], seed: int) -> set[int]:
     """About a tenth of the rows, in proportion to their `classes` (none for regression, several for multi-label).
 
-    Rows with equal texts stay together, and every class keeps a row for training.
+    Rows with equal texts stay together, and every class keeps a row for training. The rows' order has no effect.
     """
     copies = defaultdict(list)
     for row, text in enumerate(texts):
         copies[text].append(row)
-    groups = list(copies.values())
+    groups = [copies[text] for text in sorted(copies)]
     random.Random(seed).shuffle(groups)
 
     left = Counter(label for labels in classes for label in labels)
     strata = defaultdict(list)
     for group in groups:
-        strata[min(classes[group[0]], key=left.__getitem__, default=None)].append(group)
+        labels = sorted({label for row in group for label in classes[row]})
+        strata[min(labels, key=left.__getitem__, default=None)].append(group)
     # Spacing each stratum evenly over 0..1 makes every prefix of the queue proportional.
     queue = [((i + 0.5) / len(stratum), group) for stratum in strata.values() for i, group in enumerate(stratum)]
     queue.sort(key=lambda entry: entry[0])
