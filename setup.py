@@ -15,7 +15,7 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "src"},
     packages=find_packages("src"),
-    package_data={"": ["py.typed", "*.csv", "*.jinja", "*.css", "*.js"]},
+    package_data={"": ["py.typed", "*.csv", "*.txt", "*.yaml", "*.jinja", "*.css", "*.js"]},
     install_requires=[
         "accelerate>=1.16",
         "captum>=0.9",

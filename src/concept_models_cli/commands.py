@@ -61,8 +61,9 @@ def _discover(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", dest="output_dir", required=True, metavar="DIR", help="the model's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
     add_model_options(parser, num_concepts=False)
-    for name in ("text_column", "text_pair_column", "topic_column"):
-        parser.add_argument(f"--{name.replace('_', '-')}", metavar="NAME", help=COMMON[name][1])
+    for name in ("text_column", "text_pair_column", "topic_column", "codebook", "examples"):
+        flag, metavar = COMMON[name][0].split()
+        parser.add_argument(flag, metavar=metavar, help=COMMON[name][1])
     parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
     parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
     parser.add_argument("--seed", type=int, default=42, metavar="N", help=COMMON["seed"][1])
@@ -73,7 +74,7 @@ def _discover(parser: argparse.ArgumentParser) -> None:
         "--seed-concept", dest="seed_concepts", action="append", metavar="NAME[=PHRASE;...]",
         help="a topic to look for; may be repeated",
     )  # fmt: skip
-    parser.add_argument("--trainable-layers", default=1, metavar="N", help="top layers that train may later tune (1)")
+    parser.add_argument("--trainable-layers", default=1, metavar="N", help=argparse.SUPPRESS)
     add_data_options(parser, columns=False)
     add_judge_options(parser, "local")
 
@@ -122,8 +123,9 @@ def _edit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rename", metavar="ID=NAME", **repeated)
     parser.add_argument("--disable", metavar="ID", **repeated)
     parser.add_argument("--merge", metavar="ID,ID", help="the first takes over the others", **repeated)
-    parser.add_argument("--split", metavar="ID", help="cut a concept or a topic in two; needs --data", **repeated)
-    parser.add_argument("--add", metavar="NAME[=PHRASE;...]", help="look for a new concept; needs --data", **repeated)
+    parser.add_argument("--split", metavar="ID", help="cut a topic in two; needs --data", **repeated)
+    parser.add_argument("--add", metavar="NAME[=PHRASE;...]", help="look for a new topic; needs --data", **repeated)
+    parser.add_argument("--examples", metavar="FILE", help="sorted clauses that correct the topics; needs --data")
     parser.add_argument("--data", metavar="DATA", help=f"to measure the change and score new names: {DATA_HELP}")
     parser.add_argument("--refit", action="store_true", help="refit the classifier on the training split of --data")
     add_data_options(parser)
@@ -193,7 +195,7 @@ COMMANDS = {
     "demo": Command("train on the bundled sample, and show its concepts", _demo),
     "discover": Command("find, name and count the topics of texts with no labels", _discover),
     "train": Command("train a concept classifier on labelled texts", _train, TRAINING),
-    "enhance": Command("let a judge name a trained model's concepts, and train them to match", _enhance, TRAINING),
+    "enhance": Command("let a judge mend a trained model's codebook, and train it to match", _enhance, TRAINING),
     "explain": Command("predict, and show the concepts and words behind each prediction", _explain),
     "evaluate": Command("measure a model's predictions and concepts", _evaluate),
     "report": Command("write a self-contained HTML page about a model", _report),

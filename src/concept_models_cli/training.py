@@ -16,13 +16,15 @@ COMMON = {
     "sheet": ("--sheet NAME", "the sheet of a workbook that has several"),
     "encoding": ("--encoding NAME", "of a file that is not UTF-8, UTF-16 or Windows-1252"),
     "problem_type": ("--problem-type TYPE", "by default, found from the labels"),
+    "codebook": ("--codebook FILE", "your own topics: their names and definitions"),
+    "examples": ("--examples FILE", "sorted clauses, with the columns text and topic"),
     "num_topics": ("--num-topics N", "by default about 20"),
     "topic_column": ("--topic-column NAME", "your own categories, for some of the rows"),
     "num_concepts": ("--num-concepts N", "in all; by default one for each side of a topic"),
     "context": ("--context UNIT", "read each clause, sentence or text alone"),
     "ignore": ("--ignore REGEX", "what matches has no effect; may be repeated"),
-    "keep": ("--keep KIND", "read handles, links, ids, markup, templates or all"),
-    "seed_concepts": ("--seed-concept NAME", "a concept to look for; may be repeated"),
+    "keep": ("--keep KIND", "read handles, links, markup, capitals or all"),
+    "seed_concepts": ("--seed-concept NAME", "a topic to look for; may be repeated"),
     "judge": ("--judge JUDGE", "local, phrases, hf:NAME, openai:NAME or none"),
     "base_url": ("--base-url URL", "of an OpenAI-compatible server"),
     "recipe": ("--recipe NAME", "default, or paper for ECO-Concept as published"),
@@ -37,7 +39,7 @@ COMMON = {
 # Those that are fields of the training arguments, which a parser has only once the library is imported.
 FIELDS = {
     *("text_column", "text_pair_column", "label_column", "topic_column", "recipe", "num_train_epochs", "seed"),
-    *("use_cpu", "push_to_hub"),
+    *("use_cpu", "push_to_hub", "codebook", "examples"),
 }
 
 
@@ -74,7 +76,7 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
     )
     parser.add_argument(
         "--seed-concepts", "--seed_concepts", "--seed-concept", action="append", metavar="NAME[=PHRASE;...]",
-        help="a concept to look for, by its description or with example phrases; may be repeated",
+        help="a topic to look for, by its description or with example phrases; may be repeated",
     )  # fmt: skip
     parser.add_argument("--ignore", action="append", metavar="REGEX", help=COMMON["ignore"][1])
     parser.add_argument("--keep", action="append", metavar="KIND", help=COMMON["keep"][1])
@@ -91,7 +93,6 @@ def add_model_options(parser: argparse.ArgumentParser, num_concepts: bool = True
         parser.add_argument("--num-concepts", type=int, help=COMMON["num_concepts"][1])
     parser.add_argument(
         "--context", choices=CONTEXTS,
-        help="how much of a text the encoder sees when it reads a word; by default its clause, or its sentence where "
-        "clauses cost accuracy",
+        help="how much of a text the encoder sees when it reads a word; by default its clause",
     )  # fmt: skip
     parser.add_argument("--max-length", type=int, help="tokens read at once (256); longer texts are read in windows")

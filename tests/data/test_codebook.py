@@ -9,7 +9,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from concept_models.data.codebook import Entry, Example, examples_rows, read_codebook, read_examples
-from concept_models.deploying.writers import write_csv
+from concept_models.data.spreadsheets import write_csv
 from concept_models.errors import InputError
 
 YAML = """topics:

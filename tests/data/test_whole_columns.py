@@ -12,7 +12,7 @@ from concept_models.data import streaming
 from concept_models.data.groups import Grouping, group_order
 from concept_models.data.labels import MULTI_LABEL
 from concept_models.data.loading import DataOptions, load_training_data, read_inputs, stream_inputs
-from concept_models.deploying.writers import as_cell
+from concept_models.data.spreadsheets import as_cell
 
 TEXTS = [f"The soup was {word} on day {day}." for day in range(15) for word in ("rich", "cold")]
 

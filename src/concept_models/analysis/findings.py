@@ -58,15 +58,14 @@ def merit_as_example(clause: Clause, activations: np.ndarray, top_words: list[st
 
 
 def topic_fits(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, clauses: list[str]) -> np.ndarray:
-    """(clauses,) the cosine to the nearest topic. It is measured only for a model with topics but no "other"."""
+    """(clauses,) the cosine to the nearest topic. It is measured only for an older head that has no "other"."""
     fits = np.ones(len(clauses))
     if not (clauses and hasattr(model, "topics") and model.config.other_topic is None):
         return fits
     reader, texts = ModelReader(model), TokenizedTexts(plain_rows(clauses), as_trained(tokenizer, model.config))
 
     def nearness(batch: list[int], inputs: Inputs) -> torch.Tensor:
-        _, topics, *_ = model.topics.parts(reader.read_batch(batch, inputs))
-        nearest = (topics.float() @ model.topics.concept_vectors()[model.config.live_concepts].T).amax(-1).cpu()
+        nearest = model.topics.nearness(reader.read_batch(batch, inputs)).amax(-1).cpu()
         votes = model.votes(inputs)
         return (nearest * votes).sum(1) / votes.sum(1).clamp_min(1e-6)
 

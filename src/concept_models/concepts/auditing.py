@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.codebook import Example
 from ..data.encoded import plain_rows
-from ..inference.clause_table import ClauseTable
+from ..inference.clause_table import ClauseTable, find_clauses
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..judging.agreement import topic_agreement
@@ -16,7 +16,6 @@ from ..judging.protocol import CodebookJudge
 from ..models.configuration_concept import OTHER
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .copies import first_copies
-from .discovery.clause_states import clause_texts, read_clauses
 from .discovery.method import read
 from .revising import codebook_of
 
@@ -43,9 +42,9 @@ def held_out_clauses(
     """Clauses that are no near copies of a sorted one. Those of the first split come first."""
     written = [example.text for example in taught]
     for texts in splits:
-        rows = texts.sample(AUDITED_TOKENS, seed)
-        clauses = read_clauses(reader, texts, rows)
-        written += np.random.default_rng(seed).permutation(clause_texts(clauses[clauses.words > 0], texts, rows)).tolist()
+        readings = reader.read(texts, texts.sample(AUDITED_TOKENS, seed))
+        clauses = find_clauses(reader.model, texts.tokenizer, readings).clauses
+        written += [" ".join(clauses[at].text.split()) for at in np.random.default_rng(seed).permutation(len(clauses))]
     originals = np.unique(first_copies(written))
     return [written[at] for at in originals[originals >= len(taught)][:AUDITED_CLAUSES]]
 
@@ -66,7 +65,8 @@ def audit(
         for concept in concepts:
             config.concept_name_scores[concept] = score
     agreement = float(np.mean(np.array(by_model) == np.array(by_reader)))
-    config.summary["settings"] |= {"agreement_with_judge": round(agreement, 3), "audited_clauses": len(readings)}
+    settings = config.summary.setdefault("settings", {})
+    settings |= {"agreement_with_judge": round(agreement, 3), "audited_clauses": len(readings)}
 
 
 def write_remarks(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: CodebookJudge, task: str) -> None:

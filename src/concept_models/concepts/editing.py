@@ -95,12 +95,9 @@ def _require_distinct(kind: str, names: list[str], renamed: Collection[int], liv
 def rename_topics_in_place(model: ConceptPreTrainedModel, new_names: Mapping[int, str]) -> None:
     config = model.config
     for topic, name in new_names.items():
-        config.topic_names[topic] = _tidy_name(name, f"topic {topic}")
-        config.fixed_topics = sorted({*(config.fixed_topics or ()), topic})
-        for concept in set(config.live_topics.get(topic, ())) - set(config.fixed_names or ()):
-            config.concept_name_scores[concept] = None
+        config.rename_topic(topic, _tidy_name(name, f"topic {topic}"))
+        config.topics[topic]["is_fixed"] = True
     _require_distinct("Topic", config.topic_names, new_names, config.live_topics)
-    config.match_names()
 
 
 def rename_in_place(model: ConceptPreTrainedModel, new_names: Mapping[int, str]) -> None:
@@ -123,6 +120,14 @@ def disable_in_place(model: ConceptPreTrainedModel, concept: int) -> None:
     require_live(model, concept)
     config = model.config
     config.disabled_concepts = sorted([*(config.disabled_concepts or ()), concept])
+    if config.concept_words:  # a concept may be disabled for what they give away
+        for gone in (concept, *(source for source, target in config.merged_concepts or () if target == concept)):
+            config.concept_words[gone] = []
+    config.keep_remarks(config.live_concepts)
+    topic = config.concept_topics[concept]
+    if topic not in config.live_topics:  # its definition may list them too
+        config.topics[topic]["definition"] = ""
+    config.match_names()
     if config.concept_importances:
         config.concept_importances[concept] = 0.0
         total = sum(config.concept_importances) or 1

@@ -2,19 +2,16 @@
 
 import heapq
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..inference.clause_table import ClauseTable
 from ..inference.excerpts import ConceptEvidence, Exemplar, Span
 from ..inference.reading import Reading
-from ..inference.topics import leads_of
 from ..inference.words import MAX_WORD_CHARACTERS, is_punctuation
 from .copies import widely_said
 from .phrases import find_phrases, is_debris
@@ -137,11 +134,11 @@ class WordCounts:
 
 
 def gather_evidence(
-    readings: Mapping[int, Reading], table: ClauseTable, concepts: Iterable[int]
+    readings: Mapping[int, Reading], table: ClauseTable, concepts: Iterable[int], with_phrases: bool = True
 ) -> dict[int, ConceptEvidence]:
-    """`table` holds the clauses of these readings."""
+    """`table` holds the clauses of these readings. The phrases take time, and only serve to find names."""
     listed = list(readings.values())
-    counts, phrases = WordCounts(listed), find_phrases(table, readings)
+    counts, phrases = WordCounts(listed), find_phrases(table, readings) if with_phrases else {}
     shareable = _shareable_words(table, readings)
     return {
         concept: ConceptEvidence(
@@ -161,38 +158,9 @@ def _shareable_words(table: ClauseTable, readings: Mapping[int, Reading]) -> set
     return widely_said([clause.text for clause in table.clauses], rows, in_clauses)
 
 
-def topic_evidence(evidence: Mapping[int, ConceptEvidence], config: Any) -> dict[int, ConceptEvidence]:
-    """By leading concept: what all of a topic's concepts show, if `evidence` came from `ClauseTable.by_topic`."""
-    importances, found = config.concept_importances, {}
-    for lead, concepts in leads_of(config).items():
-        ranked = sorted(concepts, key=lambda concept: -importances[concept])
-        in_turn = chain.from_iterable(zip_longest(*(evidence[concept].exemplars for concept in ranked)))
-        words = evidence[lead].words if len(concepts) == 1 else tuple(_shared_words(evidence, concepts, importances))
-        exemplars = tuple(filter(None, in_turn))[:NAMING_EXEMPLARS]
-        found[lead] = ConceptEvidence(exemplars=exemplars, phrases=evidence[lead].phrases, words=words)
-    return found
-
-
-def _shared_words(
-    evidence: Mapping[int, ConceptEvidence], concepts: list[int], importances: Sequence[float]
-) -> list[tuple[str, float]]:
-    """A word of several sides comes first: it is the subject, where a word of one side is what is said of it."""
-    total = sum(importances[concept] for concept in concepts) or 1
-    shares: dict[str, float] = defaultdict(float)
-    merits: dict[str, float] = defaultdict(float)
-    for concept in concepts:
-        for rank, (word, share) in enumerate(evidence[concept].words):
-            shares[word] += share * importances[concept] / total
-            merits[word] += importances[concept] ** 0.5 / (rank + 3)
-    return [(word, shares[word]) for word in heapq.nlargest(TOP_WORDS, merits, key=merits.__getitem__)]
-
-
-def key_phrase_names(evidence: ConceptEvidence, are_headings: bool = False) -> list[str]:
-    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words.
-
-    The headings of a topic are in their best order already.
-    """
-    top = [] if are_headings else [word for word, _ in evidence.words[:3]]
+def key_phrase_names(evidence: ConceptEvidence) -> list[str]:
+    """Names that need no judge, best first: key phrases with one of the concept's top words, others, then words."""
+    top = [word for word, _ in evidence.words[:3]]
     typical = [phrase for phrase in evidence.phrases[:10] if any(word in phrase for word in top)]
     return [*typical, *evidence.phrases, *(word for word, _ in evidence.words if not is_debris(word))]
 

@@ -117,7 +117,10 @@ def _add(sample: Sample, entry: Entry) -> None:
     """The entry is drawn to its clauses as any definition is, among rivals that stand where their own clauses lie."""
     config, topics = sample.model.config, _assignments(sample)
     rivals = [centre_of(sample.pool, (topics == topic).nonzero()[:, 0]) for topic in range(config.num_prototypes)]
-    own, definition = ExampleClauses(sample, examples_of([entry]), [entry.name, OTHER]), embed_definitions(sample, [entry])
+    own, definition = (
+        ExampleClauses(sample, examples_of([entry]), [entry.name, OTHER]),
+        embed_definitions(sample, [entry]),
+    )
     seeds = torch.cat([torch.stack(rivals), F.normalize(definition + own.means()[:1], dim=-1)])
     directions = spread(sample, seeds, config.other_topic, Pulls(1.0, 0.0))
     members = (nearest_topics(sample.pool.features, directions, config.other_topic) == len(rivals)).nonzero()[:, 0]

@@ -19,21 +19,7 @@ LEAST_SUPPORT = 0.01  # of a concept's clauses hold a phrase that may name it
 LEAST_CLOSED = 0.25
 LEAST_ENDINGS = 0.25  # of the clause endings that an average word would have
 LEAST_PROPER_SUPPORT = 0.25  # "iraq" may name a concept that is about Iraq, but one player may not name a sport
-TOP_HEADINGS = 12
-LEAST_HEADING_MERIT = 0.4  # of the best one's
-EVENNESS_POWER = 3
-NOT_A_NOUN = 0.15  # what is left of the merit of a phrase that never follows "the" or "my"
-BROAD_SHARE = 0.12  # of a topic's clauses; a rarer phrase is an example of it, as "duck" is of the cooking
-LENGTH_MERITS = {1: 1.0, 2: 1.6, 3: 1.0}  # by words: "wine list" says more than "list"
 
-ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
-DETERMINERS = ENGLISH_DETERMINERS | {
-    *("der", "die", "das", "den", "dem", "ein", "eine", "einen", "mein", "meine"),  # German
-    *("el", "la", "los", "las", "un", "una", "del", "al", "mi", "mis", "su"),  # Spanish
-    *("le", "les", "une", "du", "mon", "ma", "mes"),  # French
-    *("il", "lo", "gli", "uno", "della", "o", "os", "um", "uma", "meu", "minha"),  # Italian and Portuguese
-    *("de", "het", "een", "mijn"),  # Dutch
-}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CHUNK = regex.compile(rf"[^\s{_UNSPACED}，。、；！？]+")
 _WHOLE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*(?:['’-][\p{L}\p{M}]+)*")
@@ -106,37 +92,6 @@ class _Usage:
         return self._capitals_tell and not self._lower_case.issuperset(_WHOLE_WORD.findall(phrase))
 
 
-class _Headings:
-    """How well a phrase would head a whole topic: as "service" does, and "excellent service" does not."""
-
-    def __init__(self, table: ClauseTable) -> None:
-        self._table = table
-        are_english = is_english(clause.text for clause in table.clauses)
-        self._determiners = ENGLISH_DETERMINERS if are_english else DETERMINERS
-        self._sides: dict[tuple[str, int], Counter[int]] = defaultdict(Counter)  # by phrase and topic; "" for all
-        self._uses: Counter[str] = Counter()
-        self._noun_uses: Counter[str] = Counter()
-        for at in range(len(table.clauses)):
-            self.count("", at)
-
-    def count(self, phrase: str, clause: int) -> None:
-        if self._table.sides is None:
-            return
-        self._sides[phrase, int(self._table.holders[clause])][int(self._table.sides[clause])] += 1
-        before = self._table.clauses[clause].text.lower().partition(phrase)[0].split() if phrase else []
-        self._uses[phrase] += 1
-        self._noun_uses[phrase] += bool(before) and before[-1] in self._determiners
-
-    def merit(self, phrase: str, topic: int) -> float:
-        """Highest for a short noun phrase that is said on each side as often as the topic is."""
-        own, every = self._sides[phrase, topic], self._sides["", topic]
-        evenness = sum(min(own[side] / own.total(), every[side] / every.total()) for side in own)
-        noun_share = self._noun_uses[phrase] / self._uses[phrase]
-        breadth = min(1.0, own.total() / every.total() / BROAD_SHARE) ** 2
-        length = LENGTH_MERITS.get(len(phrase.split()), 0)
-        return evenness**EVENNESS_POWER * (NOT_A_NOUN + noun_share) * breadth * length
-
-
 def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[int, list[str]]:
     """By concept: phrases and single words that are common in its clauses and rare in others.
 
@@ -148,7 +103,6 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
     closed_uses: Counter[str] = Counter()
     sizes, usage = Counter(table.holders.tolist()), _Usage(table.clauses)
     debris = {row: list(map(debris_mask, reading.words.texts_as_read)) for row, reading in readings.items()}
-    headings = _Headings(table)
     in_clauses = [dict(clause_phrases(readings[clause.row], clause, debris[clause.row])) for clause in table.clauses]
     rows = [clause.row for clause in table.clauses]
     shareable = widely_said([clause.text for clause in table.clauses], rows, in_clauses)
@@ -157,7 +111,6 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
         for phrase, is_closed in in_clauses[at].items():
             masses[holder][phrase] += float(activations[holder])
             totals[phrase] += float(activations[holder])
-            headings.count(phrase, at)
             uses[phrase] += 1
             closed_uses[phrase] += is_closed
 
@@ -171,10 +124,6 @@ def find_phrases(table: ClauseTable, readings: Mapping[int, Reading]) -> dict[in
     def best(concept: int) -> list[str]:
         own = masses[concept]
         usable = [phrase for phrase in own if can_name(phrase, concept)]
-        if table.sides is not None:
-            merits = {phrase: own[phrase] ** 2 / totals[phrase] * headings.merit(phrase, concept) for phrase in usable}
-            ranked = sorted(usable, key=lambda phrase: -merits[phrase])[:TOP_HEADINGS]
-            return [phrase for phrase in ranked if merits[phrase] >= LEAST_HEADING_MERIT * merits[ranked[0]]]
         ranked = sorted(usable, key=lambda phrase: -(own[phrase] ** 2) / totals[phrase])
         words = {phrase: len(word_spans(phrase)) for phrase in ranked}
         phrases = [phrase for phrase in ranked if 1 < words[phrase] <= PHRASE_WORDS]

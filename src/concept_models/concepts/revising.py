@@ -57,7 +57,9 @@ def refit_topics(sample: Sample, examples: Sequence[Example], weight: float = 1.
     start = prototypes_of(model)
     known = ExampleClauses(sample, examples, model.config.topic_names).sort(F.normalize(start.weight, dim=-1))
     own = start.logits(pool.features).argmax(1)
-    fitted = fit_prototypes([(pool.features, own, guess_weights(sample)), (known.features, known.topics, weight)], start)
+    fitted = fit_prototypes(
+        [(pool.features, own, guess_weights(sample)), (known.features, known.topics, weight)], start
+    )
     model.load_state_dict(topic_weights(sample, fitted), strict=False)
     return known
 

@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from .files import detect_encoding, read_file
 from .labels import category_key, category_names, read_categories, resolve_ids
 from .outline import Node, outline_of, read_outline
 from .sources import find_splits, table_from_dataset
+from .spreadsheets import looks_like_formula
 from .tables import Table, cell_text, filled, is_blank, listing, name_key, warn_skipped
 
 logger = logging.getLogger(__name__)
@@ -290,9 +290,7 @@ def _topic_cells(topics: Sequence[str]) -> dict[str, str]:
 def _is_guarded(cell: str) -> bool:
     """Whether apostrophes stand before what a spreadsheet might take for a formula."""
     rest = cell.lstrip("'")
-    visible = (letter for letter in rest if not unicodedata.category(letter).startswith(("Z", "C")))
-    first = unicodedata.normalize("NFKC", next(visible, " "))[0]
-    return rest != cell and (first in "=+-@" or rest.startswith(("\t", "\r", "\n")))
+    return rest != cell and looks_like_formula(rest)
 
 
 def _unguarded(cell: Any) -> Any:

@@ -6,7 +6,6 @@ from torch import nn
 from ..models.encoder_layers import run_padded
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.placement import Inputs
-from ..models.slot_attention import normalize
 from ..models.token_kinds import audible_table, kinds_table
 from ..models.windows import real_first
 
@@ -43,9 +42,9 @@ class ConceptGraph(nn.Module):
     def _attend(self, windows: Inputs) -> torch.Tensor:
         """(windows, width) -> (windows, width, concepts)"""
         model, config = self.model, self.model.config
-        layers_above = config.encoder.num_hidden_layers - config.topic_layer if model.has_topics else 0
-        tuned, frozen = map(normalize, run_padded(model.base_model, windows, layers_above))
-        states = model.head.read(tuned, frozen, model.roles(windows) if model.has_topics else None)
+        layers_above = 0 if config.topic_layer is None else config.encoder.num_hidden_layers - config.topic_layer
+        top, lower = run_padded(model.base_model, windows, layers_above)
+        states = model.head.read(top, lower, model.roles(windows) if model.has_topics else None)
         scores = model.head.scores(states) if model.has_topics else states @ self.queries + model.slots.prototype_bias
         return model.head.attention(states, scores) @ self.routes
 

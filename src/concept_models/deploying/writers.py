@@ -1,19 +1,16 @@
 """Explanations as JSON Lines, CSV or Parquet."""
 
-import csv
 import json
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.spreadsheets import write_csv
 from ..inference.explanation import SIDES
 from ..reporting.markup import has_no_label, name_of
 
 Lines = Callable[[], Iterator[list[str]]]  # starts a pass over the explanations, as chunks of JSON lines
 SHOWN_WORDS = 6
-_NUMBER = re.compile(r"(-[0-9]+|\+[0-9]{1,6})([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")  # +441632960000 is a telephone's
 
 
 def _write_json_lines(lines: Lines, path: Path, _: Any) -> None:
@@ -80,12 +77,6 @@ def _write_csv(lines: Lines, path: Path, config: Any) -> None:
     write_csv(rows(), path)
 
 
-def write_csv(rows: Iterable[Iterable[Any]], path: Path) -> None:
-    # The byte-order mark tells Excel the encoding. Quotes keep a text in one cell whatever separator it expects.
-    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(as_cell, row) for row in rows)
-
-
 def _input_columns(lines: Lines) -> dict[str, set[type]]:
     """The input's other columns, with the kinds of values in each."""
     columns: dict[str, set[type]] = {}
@@ -113,15 +104,6 @@ def _as_text(cell: Any) -> str | None:
 def as_json(explanation: Mapping[str, Any]) -> str:
     """One line. A cell of the input may be a date, or something else that JSON has no form for."""
     return json.dumps(explanation, default=lambda cell: cell.isoformat() if hasattr(cell, "isoformat") else str(cell))
-
-
-def as_cell(value: Any) -> Any:
-    """Put an apostrophe before a text that a spreadsheet might take for a formula."""
-    if not isinstance(value, str) or _NUMBER.fullmatch(value):
-        return value
-    visible = (letter for letter in value if not unicodedata.category(letter).startswith(("Z", "C")))
-    first = unicodedata.normalize("NFKC", next(visible, " "))[0]
-    return f"'{value}" if first in "=+-@" or value.startswith(("\t", "\r", "\n")) else value
 
 
 def _flatten(explanation: Mapping[str, Any], config: Any) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,6 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.token_kinds import describe_vocabulary, kinds_table, look_up
 from .batching import batches_by_length, pad_inputs
 from .reading import Reading
-from .topics import summing_matrix
 
 MAX_CLAUSE_CHARACTERS = 250  # 32 ordinary words fit; a clause of longer ones is cut for a reader
 
@@ -34,7 +33,6 @@ class ClauseTable:
 
     clauses: list[Clause]
     activations: np.ndarray  # (clauses, concepts)
-    sides: np.ndarray | None = None  # (clauses,) the side that each takes, where the activations are those of topics
 
     @cached_property
     def holders(self) -> np.ndarray:
@@ -43,18 +41,6 @@ class ClauseTable:
 
     def texts(self, indices: Collection[int] | np.ndarray) -> tuple[str, ...]:
         return tuple(self.clauses[index].text for index in indices)
-
-    def by_topic(self, config: Any) -> "ClauseTable":
-        """The same clauses, where a topic's leading concept has the activation of all of its concepts."""
-        if not config.shares_topics:
-            return self
-        sides = np.array(config.concept_sides)[self.holders]
-        return ClauseTable(self.clauses, self.activations @ summing_matrix(config), sides)
-
-    def without(self, other: "ClauseTable") -> "ClauseTable":
-        seen = {_wording(clause.text) for clause in other.clauses}
-        kept = [index for index, clause in enumerate(self.clauses) if _wording(clause.text) not in seen]
-        return ClauseTable([self.clauses[index] for index in kept], self.activations[kept])
 
     def draw(self, weights: np.ndarray, count: int) -> np.ndarray:
         """Up to `count` different clauses, with chances in proportion to `weights` (clauses,). Always the same ones."""

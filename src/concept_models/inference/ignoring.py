@@ -154,10 +154,17 @@ def _decoding_entities(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenize
     return _with_first_steps(tokenizer, [normalizers.Replace(Regex(each), REPLACEMENTS[each]) for each in missing])
 
 
+def _folds_case(tokenizer: PreTrainedTokenizerBase) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and normalizer.normalize_str("Case") == normalizer.normalize_str("case")
+
+
 def as_trained(tokenizer: PreTrainedTokenizerBase, config: Any) -> PreTrainedTokenizerBase:
     """`tokenizer` as the model with this `config` needs it, since a user may pass the encoder's plain one."""
     if config.frames_texts:
         tokenizer = framed(tokenizer)
+    if config.folds_case and not _folds_case(tokenizer):
+        tokenizer = _with_first_steps(tokenizer, [normalizers.Lowercase()])
     # The later steps come first, so the user's own patterns see the text as it was given, and "&lt;b&gt;" is no tag.
     if config.decodes_entities:
         tokenizer = _decoding_entities(tokenizer)

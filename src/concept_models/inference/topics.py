@@ -1,52 +1,11 @@
-"""Topics as readers and judges meet them. A topic is named once, and its first live concept stands for it then."""
+"""Finding the topic that a user means."""
 
 import re
 from typing import Any
 
-import numpy as np
-from scipy.sparse import csr_array
-
 from ..errors import InputError
 
 _REFERENCE = re.compile(r"\s*topic\s*:\s*(.*?)\s*", re.IGNORECASE | re.DOTALL)
-
-
-def leads_of(config: Any) -> dict[int, list[int]]:
-    """The live concepts of each topic, by the first of them. Without shared topics, each concept is alone."""
-    return {concepts[0]: concepts for concepts in config.live_topics.values()}
-
-
-def prototypes_of(config: Any, concepts: list[int]) -> list[int]:
-    """The shared prototypes of these concepts, with the ones that came to them by a merge."""
-    merged = [source for source, target in config.merged_concepts or () if target in concepts]
-    return sorted({own for concept in (*concepts, *merged) for own in config.concept_prototypes[concept] or ()})
-
-
-def topic_importances(config: Any) -> dict[int, float]:
-    """By leading concept."""
-    importances = config.concept_importances or [0.0] * config.num_concepts
-    return {lead: sum(importances[c] for c in concepts) for lead, concepts in leads_of(config).items()}
-
-
-def summing_matrix(config: Any) -> csr_array:
-    """(concepts, concepts). Times it, a topic's leading concept gets the sum of all of its concepts' values."""
-    leads = np.arange(config.num_concepts)
-    for lead, concepts in leads_of(config).items():
-        leads[concepts] = lead
-    size = config.num_concepts
-    return csr_array((np.ones(size, dtype=np.float32), (np.arange(size), leads)), shape=(size, size))
-
-
-def kept_topic_names(config: Any) -> dict[int, str]:
-    """By leading concept: the names that neither training nor a judge changes."""
-    fixed = (config.fixed_topics if config.shares_topics else config.fixed_names) or ()
-    topics = config.live_topics
-    return {topics[topic][0]: config.topic_names[topic] for topic in fixed if topic in topics}
-
-
-def set_topic_name(config: Any, topic: int, name: str) -> None:
-    """`config.match_names` must follow."""
-    (config.topic_names if config.shares_topics else config.concept_names)[topic] = name
 
 
 def find_topic(config: Any, reference: int | str) -> int | None:

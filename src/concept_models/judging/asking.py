@@ -159,7 +159,9 @@ class Asker:
             characters = 0
             for item in group:
                 length = len(quote(item.data))
-                if batch and (len(batch) == self._prompt.batch_size or characters + length > self._prompt.batch_characters):
+                if batch and (
+                    len(batch) == self._prompt.batch_size or characters + length > self._prompt.batch_characters
+                ):
                     yield batch
                     batch, characters = [], 0
                 batch.append(item)

@@ -153,6 +153,11 @@ class LocalJudge:
         return [labels[int(np.linalg.norm(typical - meaning(case), axis=1).argmin())] for case in cases]
 
 
+def can_write(judge: object) -> bool:
+    """Whether a judge can add anything to the headings that a model's own encoder chooses."""
+    return judge is not None and not (isinstance(judge, LocalJudge) and judge.writer is None)
+
+
 def _short_name(model: str | os.PathLike) -> str:
     """It goes into the model card, so not a whole path."""
     return os.path.basename(os.path.abspath(model))

@@ -226,6 +226,29 @@ class ConceptHeadConfig(PreTrainedConfig):
         """Ids of the concepts for a phrase whose tone counts, but which holds no topic."""
         return [concept for concept, topic in enumerate(self.concept_topics or ()) if topic == self.other_topic]
 
+    @property
+    def heard_prototypes(self) -> dict[int, list[int]]:
+        """The prototypes of each topic in use, "other" aside, with those that came to it by a merge."""
+        assert self.concept_prototypes and self.concept_topics
+        merged = dict(self.merged_concepts or ())
+        heard: dict[int, set[int]] = {topic: set() for topic in self.live_topics if topic != self.other_topic}
+        for concept, own in enumerate(self.concept_prototypes):
+            topic = self.concept_topics[concept]
+            topic = topic if topic in heard else self.concept_topics[merged.get(concept, concept)]
+            if topic in heard:
+                heard[topic].update(own or ())
+        return {topic: sorted(own) for topic, own in heard.items()}
+
+    def rename_topic(self, topic: int, name: str) -> None:
+        """Its concepts lose their scores, which the old name earned."""
+        assert self.topics and self.concept_names and self.concept_name_scores
+        self.topics[topic]["name"] = name
+        if not self.shares_topics:
+            self.concept_names[topic] = name
+        for concept in set(self.live_topics.get(topic, ())) - set(self.fixed_names or ()):
+            self.concept_name_scores[concept] = None
+        self.match_names()
+
     def match_names(self) -> None:
         """After a name has changed. A concept goes by its topic and its remark or side, unless the user named it."""
         assert self.concept_names and self.num_concepts

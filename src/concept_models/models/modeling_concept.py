@@ -14,14 +14,14 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
+from .codebook_head import CodebookHead
 from .configuration_concept import ConceptConfig, ConceptHeadConfig, RobertaConceptConfig
 from .encoding import EncodingMixin, FrozenStates
 from .framing import is_framed
+from .older_heads import Format2Head, Format3Head, older_head
 from .placement import Inputs, on_cpu, send
 from .saving import SavingMixin, find_tokenizer
-from .shared_topics import SharedTopics
-from .slot_attention import SlotAttention, normalize
-from .topic_attention import TopicAttention
+from .slot_attention import SlotAttention
 
 HUB_KEYS = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
 # With kernels, a model on CUDA asks the Hub for native code at each change between `train()` and `eval()`.
@@ -37,7 +37,8 @@ class ConceptClassifierOutput(ModelOutput):
         logits: (batch, labels), a linear function of `concept_activations` and nothing else.
         concept_activations: (batch, concepts), `concept_attention` summed over the tokens.
         concept_attention: (batch, concepts, tokens), zero on padding and special tokens.
-        concept_features: (concepts, k, width), of each concept's most active texts. Only with `features_top_k`.
+        concept_features: (concepts, k, width), of each slot's most active texts. Only with `features_top_k`.
+        topic_states: (batch, tokens, width), what a head of topics read of each token. Only with `features_top_k`.
     """
 
     loss: torch.Tensor | None = None
@@ -45,6 +46,7 @@ class ConceptClassifierOutput(ModelOutput):
     concept_activations: torch.Tensor | None = None
     concept_attention: torch.Tensor | None = None
     concept_features: torch.Tensor | None = None
+    topic_states: torch.Tensor | None = None
 
 
 def task_loss(logits: torch.Tensor, labels: torch.Tensor, problem_type: str | None) -> torch.Tensor:
@@ -61,20 +63,14 @@ class Head(Protocol):
 
     prototypes: nn.Parameter
 
-    def read(self, tuned: torch.Tensor, frozen: torch.Tensor, roles: Any) -> torch.Tensor:
-        """The encoder's normalised states (batch, tokens, hidden) -> the head's own (batch, tokens, width)."""
+    def read(self, top: torch.Tensor, lower: torch.Tensor, roles: Any) -> torch.Tensor:
+        """The encoder's states (batch, tokens, hidden) -> the head's own (batch, tokens, width)."""
 
     def scores(self, states: torch.Tensor) -> torch.Tensor:
         """(..., width) -> (..., prototypes)"""
 
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """(..., concepts)"""
-
-    def concept_vectors(self) -> torch.Tensor:
-        """(concepts, any), near for concepts that are about the same."""
-
-    def top_features(self, states: torch.Tensor, attention: torch.Tensor, k: int) -> torch.Tensor:
-        """(concepts, k, any), for the two regularisers."""
 
 
 class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
@@ -100,10 +96,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
 
     def _add_head(self) -> None:
         self.config.complete()
-        if self.config.shares_topics:
-            self.topics: Any = SharedTopics(self.config)
-        elif self.has_topics:
-            self.topics = TopicAttention(self.config)
+        if self.has_topics:
+            self.topics: Any = CodebookHead(self.config) if self.config.has_codebook else older_head(self.config)
         else:
             self.slots = SlotAttention(self.config)
         self.classifier = nn.Linear(self.config.num_concepts, self.config.num_labels)
@@ -137,8 +131,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
             init.zeros_(module.prototype_bias)
             for projection in (module.query, module.key, module.value):
                 init.eye_(projection.weight)
-        elif isinstance(module, TopicAttention | SharedTopics):
-            for values in (module.prototypes, *module.buffers()):
+        elif isinstance(module, CodebookHead | Format2Head | Format3Head):
+            for values in (*module.parameters(recurse=False), *module.buffers()):
                 init.zeros_(values)  # discovery fills them in
         elif isinstance(module, nn.GRUCell):
             for parameter in module.parameters():
@@ -184,9 +178,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
     def read_window(self, window: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
         """What the head reads of each real token of some windows: (tokens, state width)."""
         roles = self.roles(window).in_one_row(window["attention_mask"]) if self.has_topics else None
-        can_hold_concept = roles.votes[0] > 0 if roles else None
-        tuned, frozen = self.encode(window, self.config.topic_layer, frozen_states, can_hold_concept)
-        return self.head.read(normalize(tuned)[None], normalize(frozen)[None], roles and roles.to(self.device))[0]
+        wanted = roles.phrases.in_text[0] if roles else None
+        top, lower = self.encode(window, self.config.topic_layer, frozen_states, wanted)
+        return self.head.read(top[None], lower[None], roles and roles.to(self.device))[0]
 
     def read(self, inputs: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
         """What the head reads of whole texts: (batch, tokens, state width)."""
@@ -219,12 +213,12 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
 
     def classify_for_training(self, states: torch.Tensor, inputs: Inputs, top_k: int) -> dict[str, torch.Tensor]:
         """`classify` from what `read` gave, with all that the concept losses need."""
-        # Only the paper's recipe lets the labels train the encoder to send a word to another concept.
-        # Nor may they move a topic.
-        scores = self.head.scores(states.detach() if self.config.gated else states)
-        fields = self.classify(self.attend(states, scores.detach() if self.has_topics else scores), inputs)
-        fields["concept_features"] = self.head.top_features(states, fields["concept_attention"], top_k)
-        return fields
+        if self.has_topics:  # the codebook says what a phrase is about, and the labels do not
+            scores = self.head.scores(states)
+            scores = scores if os.environ.get("X_FLOW") else scores.detach()
+            return self.classify(self.attend(states, scores), inputs) | {"topic_states": states}
+        fields = self.classify(self.attend(states), inputs)
+        return fields | {"concept_features": self.slots.top_features(states, fields["concept_attention"], top_k)}
 
     def forward(
         self,

@@ -52,10 +52,13 @@ class Format2Head(nn.Module):
         sides = (side_totals / (part_totals(voices, clause_starts) + 1e-6)).softmax(-1)
         return torch.cat([tuned, topics.to(tuned.dtype), sides.to(tuned.dtype)], dim=-1)
 
-    def scores(self, states: torch.Tensor) -> torch.Tensor:
-        """(..., width) -> how near each concept's topic is (..., concepts)."""
+    def nearness(self, states: torch.Tensor) -> torch.Tensor:
+        """(..., width) -> the cosine to each concept's topic (..., concepts)."""
         _, topics, _ = states.split(self._state_widths, dim=-1)
-        return self.sharpness.float() * F.linear(topics, F.normalize(self.prototypes, dim=-1)).float()
+        return F.linear(topics, F.normalize(self.prototypes, dim=-1)).float()
+
+    def scores(self, states: torch.Tensor) -> torch.Tensor:
+        return self.sharpness.float() * self.nearness(states)
 
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """(..., concepts)"""
@@ -142,12 +145,14 @@ class Format3Head(nn.Module):
         net = part_totals(evidence, phrases.starts).relu()
         return shares * (2 * net - net.amax(-1, keepdim=True)).relu()
 
-    def scores(self, states: torch.Tensor) -> torch.Tensor:
-        """(..., width) -> how far each token's phrase is past each threshold (..., prototypes)."""
+    def nearness(self, states: torch.Tensor) -> torch.Tensor:
+        """(..., width) -> (..., prototypes)"""
         _, topics, _, _ = states.split(self._state_widths, dim=-1)
         with torch.autocast(states.device.type, enabled=False):  # the sharpness would magnify any rounding
-            nearness = F.linear(topics.float(), F.normalize(self.prototypes.float(), dim=-1))
-        return self.sharpness.float() * (nearness - self.thresholds.float())
+            return F.linear(topics.float(), F.normalize(self.prototypes.float(), dim=-1))
+
+    def scores(self, states: torch.Tensor) -> torch.Tensor:
+        return self.sharpness.float() * (self.nearness(states) - self.thresholds.float())
 
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """(..., concepts)"""

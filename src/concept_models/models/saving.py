@@ -11,6 +11,7 @@ from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBas
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import logging
 
+from .codebook_file import CODEBOOK_NAME, render_codebook
 from .model_card import render_model_card
 from .uploading import create_repository, upload_files
 
@@ -75,6 +76,8 @@ class SavingMixin:
             logger.warning("This model came without a tokenizer. Save yours in the same folder.")
         else:
             tokenizer.save_pretrained(folder)
+        if self.config.has_codebook:
+            (folder / CODEBOOK_NAME).write_text(render_codebook(self.config), encoding="utf-8")
         (folder / "README.md").write_text(render_model_card(self), encoding="utf-8")
 
     def save_pretrained(

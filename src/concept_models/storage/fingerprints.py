@@ -14,7 +14,7 @@ DESCRIPTIVE = {
     *("_name_or_path", "transformers_version", "architectures", "auto_map", "dtype", "use_cache"),
     *("id2label", "label2id", "problem_type", "recipe", "training_summary", "fixed_names", "concept_names"),
     *("concept_name_scores", "concept_words", "concept_importances", "concept_thresholds", "frames_texts"),
-    *("topic_names", "concept_topics", "fixed_topics", "other_topic", "side_names", "concept_shares"),
+    *("topics", "concept_topics", "other_topic", "side_names", "concept_shares"),
     "concept_remarks",
 }
 

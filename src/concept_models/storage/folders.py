@@ -17,6 +17,7 @@ from transformers.utils import cached_file
 
 from ..errors import InputError
 from ..models import model_card
+from ..models.codebook_file import CODEBOOK_NAME, is_own_codebook
 from .fingerprints import fingerprint
 from .training_rows import SUMMARY_KEY, TRAINING_ROWS_NAME
 from .writing import draft_in, switch, whole_file
@@ -31,7 +32,9 @@ EXPLAINER_NAME = "explainer.json"
 GRAPH_NAME = "model.onnx"
 GRAPH_WEIGHTS_NAME = "model.onnx.data"  # of a graph that is too large for one file
 GITIGNORE_NAME = ".gitignore"
-PRIVATE_NAMES = (EXEMPLARS_NAME, REPORT_NAME, "readings.csv", "codebook-prompt.txt")  # these quote the user's texts
+READINGS_NAME = "readings.csv"
+PROMPT_NAME = "codebook-prompt.txt"
+PRIVATE_NAMES = (EXEMPLARS_NAME, REPORT_NAME, READINGS_NAME, PROMPT_NAME)  # these quote the user's texts
 MODEL_CODE = [file for file in Path(model_card.__file__).parent.glob("*.py") if file.name != "__init__.py"]
 
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
@@ -45,6 +48,7 @@ _OPENINGS = {
     EXEMPLARS_NAME: b'"exemplars"',
     EXPLAINER_NAME: b'"text_pairs"',
 }
+_EDITABLE = {CARD_NAME: model_card.is_own_card, CODEBOOK_NAME: is_own_codebook}  # ours only while unedited
 _PRIVATE_RULES = [f"/{name}" for name in (*PRIVATE_NAMES, "_*", "checkpoint-*")]
 _WHAT_IS_DESCRIBED = ("concept_names", "disabled_concepts", "merged_concepts", "id2label")
 
@@ -79,8 +83,10 @@ def result_files(folder: Path) -> set[str]:
     for name in present & _OPENINGS.keys():
         with (folder / name).open("rb") as file:
             own |= {name} if _OPENINGS[name] in file.read(1000) else set()
-    if CARD_NAME in present and model_card.is_own_card((folder / CARD_NAME).read_text("utf-8", "replace")):
-        own.add(CARD_NAME)
+    for name in present & _EDITABLE.keys():
+        own |= {name} if _EDITABLE[name]((folder / name).read_text("utf-8", "replace")) else set()
+    if config.get("concept_format_version", 0) >= 4:
+        own |= {READINGS_NAME, PROMPT_NAME}
     return own & present
 
 
@@ -128,9 +134,10 @@ def whole_folder(target: Path) -> Iterator[Path]:
         (new := draft / "new").mkdir()
         yield new
         own = result_files(target)
-        if (target / CARD_NAME).exists() and CARD_NAME not in own:
-            logger.info(f"{target / CARD_NAME} is your own, so it stays in place of the model card.")
-            (new / CARD_NAME).unlink(missing_ok=True)
+        for name in _EDITABLE.keys() - own:
+            if (target / name).exists() and (new / name).exists():
+                logger.info(f"{target / name} is your own, so it stays in place of the model's.")
+                (new / name).unlink()
         refuse_users_files(target, (file for file in new.iterdir() if not file.name.startswith("_")))
         written = {file.name for file in new.iterdir()}
         if "tokenizer.json" not in written:
@@ -141,6 +148,8 @@ def whole_folder(target: Path) -> Iterator[Path]:
             own -= companions
         if TRAINING_ROWS_NAME not in written and _training_rows_of(new) == _training_rows_of(target):
             own.discard(TRAINING_ROWS_NAME)
+        if EXEMPLARS_NAME not in written:  # only a new training outdates what people and judges have sorted
+            own -= {READINGS_NAME, PROMPT_NAME} - written
         keep_private(target)
         switch(draft, own)
 

@@ -11,6 +11,7 @@ from ..errors import InputError
 from .asides import kinds_to_keep
 
 RECIPE_NAMES = ("default", "paper")
+GIVEN_TOPICS = ("codebook", "examples", "seed_concepts", "topic_column")
 
 
 def option(default: Any, help: str, **metadata: Any) -> Any:
@@ -46,12 +47,16 @@ class ConceptTrainingArguments(TrainingArguments):
     head_learning_rate: float = option(1e-3, "The prototypes' peak learning rate; the rest of the head's follows.")
     consistency_weight: float = option(0.1, "Weight of the consistency loss (lambda_con).")
     distinctiveness_weight: float = option(0.01, "Weight of the distinctiveness loss (minus lambda_dist).")
-    comprehensibility_weight: float = option(1.0, "Weight of the comprehensibility loss (lambda_com) in enhance.")
+    comprehensibility_weight: float = option(1.0, "Weight of the comprehensibility loss (lambda_com).")
     features_top_k: int | None = option(
-        None, "Texts per concept and batch in the two regularisers (k). By default an eighth of the batch, 2 to 10."
+        None, "Texts per concept and batch in the paper's recipe (k). By default an eighth of the batch, 2 to 10."
     )
+    codebook: str | None = option(
+        None, "A YAML file with each topic's name, and perhaps its definition and examples; or a list of those."
+    )
+    examples: str | None = option(None, "Sorted clauses or texts: any data with the columns text and topic.")
     seed_concepts: dict[str, list[str]] | None = option(
-        None, "Concepts to look for: each name with a few example phrases, or with none if it describes itself."
+        None, "Topics to look for: each name with a few example phrases, or with none if it describes itself."
     )
     enhancement_rounds: int = option(1, "The most rounds that enhance runs.")
     enhancement_steps: int = option(100, "Training steps in one round of enhance.")
@@ -68,7 +73,7 @@ class ConceptTrainingArguments(TrainingArguments):
         None, "Regular expressions. What they match has no effect, in training or in any later prediction."
     )
     keep: list[str] | None = option(
-        None, "Kinds of text to read that would be set aside: handles, links, ids, markup, templates or all."
+        None, "Kinds of text to read that would be set aside: handles, links, markup, capitals or all."
     )
     topic_column: str | None = option(
         None, "A column with your own categories for some rows. Each becomes a topic, and the rest are discovered."
@@ -92,8 +97,9 @@ class ConceptTrainingArguments(TrainingArguments):
             self.ignore = [self.ignore]
         if self.keep is not None:
             self.keep = kinds_to_keep(self.keep)
-        if self.topic_column and self.recipe == "paper":
-            raise InputError("The paper's recipe has no topics. Use topic_column with the default recipe.")
+        given = [name for name in GIVEN_TOPICS if getattr(self, name) is not None]
+        if given and self.recipe == "paper":
+            raise InputError(f"The paper's recipe has no topics. Use {given[0]} with the default recipe.")
         if isinstance(self.seed_concepts, str):
             self.seed_concepts = {self.seed_concepts: []}
         elif isinstance(self.seed_concepts, dict):
@@ -102,8 +108,6 @@ class ConceptTrainingArguments(TrainingArguments):
             }
         elif self.seed_concepts is not None:
             self.seed_concepts = {name: [] for name in self.seed_concepts}
-        if self.seed_concepts and self.recipe == "paper":
-            raise InputError("The paper's recipe does not seed concepts. Use seed_concepts with the default recipe.")
         # Otherwise each of torchrun's CPU processes would train alone, into the same folder.
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available():
             self.use_cpu = True
@@ -127,6 +131,11 @@ class ConceptTrainingArguments(TrainingArguments):
     def unused_gpus(self) -> int:
         """Those that torchrun would put to work."""
         return super().n_gpu - self.n_gpu
+
+    def to_dict(self) -> dict[str, Any]:
+        """Loggers send this to other services, so it holds none of the user's examples."""
+        inline = [name for name in ("codebook", "examples") if not isinstance(getattr(self, name), str | None)]
+        return super().to_dict() | dict.fromkeys(inline, "given in Python")
 
     @property
     def top_k(self) -> int:

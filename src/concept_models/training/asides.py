@@ -41,7 +41,8 @@ _HANDLE = rf"{_STARTS_WORD}@(?![0-9])(?:{_IN_HANDLE}{{2,30}}(?!{_IN_HANDLE})|\w{
 MARKUP = "markup"
 # In the order in which they are applied: a tag may hold a link, and a link an "@".
 SHAPES = {MARKUP: _TAG, "links": _LINK, "handles": f"{_MAILBOX}@{_DOMAIN}|{_HANDLE}"}
-KINDS = ("links", "handles", MARKUP, "ids", "templates")  # that `keep` takes; the last two are always read
+CAPITALS = "capitals"
+KINDS = ("links", "handles", MARKUP, CAPITALS, "ids", "templates")  # that `keep` takes; the last two are always read
 SENTENCES = "sentences"
 # Only quoted lines go with "wrote:", since an answer may stand under them or between them.
 QUOTED_REPLY = r"(?m)^(?:>[> ].*|>\r?$|On .{1,200} wrote:(?=\s{1,4}>)|-{2,9} ?Original Message ?-{2}[\s\S]*)"

@@ -15,7 +15,7 @@ from ..storage.writing import is_draft
 RUN_NAME = "training_data.json"
 STATE_NAME = "trainer_state.json"
 RUN_FORMAT_VERSION = 3  # raise it whenever the method changes, since half of each would be neither
-HEAD_SHAPE = ("num_concepts", "concept_sides", "side_names", "num_prototypes", "concept_prototypes")
+HEAD_SHAPE = ("num_concepts", "concept_sides", "side_names", "num_prototypes", "concept_prototypes", "topic_layer")
 
 
 def find_checkpoints(output_dir: str | os.PathLike) -> list[Path]:

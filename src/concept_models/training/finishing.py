@@ -1,18 +1,21 @@
-"""What follows the last training step: the head's last fits, the concepts' names, and the record of the run."""
+"""What follows the last training step: describing the concepts, the judge's audit, and the record of the run."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
+from ..concepts.auditing import audit, write_remarks
 from ..concepts.discovery.categories import measure_categories
 from ..concepts.discovery.sides import name_sides, side_weights
-from ..concepts.naming import describe_concepts
-from ..concepts.wording import fit_wording
+from ..concepts.naming import Description, describe_concepts, name_slots, prune_slots
+from ..concepts.notes import Notes
 from ..data.labelling import task_of
 from ..data.labels import unmeasured_labels
 from ..data.tables import listing
-from ..inference.excerpts import Exemplar
+from ..errors import JudgeError
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
+from ..judging.protocol import CodebookJudge, Judge
 from ..metrics.basis import find_basis, publish
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.training_summary import TrainingSummary
@@ -21,24 +24,44 @@ from .arguments import ConceptTrainingArguments
 from .recipes import recipe_of
 from .texts import TrainingTexts
 
+logger = logging.getLogger(__name__)
 
-def finish_training(
-    reader: ModelReader, texts: TrainingTexts, args: ConceptTrainingArguments
-) -> dict[int, tuple[Exemplar, ...]]:
-    """Returns each concept's exemplars."""
+
+def finish_training(reader: ModelReader, texts: TrainingTexts, args: ConceptTrainingArguments) -> Description:
     model, config, recipe = reader.model, reader.model.config, recipe_of(reader.model)
-    if config.shares_topics:
-        fit_wording(reader, texts.train, texts.validation, args.seed)
-        if not config.is_trained:
-            config.side_names = name_sides(side_weights(model), config.id2label, model.problem_type)
-    exemplars = describe_concepts(reader, texts.train, args.seed, merge_duplicates=config.gated)
+    if model.has_topics and not config.is_trained:
+        weights = side_weights(model, len(config.side_names))
+        config.side_names = name_sides(weights, config.id2label, model.problem_type)
+    description = describe_concepts(reader, texts.train, args.seed)
+    if not (model.has_topics or config.is_trained):
+        prune_slots(model)
+        name_slots(model, description.evidence, {})
+    config.concept_name_scores = [None] * config.num_concepts  # other weights earned them
+    config.match_names()
     config.context = config.context or "text"
     settings = {name: getattr(args, name) for name in ("trainable_layers", "num_train_epochs", "seed")}
     record_run(
         model, texts, settings | {"recipe": recipe.name, "learning_rate": recipe.encoder_learning_rate(model, args)}
     )
     record_metrics(reader, texts, args.topic_column)
-    return exemplars
+    return description
+
+
+def consult_judge(
+    reader: ModelReader, texts: TrainingTexts, description: Description, notes: Notes, judge: Judge, task: str,
+    seed: int,
+) -> None:  # fmt: skip
+    """Have the names scored, and the sides given their remarks. The model is whole without either."""
+    model = reader.model
+    model.config.summary["settings"]["judge"] = judge.description
+    if not isinstance(judge, CodebookJudge):
+        return
+    try:
+        audit(reader, [*texts.evaluation[:1], texts.train], notes.readings, judge, task, seed)
+        if model.config.has_codebook and model.config.has_labels:
+            write_remarks(model, description.clauses, judge, task)
+    except JudgeError as error:
+        logger.warning(f"The model is trained, but the judge did not finish checking its names. {error}")
 
 
 def record_run(model: ConceptPreTrainedModel, texts: TrainingTexts, settings: dict[str, Any]) -> None:
@@ -66,6 +89,15 @@ def record_metrics(reader: ModelReader, texts: TrainingTexts, topic_column: str 
         )
     if topic_column and model.config.shares_topics:
         model.config.summary["categories"] = measure_categories(reader, texts.train, validation, topic_column)
+
+
+def describe_context(model: ConceptPreTrainedModel) -> str | None:
+    if not model.config.reads_pairs or model.config.reads_whole_text:
+        return None
+    return (
+        f"Each {model.config.context} of a pair is read alone, so the model cannot compare the two texts. --context "
+        "text (context='text') lets the encoder see it all, but a concept may then mark words for what is said elsewhere."
+    )
 
 
 def describe_gaps(model: ConceptPreTrainedModel, validation: TokenizedTexts | None) -> str | None:

@@ -1,6 +1,5 @@
 """The encoder's lower layers: keeping them as they are, and computing them only once."""
 
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -14,13 +13,11 @@ from ..inference.frozen_cache import CacheFile, FrozenCache, can_be_skipped
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.encoder_layers import embedding_modules, find_stack
-from .realigning import Weights, trained_weights
-
-logger = logging.getLogger(__name__)
+from .arguments import ConceptTrainingArguments
 
 
 class FrozenLayers:
-    """The embeddings and the layers that are not trained: those that the user asked for, and the topics' own."""
+    """The embeddings and the layers that are not trained."""
 
     def __init__(
         self, reader: ModelReader, trainable_layers: int | str, accelerator: Accelerator | None = None
@@ -28,67 +25,68 @@ class FrozenLayers:
         self._reader, self._model, self._accelerator = reader, reader.model, accelerator
         encoder = self._model.base_model
         self._trains_all = trainable_layers == "all"
-        self._asked = 0 if self._trains_all else max(0, encoder.config.num_hidden_layers - int(trainable_layers))
+        self.depth = 0 if self._trains_all else max(0, encoder.config.num_hidden_layers - int(trainable_layers))
         self._stack_name = find_stack(encoder)
         if self._stack_name is None and not self._trains_all:
             raise InputError(
                 f"{type(encoder).__name__} has no separate layers to freeze. Set trainable_layers to 'all'."
             )
         self.cache_files: set[Path] = set()
-        self.untuned: Weights | None = None  # only while a run trains the topics' layers, to realign them afterwards
-
-    @property
-    def depth(self) -> int:
-        if self.untuned is not None:
-            return self._asked
-        return max(self._asked, self._model.config.topic_layer or 0)
+        self._cache: FrozenCache | None = None
 
     @property
     def exist(self) -> bool:
-        return self.depth > 0 or not self._trains_all
+        return not self._trains_all
 
     def _layers(self) -> nn.ModuleList:
         return self._model.base_model.get_submodule(self._stack_name)
 
-    def modules(self, depth: int | None = None) -> nn.ModuleList:
-        return nn.ModuleList([*embedding_modules(self._model.base_model), *self._layers()[: depth or self.depth]])
+    def modules(self) -> nn.ModuleList:
+        return nn.ModuleList([*embedding_modules(self._model.base_model), *self._layers()[: self.depth]])
 
     def freeze(self) -> None:
         model = self._model.requires_grad_(True)
-        if self.depth > self._asked:
-            logger.warning(
-                f"The concepts' topics come from the encoder's first {self.depth} layers, which stay frozen."
-            )
         if self.exist:
             model.base_model.requires_grad_(False)
             self._layers()[self.depth :].requires_grad_(True)
         elif model.has_topics:
             embedding_modules(model.base_model).requires_grad_(False)
 
-    def release_topic_layers(self) -> None:
-        """Let every layer that the user asked for train, and keep the weights that they start from."""
-        if self.depth > self._asked:
-            self.untuned = {}  # so that `freeze` goes by what was asked
-            self.freeze()
-            self.untuned = trained_weights(self._model)
+    def drop_dropout(self, args: ConceptTrainingArguments) -> None:
+        """`model.train()` turns it on in frozen layers too, which a cache could not reproduce."""
+        if not self.exist:
+            return
+        if self._model.has_topics and not args.activation_checkpointing:  # which needs training mode
+            self._model.base_model.eval()  # a few layers do as well without dropout, and a seventh faster
+        else:
+            self.modules().eval()
+        if args.neftune_noise_alpha:
+            self._model.get_input_embeddings().train()  # or its hook adds no noise
 
     def cache(self, datasets: Sequence[TokenizedTexts], folder: Path) -> None:
         """Give the reader their states for these texts, if the layers can be skipped and there is room."""
-        model, reader, processes = self._model, self._reader, self._accelerator
-        depth = min(model.config.topic_layer, self.depth) if model.has_topics else self.depth
-        reader.frozen_states = None
-        if not (depth and can_be_skipped(model, depth, datasets[0])):
-            return
-        with reader.autocast():
-            reader.frozen_states = cache = FrozenCache(model, depth, self.modules(depth).parameters())
+        model, reader = self._model, self._reader
+        reader.frozen_states = self._cache = None
+        if self.depth and can_be_skipped(model, self.depth, datasets[0]):
+            with reader.autocast():
+                reader.frozen_states = self._cache = FrozenCache(model, self.depth, self.modules().parameters())
+            self._folder = folder
             for texts in datasets:
-                file = CacheFile(cache, texts, folder)
-                with processes.local_main_process_first() if processes else nullcontext():
-                    has_room = file.create()
-                if has_room:
-                    self.cache_files.add(file.path)
-                    file.fill(reader.show_progress, *self._place_on_machine())
-                    cache.files.append(file)
+                self.cache_too(texts)
+
+    def cache_too(self, texts: TokenizedTexts) -> None:
+        """After `cache`."""
+        cache, processes = self._cache, self._accelerator
+        if cache is None:
+            return
+        with self._reader.autocast():
+            file = CacheFile(cache, texts, self._folder)
+            with processes.local_main_process_first() if processes else nullcontext():
+                has_room = file.create()
+            if has_room:
+                self.cache_files.add(file.path)
+                file.fill(self._reader.show_progress, *self._place_on_machine())
+                cache.files.append(file)
         if processes:
             processes.wait_for_everyone()
 

@@ -1,14 +1,55 @@
-"""The concept losses. Each is a scalar that training makes smaller."""
+"""The paper's three concept losses, in the two forms that the two heads need. Training makes each smaller."""
+
+from typing import NamedTuple
 
 import torch
+from torch.nn import functional as F
+
+
+class ConceptLosses(NamedTuple):
+    consistency: torch.Tensor
+    distinctiveness: torch.Tensor
+    comprehensibility: torch.Tensor
+
+
+# The default recipe, whose topics are those of a codebook.
+
+
+def topic_consistency_loss(nearness: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Eq. 3: how far each phrase lies from its topic's prototype, as half the squared distance.
+
+    nearness and targets: (..., topics) -> (...)
+    """
+    return (targets * (1 - nearness)).sum(-1)
+
+
+def topic_distinctiveness_loss(directions: torch.Tensor) -> torch.Tensor:
+    """Eq. 4: minus the distance from each prototype (topics, hidden) to the nearest other one.
+
+    The mean over all pairs would hardly notice two topics that are the same, and those are the ones to part.
+    """
+    nearest = (directions @ directions.T).detach().fill_diagonal_(-torch.inf).argmax(1)
+    return -(directions - directions[nearest]).norm(dim=1).mean()
+
+
+def topic_comprehensibility_loss(scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Eq. 9: how far each phrase's topic is from the one that the codebook gives it.
+
+    A share of a topic is nearly always 0 or 1, where the paper's squared error has no slope, so this is the
+    cross-entropy. scores and targets: (..., topics) -> (...)
+    """
+    return -(targets * F.log_softmax(scores, dim=-1)).sum(-1)
+
+
+# The paper's recipe, whose concepts are slots.
 
 
 def _mean_distance(points: torch.Tensor) -> torch.Tensor:
     """Mean Euclidean distance between different points: (..., points, hidden) -> (...)."""
-    count = points.shape[-2]
-    # cdist's exact mode, unlike the square root of a matrix product, has a finite gradient where two points meet.
-    distances = torch.cdist(points.float(), points.float(), compute_mode="donot_use_mm_for_euclid_dist")
-    return distances.sum((-2, -1)) / max(1, count * (count - 1))
+    count, points = points.shape[-2], points.float()
+    # Not `cdist`, which has no backward pass on Apple's GPU before torch 2.13.
+    totals = [(points[..., at + 1 :, :] - points[..., at, None, :]).norm(dim=-1).sum(-1) for at in range(count)]
+    return 2 * torch.stack(totals).sum(0) / max(1, count * (count - 1))
 
 
 def consistency_loss(features: torch.Tensor) -> torch.Tensor:
@@ -22,19 +63,6 @@ def consistency_loss(features: torch.Tensor) -> torch.Tensor:
 def distinctiveness_loss(features: torch.Tensor) -> torch.Tensor:
     """Eq. 4: minus the distance between different concepts' mean features. features: (concepts, k, hidden)"""
     return -_mean_distance(features.mean(1))
-
-
-def rival_distinctiveness_loss(features: torch.Tensor, sides: torch.Tensor) -> torch.Tensor:
-    """Eq. 4 between each concept and its nearest rival on the same side. features: (concepts, k, width)
-
-    The mean over all pairs hardly notices two concepts that are the same, and those are the ones to part.
-    """
-    centres = features.mean(1).float()
-    are_rivals = (sides[:, None] == sides).fill_diagonal_(False)
-    # Only the nearest need a gradient, and there may be a million pairs.
-    nearest = torch.cdist(centres.detach(), centres.detach()).masked_fill(~are_rivals, torch.inf).argmin(1)
-    distances = (centres - centres[nearest]).norm(dim=1)
-    return -(distances * are_rivals.any(1)).sum() / len(centres)
 
 
 def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

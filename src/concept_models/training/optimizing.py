@@ -11,7 +11,9 @@ from ..inference.tokenized import TokenizedTexts
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.placement import send
 from .arguments import ConceptTrainingArguments
-from .recipes import DEFAULT, recipe_of
+from .recipes import recipe_of
+
+SIDE_COUPLING = 0.3  # of a side's gradient in the classifier goes to each of its concepts
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def with_coupled_sides(model: ConceptPreTrainedModel) -> Iterator[None]:
     def share(gradient: torch.Tensor) -> torch.Tensor:
         places = send(sides, gradient.device)
         of_sides = torch.zeros_like(gradient).index_add_(1, places, gradient)
-        return gradient.lerp(of_sides[:, places], DEFAULT.side_coupling)
+        return gradient.lerp(of_sides[:, places], SIDE_COUPLING)
 
     with model.classifier.weight.requires_grad_().register_hook(share):
         yield
@@ -51,7 +53,7 @@ def parameter_groups(
     recipe, unit = recipe_of(model), label_unit(model, examples)
     rates = {
         "classifier.": recipe.classifier_rate(model, examples, args),
-        **{prefix: args.head_learning_rate * speed for prefix, speed in recipe.head_speeds(model).items()},
+        **dict.fromkeys(("topics.", "slots.prototype"), args.head_learning_rate * recipe.head_speed),
         "": recipe.encoder_learning_rate(model, args),
     }
     groups: dict[tuple[float, float], list] = {}

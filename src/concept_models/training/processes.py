@@ -1,6 +1,7 @@
 """Training in several processes, with the result that one process would reach on the same global batches."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from accelerate.utils import broadcast_object_list
 from ..models.modeling_concept import ConceptClassifierOutput
 
 Result = TypeVar("Result")
+JUDGE_METHODS = ("name_concepts", "highlight", "same_meaning", "write_codebook", "read", "rewrite", "write_remarks")
 
 
 class GlobalBatch:
@@ -28,18 +30,22 @@ class GlobalBatch:
         parts[self._index] = part + (self._count - 1) * (part - part.detach())
         return torch.cat(parts)
 
+    def ratio(self, above: torch.Tensor, below: torch.Tensor) -> torch.Tensor:
+        """Of the sums of two tensors over the whole batch. It is zero if `below` is."""
+        totals = self.join(torch.stack([above.sum(), below.sum()])[None]).sum(0)
+        return totals[0] / totals[1].clamp_min(1e-9)
+
     def join_output(self, output: Any, top_k: int) -> Any:
         if self._count == 1:
             return output
+        joined = {name: self.join(output[name]) for name in ("logits", "concept_activations")}
+        if output.concept_features is None:
+            return ConceptClassifierOutput(**joined)
         # The top k of the whole batch are among the top k of its parts.
         strengths = self.join(output.concept_activations.topk(output.concept_features.shape[1], dim=0).values)
         top = strengths.topk(min(top_k, len(strengths)), dim=0).indices  # (k, concepts)
         features = self.join(output.concept_features.transpose(0, 1)).take_along_dim(top[..., None], dim=0)
-        return ConceptClassifierOutput(
-            logits=self.join(output.logits),
-            concept_activations=self.join(output.concept_activations),
-            concept_features=features.transpose(0, 1),
-        )
+        return ConceptClassifierOutput(**joined, concept_features=features.transpose(0, 1))
 
 
 def on_first_process(accelerator: Accelerator, work: Callable[[], Result]) -> Result:
@@ -57,3 +63,16 @@ def on_first_process(accelerator: Accelerator, work: Callable[[], Result]) -> Re
     if failure is not None:
         raise failure[0](failure[1])
     return result
+
+
+class SharedJudge:
+    """A judge that only the first process asks, so that nothing is paid twice and all get the same answers."""
+
+    def __init__(self, judge: Any, accelerator: Accelerator) -> None:
+        self.description = judge.description
+        for name in (name for name in JUDGE_METHODS if hasattr(judge, name)):
+            setattr(self, name, partial(_ask, accelerator, getattr(judge, name)))
+
+
+def _ask(accelerator: Accelerator, method: Callable[..., Result], *arguments: Any) -> Result:
+    return on_first_process(accelerator, partial(method, *arguments))

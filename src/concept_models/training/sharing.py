@@ -11,6 +11,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, HubStrategy
 from transformers.utils.hub import PushInProgress
 
 from ..concepts.evidence import write_exemplars
+from ..concepts.notes import Notes
 from ..inference.excerpts import Exemplar
 from ..models.model_card import is_own_card, render_model_card
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -26,6 +27,7 @@ class SharingTrainer(Trainer):
     """`Trainer` uploads all of `output_dir`, reports and pickled arguments included. This uploads a list of files."""
 
     concept_exemplars: dict[int, tuple[Exemplar, ...]]
+    notes: Notes
 
     @abstractmethod
     def _complete_checkpoint(self, folder: Path) -> None:
@@ -45,6 +47,8 @@ class SharingTrainer(Trainer):
                 self._complete_checkpoint(draft)
             else:  # a checkpoint may be uploaded whole
                 write_rows(self.model, draft)
+            if self.model.config.has_codebook:
+                self.notes.write(draft)
             if self.concept_exemplars:
                 write_exemplars(self.concept_exemplars, draft / EXEMPLARS_NAME)
 
@@ -118,14 +122,18 @@ class SharingTrainer(Trainer):
             job = HfApi(token=self.args.hub_token).upload_folder(
                 repo_id=self.hub_model_id, folder_path=checkpoint_folder, path_in_repo=path, run_as_future=True,
                 commit_message=f"{message}, checkpoint", revision=self.args.hub_revision,
-                ignore_patterns=list(PRIVATE_NAMES),
+                ignore_patterns=[*PRIVATE_NAMES, "_*"],
             )  # fmt: skip
             self.push_in_progress = PushInProgress([job])
 
 
-def write_model(model: ConceptPreTrainedModel, exemplars: Mapping[int, Sequence[Exemplar]], folder: Path) -> None:
+def write_model(
+    model: ConceptPreTrainedModel, exemplars: Mapping[int, Sequence[Exemplar]], notes: Notes, folder: Path
+) -> None:
     """With the files that stay on this machine."""
     model.write_files(folder)
     write_rows(model, folder)
+    if model.config.has_codebook:
+        notes.write(folder)
     if exemplars:
         write_exemplars(exemplars, folder / EXEMPLARS_NAME)

@@ -7,6 +7,7 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 
 from ..concepts.discovery.sides import targets_of
+from ..data.encoded import EncodedDataset
 from ..data.labelling import DatasetEncoder
 from ..data.labels import SINGLE_LABEL
 from ..data.loading import DataOptions
@@ -17,7 +18,8 @@ from ..inference.tokenized import TokenizedTexts, require_start_token
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
-from .asides import MARKUP, Asides, find_asides
+from .asides import CAPITALS, MARKUP, Asides, find_asides
+from .scripts import require_script
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,8 @@ class TrainingTexts:
             args.text_column, args.text_pair_column, args.label_column, topic_column=args.topic_column
         )
         self.encode, config = DatasetEncoder(model, columns), model.config
-        encoded = None if train is None else self.encode.for_training(train)
+        self._keeps_order = args.train_sampling_strategy == "sequential"
+        encoded = None if train is None else self._in_order(self.encode.for_training(train))
         raw = encoded.inputs.get("text") if encoded else None
         if args.label_smoothing_factor and encoded and model.problem_type != SINGLE_LABEL:
             raise InputError(f"label_smoothing_factor is for a single label, and this task is {model.problem_type}.")
@@ -51,6 +54,8 @@ class TrainingTexts:
             self._asides = find_asides(raw, targets, keep, config.ignored_patterns or ())
             config.aside_patterns = [found.pattern for found in self._asides.unread]
             config.decodes_entities = MARKUP not in keep
+            config.folds_case = CAPITALS not in keep
+            require_script(tokenizer, raw)
         self.tokenizer = as_trained(tokenizer, config)
         model.adopt_tokenizer(self.tokenizer)
 
@@ -58,14 +63,22 @@ class TrainingTexts:
         if encoded is not None:
             if config.frames_texts and not raw:
                 require_start_token(encoded, self.tokenizer)
-            self._known.append((train, TokenizedTexts(encoded, self.tokenizer)))
+            self.train = TokenizedTexts(encoded, self.tokenizer)
+        self._train_source = train
         self.evaluation: list[TokenizedTexts] = []
         self.use(train, evaluation)
+
+    def _in_order(self, rows: EncodedDataset) -> EncodedDataset:
+        return rows if self._keeps_order else rows.in_content_order()
 
     def use(self, train: Any, evaluation: Sequence[Any]) -> None:
         """A trainer's data sets can be replaced at any time."""
         if train is not None:
-            self.train = self.of(train, remember=True)
+            if train is not self._train_source:
+                self.train, self._train_source = (
+                    TokenizedTexts(self._in_order(self.encode(train)), self.tokenizer),
+                    train,
+                )
             self.evaluation = [self.of(dataset, remember=True) for dataset in evaluation]
 
     @property

@@ -18,48 +18,58 @@ from transformers import DataCollatorWithPadding, EvalPrediction, PreTrainedToke
 from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
-from ..concepts.discovery.context import context_advice
-from ..data.labelling import require_labels
+from ..concepts.fitting import task_scale
+from ..concepts.naming import Description
+from ..concepts.notes import Notes
+from ..data.encoded import plain_rows
+from ..data.labelling import describe_task, require_labels
 from ..errors import DivergenceError, InputError
 from ..inference.batching import batches_by_length
 from ..inference.frozen_cache import CACHE_FOLDER, remove_cache_file
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
-from ..judging.local_judge import LocalJudge
+from ..judging.local_judge import LocalJudge, can_write
 from ..judging.protocol import Judge
 from ..metrics.task import task_metrics
-from ..models.configuration_concept import head_settings
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
-from ..storage.training_rows import known_rows, record_rows
-from . import checkpoints
+from ..models.placement import Inputs, on_cpu, send
+from . import checkpoints, losses
 from .arguments import ConceptTrainingArguments
-from .enhancement.comprehension import trained_parameters
+from .enhancement.enhancing import Enhancer
 from .enhancement.progress import Round
-from .enhancement.rounds import Enhancement
-from .finishing import describe_gaps, finish_training, record_metrics
+from .finishing import consult_judge, describe_context, describe_gaps, finish_training
 from .freezing import FrozenLayers
-from .objective import Objective
+from .lesson import Lesson, make_lesson
 from .optimizing import follow_new_head, in_standard_units, parameter_groups, with_coupled_sides
-from .processes import GlobalBatch, on_first_process
-from .realigning import load_untuned, realign_topics, save_untuned
-from .recipes import DEFAULT, PAPER, RECIPES, recipe_of
+from .processes import GlobalBatch, SharedJudge
+from .recipes import PAPER, recipe_of
 from .sampling import LengthGroupedSampler
 from .sharing import SharingTrainer
+from .starting import continue_topics, start_slots, start_topics
 from .texts import TrainingTexts
+import os
 
 logger = logging.getLogger(__name__)
 
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
-FOR_A_NEW_MODEL = ("seed_concepts", "topic_column", "keep")
+FOR_A_NEW_MODEL = ("codebook", "seed_concepts", "topic_column", "keep")
+REHEARSED_SHARE = float(os.environ.get("X_REH", 0.5))  # sorted examples in a step, for each of its texts
+GATE_COST = float(os.environ.get("X_GATE", 0.2))  # of a word's attention, so that a word which says nothing gets none
+ENHANCING_SPEED = 0.3  # of the first training's rates, since the model has little left to learn
 STEPS_BETWEEN_CHECKS = 25  # of whether the loss is finite, each of which makes a GPU wait
 
 
 class ConceptTrainer(SharingTrainer):
-    """A `Trainer` that discovers concepts and names them.
+    """A `Trainer` that defines topics in words, and trains the model to mean them.
 
     Data sets may be raw (a text column and a label column) or tokenized. `processing_class`, the tokenizer, is
     required. Without `compute_metrics`, evaluation reports the task's usual metrics.
+
+    Args:
+        judge: Writes the codebook and reads clauses by it before the first step, and checks the names after the last.
+            Without one, the encoder chooses the headings.
+        task_description: What the model predicts, in a sentence, for the judge. By default it is made from the labels.
 
     Attributes:
         concept_exemplars: After `train` or `enhance`, the ten passages that activate each concept most, by its id.
@@ -71,8 +81,9 @@ class ConceptTrainer(SharingTrainer):
     processing_class: Any
 
     def __init__(
-        self, model: Any = None, args: ConceptTrainingArguments | None = None, *others: Any, **kwargs: Any
-    ) -> None:
+        self, model: Any = None, args: ConceptTrainingArguments | None = None, *others: Any,
+        judge: Judge | None = None, task_description: str | None = None, **kwargs: Any,
+    ) -> None:  # fmt: skip
         if args is not None and not isinstance(args, ConceptTrainingArguments):
             raise InputError(f"ConceptTrainer takes ConceptTrainingArguments, not {type(args).__name__}.")
         if hasattr(model, "peft_config"):
@@ -88,6 +99,10 @@ class ConceptTrainer(SharingTrainer):
         self.concept_exemplars = {}
         self._checkpoint: Path | None = None  # that the present call of `train` resumes from
         self._terms: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._judge: Any = SharedJudge(judge, self.accelerator) if can_write(judge) else None
+        self._given_judge = judge
+        self._task_description, self._batch = task_description, GlobalBatch(self.accelerator)
+        self._next_lesson: Lesson | None = None  # while `_train_on` runs
         self._given_tokenizer = self.processing_class
         self._adopt(self.model)
         self._ready = True
@@ -101,6 +116,7 @@ class ConceptTrainer(SharingTrainer):
         is_new = not (model.config.is_trained or model.has_topics)
         self._texts = TrainingTexts(model, given, args, self.train_dataset, self._eval_datasets(), is_new)
         self.processing_class = self._texts.tokenizer
+        self.notes = Notes.read(Path(model.name_or_path), model.config.topic_names) if model.has_topics else Notes()
         if given.pad_token is None and getattr(self.data_collator, "tokenizer", None) is given:
             self.data_collator = DataCollatorWithPadding(self.processing_class)
 
@@ -131,18 +147,21 @@ class ConceptTrainer(SharingTrainer):
             sampler_fn = SequentialSampler
         elif self.args.train_sampling_strategy == "group_by_length":
             sampler_fn = self._length_grouped_sampler
-        examples = self._texts.of(dataset)
+        examples = self._texts.train if is_training else self._texts.of(dataset)
         return super()._get_dataloader(examples, description, batch_size, sampler_fn, is_training, **options)
 
+    @property
+    def _texts_per_step(self) -> int:
+        return self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
+
     def _length_grouped_sampler(self, examples: TokenizedTexts) -> LengthGroupedSampler:
-        size = self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthGroupedSampler(examples.lengths, size, seed, lambda: int(self.state.epoch or 0))
+        return LengthGroupedSampler(examples.lengths, self._texts_per_step, seed, lambda: int(self.state.epoch or 0))
 
     # Training
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> TrainOutput:
-        """Find the concepts, train as `Trainer.train` does, and name the concepts from their key phrases."""
+        """Find the concepts, train as `Trainer.train` does, and describe the concepts."""
         if self.train_dataset is None:
             raise InputError("Training needs a train_dataset.")
         if resume_from_checkpoint is True:
@@ -153,20 +172,27 @@ class ConceptTrainer(SharingTrainer):
         self.concept_exemplars = {}
         self._texts.use(self.train_dataset, self._eval_datasets())
         self._restore_head()
-        if self.args.n_gpu > 1:
+        if self.args.unused_gpus:
             logger.warning("This run uses one of the GPUs. Start it with torchrun to use them all.")
-        with ExitStack() as self._gradient_hooks:
-            output = super().train(resume_from_checkpoint, *args, **kwargs)
-        # The last loss was taken before the last step.
-        self._require_finite([self._reader.predict(self._texts.train, [0]).logits])
-        if self._frozen.untuned is not None:
-            realign_topics(self._reader, self._texts.train, self._frozen.untuned, self.args.seed)
-            self._frozen.untuned = None
-        self.concept_exemplars = finish_training(self._reader, self._texts, self.args)
+        output = self._run_steps(resume_from_checkpoint, *args, **kwargs)
+        description = finish_training(self._reader, self._texts, self.args)
+        self.concept_exemplars = description.exemplars
+        if self._judge is not None and self.model.has_topics:
+            consult_judge(self._reader, self._texts, description, self.notes, self._judge, self._task, self.args.seed)
         if self.is_world_process_zero():
-            for advice in filter(None, [self._advice, describe_gaps(self.model, self._texts.validation)]):
+            for advice in filter(None, [describe_context(self.model), describe_gaps(self.model, self._texts.validation)]):
                 logger.warning(advice)
         self._release_cache()
+        return output
+
+    @property
+    def _task(self) -> str:
+        return self._task_description or describe_task(self.model)
+
+    def _run_steps(self, *args: Any, **kwargs: Any) -> TrainOutput:
+        with ExitStack() as self._gradient_hooks:
+            output = super().train(*args, **kwargs)
+        self._require_finite([self._reader.predict(self._texts.train, [0]).logits])  # no loss has seen the last step
         return output
 
     def _restore_head(self) -> None:
@@ -177,8 +203,8 @@ class ConceptTrainer(SharingTrainer):
 
     def _complete_checkpoint(self, folder: Path) -> None:
         self._require_finite(self._terms["task_loss"])
-        if self._frozen.untuned is not None:
-            save_untuned(self._frozen.untuned, folder)
+        if self._lesson is not None:
+            self._lesson.save(folder)
         checkpoints.record_data(folder, self._texts.train)
 
     def _cache_frozen_layers(self) -> None:
@@ -196,47 +222,49 @@ class ConceptTrainer(SharingTrainer):
         """`Trainer.train` calls this before its loop. Only then are the model and a search's arguments settled."""
         super()._hp_search_setup(trial)
         self._reader.forget_samples()
-        self._advice = self._settle_head()
+        self._lesson = lesson = self._next_lesson or self._start()
         model, train = self.model, self._texts.train
-        if model.config.shares_topics:
-            for fitted_afterwards in (model.topics.wording, model.topics.relevance):
-                fitted_afterwards.zero_()
-        model.config.recipe = asdict(recipe := recipe_of(model))
+        self._rehearsed = None
+        if lesson is not None and lesson.rehearsed:
+            self._rehearsed = TokenizedTexts(plain_rows(lesson.rehearsed), train.tokenizer)
+            self._frozen.cache_too(self._rehearsed)
         self._frozen.freeze()
-        for part in recipe.unused(model):
-            part.requires_grad_(False)
+        if not model.has_topics:
+            model.slots.prototype_gates.requires_grad_(False)  # the paper has none
         if self.optimizer is not None:
             follow_new_head(self.optimizer, model)
         assert train.labels is not None
-        batch = GlobalBatch(self.accelerator)
-        self._objective = Objective(self._reader, self._frozen, train.labels, self.args, self._label_loss, batch)
+        self._task_scale = task_scale(train.labels, model.problem_type)
         self._gradient_hooks.enter_context(in_standard_units(model, train))
         self._gradient_hooks.enter_context(with_coupled_sides(model))
 
-    def _settle_head(self) -> str | None:
-        """Find a new model's concepts, and cache the frozen layers. Returns any advice for the user."""
-        config, args = self.model.config, self.args
-        self._frozen.untuned = None if self._checkpoint is None else load_untuned(self._checkpoint)
+    def _start(self) -> Lesson | None:
+        """Give a new model its concepts, and cache the frozen layers. Slots have no lesson."""
+        model, config, args, reader, texts = self.model, self.model.config, self.args, self._reader, self._texts
         if self._checkpoint is not None:
             self._load_from_checkpoint(str(self._checkpoint))  # so that the cache is of the checkpoint's layers
-        elif config.is_trained and (given := [name for name in FOR_A_NEW_MODEL if getattr(args, name)]):
+            self.notes = Notes.read(self._checkpoint, config.topic_names)
+            if lesson := Lesson.load(self._checkpoint):
+                self._cache_frozen_layers()
+                return lesson
+        elif config.is_trained and (given := [name for name in FOR_A_NEW_MODEL if getattr(args, name) is not None]):
             raise InputError(f"This model has its concepts already; {given[0]} is for a new one.")
-        elif not config.has_labels:
-            return DEFAULT.start(self._reader, self._texts, args, self._frozen.depth, self._cache_frozen_layers)
-        elif not (config.is_trained or self.model.has_topics):
-            return self._start_new_model()
-        if args.recipe == PAPER.name and config.gated:
-            logger.warning("This model was made by the default recipe, so it goes on by that one.")
+        elif not (config.is_trained or model.has_topics):
+            if self.is_world_process_zero():
+                texts.announce_unread()
+            if args.recipe == PAPER.name:
+                start_slots(model, texts)
+            else:
+                sample, learned = start_topics(reader, texts, args, self._judge, self._task, self._cache_frozen_layers)
+                self.notes = learned.notes
+                return make_lesson(sample, learned.known, learned.rehearsed)
         self._cache_frozen_layers()
-        return context_advice(config.context or "text", None, self._texts.train.pairs is not None)
-
-    def _start_new_model(self) -> str | None:
-        if self.is_world_process_zero():
-            self._texts.announce_unread()
-        recipe, depth = RECIPES[self.args.recipe], self._frozen.depth
-        advice = recipe.start(self._reader, self._texts, self.args, depth, self._cache_frozen_layers)
-        self._frozen.release_topic_layers()
-        return advice
+        if not model.has_topics:
+            return None
+        if args.recipe == PAPER.name:
+            logger.warning("This model was made by the default recipe, so it goes on by that one.")
+        lesson, self.notes = continue_topics(reader, texts, args, self.notes)
+        return lesson
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
@@ -263,38 +291,84 @@ class ConceptTrainer(SharingTrainer):
         return task_loss(output.logits, labels, self.model.problem_type)
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> torch.Tensor:
-        if self.state.global_step % STEPS_BETWEEN_CHECKS == 0:
+        if self.state.global_step % REHEARSED_SHARE = float(os.environ.get("X_REH", 0.5))  # sorted examples in a step, for each of its texts
+GATE_COST = float(os.environ.get("X_GATE", 0.2))  # of a word's attention, so that a word which says nothing gets none
+STEPS_BETWEEN_CHECKS == 0:
             self._require_finite(self._terms["task_loss"][-STEPS_BETWEEN_CHECKS:])
         mask = inputs["attention_mask"].bool()
         if mask.numel() <= MAX_STEP_TOKENS or self.args.world_size > 1:  # processes must take the same steps
             return super().training_step(model, inputs)
-        losses = []
+        parts = []
         for rows in batches_by_length(mask.sum(1).tolist(), MAX_STEP_TOKENS):
             part, columns = {name: values[rows] for name, values in inputs.items()}, mask[rows].any(0)
             part |= {name: values[:, columns] for name, values in part.items() if name != "labels"}
-            losses.append(super().training_step(model, part, len(mask)))
-        return torch.stack(losses).sum()
+            parts.append(super().training_step(model, part, len(mask)))
+        return torch.stack(parts).sum()
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """In training, the weighted sum of all the losses; in evaluation, the task's alone.
+        """Eq. 10 in training, and the task's loss alone in evaluation.
 
         Where `inputs` are only a part of a batch, `num_items_in_batch` counts the texts of the whole.
         """
-        if isinstance(model, nn.DataParallel):  # its replicas would split the top k
-            model = model.module
+        args, frozen_states = self.args, self._reader.frozen_states
         texts, labels = {name: values for name, values in inputs.items() if name != "labels"}, inputs["labels"]
-        if model.training and self.is_in_train:
-            terms, output = self._objective(model, texts, labels)
-            for name, (_, term) in terms.items():
-                self._terms[name].append(term.detach())
-            share = len(labels) / (num_items_in_batch or len(labels))
-            loss = share * sum(weight * term for weight, term in terms.values())
-        else:
-            output = model(**texts, frozen_states=self._reader.frozen_states, return_dict=True)
+        if not (model.training and self.is_in_train):
+            output = model(**texts, frozen_states=frozen_states, return_dict=True)
             loss = self._label_loss(output, labels)
+            return (loss, output) if return_outputs else loss
+
+        self._frozen.drop_dropout(args)
+        texts = on_cpu(texts)
+        output = model(**texts, features_top_k=args.top_k, frozen_states=frozen_states, return_dict=True)
+        whole = self._batch.join_output(output, args.top_k)
+        task = self._label_loss(whole, self._batch.join(labels))
+        concepts = self._topic_losses(output, texts) if self.model.has_topics else self._slot_losses(whole)
+        loss = (
+            self._task_scale * task
+            + args.consistency_weight * concepts.consistency
+            + args.distinctiveness_weight * concepts.distinctiveness
+            + args.comprehensibility_weight * concepts.comprehensibility
+        )
+        terms = {"task": task, **concepts._asdict()}
+        if self.model.has_topics:
+            words = send(self.model.token_weights(texts), self.model.device)
+            terms["gate"] = self._batch.ratio(output.concept_activations, words)
+            loss = loss + GATE_COST * terms["gate"]
+        for name, term in terms.items():
+            self._terms[f"{name}_loss"].append(term.detach())
+        loss = loss * len(labels) / (num_items_in_batch or len(labels))
         return (loss, output) if return_outputs else loss
+
+    def _topic_losses(self, output: Any, texts: Inputs) -> losses.ConceptLosses:
+        """Over the phrases of the batch, and over some sorted examples. Each of the two counts alike."""
+        assert self._lesson is not None
+        model, head, parts = self.model, self.model.topics, [(output.topic_states, texts)]
+        if self._rehearsed is not None and REHEARSED_SHARE:
+            count = max(1, round(REHEARSED_SHARE * self._texts_per_step))
+            rows = (self.state.global_step * count + np.arange(count)) % len(self._rehearsed)
+            examples = model.encoder_inputs(**self._rehearsed.inputs(rows.tolist()))
+            with self._reader.autocast():
+                parts.append((model.read(examples, self._reader.frozen_states), examples))
+
+        consistency, comprehensibility = [], []
+        for states, inputs in parts:
+            targets = send(self._lesson.targets(model.roles(inputs), len(head.prototypes)), model.device)
+            of_topics = targets * (torch.arange(targets.shape[-1], device=model.device) != model.config.other_topic)
+            distances = losses.topic_consistency_loss(head.parts(states).nearness, of_topics)
+            consistency.append(self._batch.ratio(distances, targets))
+            errors = losses.topic_comprehensibility_loss(head.scores(states), targets)
+            comprehensibility.append(self._batch.ratio(errors, targets))
+        distinctiveness = losses.topic_distinctiveness_loss(head.directions())
+        return losses.ConceptLosses(torch.stack(consistency).mean(), distinctiveness, torch.stack(comprehensibility).mean())
+
+    def _slot_losses(self, output: Any) -> losses.ConceptLosses:
+        """Slots meet the comprehensibility loss only in `enhance`, once a judge has highlighted words."""
+        features = output.concept_features[self.model.config.live_concepts]
+        return losses.ConceptLosses(
+            losses.consistency_loss(features), losses.distinctiveness_loss(features), features.new_zeros(())
+        )
 
     def _require_finite(self, values: Sequence[torch.Tensor]) -> None:
         if values and not torch.stack(list(values)).isfinite().all():
@@ -312,32 +386,44 @@ class ConceptTrainer(SharingTrainer):
         super().log(logs, start_time)
 
     def enhance(self, judge: Judge | None = None, task_description: str | None = None) -> list[Round]:
-        """Let a judge name the concepts, and train them to match their names (section 3.4 of the paper).
+        """One more round with a judge, on a trained model. A round that costs accuracy is undone.
 
-        An interrupted call resumes at the round that it was in. If the judge fails, the model is as the last finished
-        round left it.
+        The judge rewrites the weak definitions and reads the clauses that the model is least sure of, and the model
+        trains on that. With the paper's recipe, it names the concepts and highlights their words (section 3.4).
 
         Args:
-            judge: `LocalJudge()` by default, which may download a chat model of 6 GB.
+            judge: By default the trainer's own, or else `LocalJudge()`, which has something to add only to slots.
             task_description: What the model predicts, in a sentence. By default it is made from the label names.
         """
         require_labels(self.model, "Enhancing")
         if not self.model.config.is_trained or self.train_dataset is None:
             raise InputError("enhance needs a trained model and a train_dataset. Call train() first.")
         self._texts.use(self.train_dataset, self._eval_datasets())
-        model, train = self.model, self._texts.train
-        enhancement = Enhancement(self._reader, train, self._texts.validation, task_description, self.args, self.log)
-
-        def run() -> tuple:
-            rounds = enhancement.run(judge or LocalJudge())
-            head = {name: part.detach().cpu() for name, part in trained_parameters(model).items()}
-            exemplars = {concept: found.exemplars for concept, found in enhancement.namer.evidence.items()}
-            return rounds, exemplars, head, head_settings(model.config)
-
-        rounds, self.concept_exemplars, head, settings = on_first_process(self.accelerator, run)
-        model.load_state_dict(head, strict=False)
-        model.config.update(settings)
-        if any(done.kept for done in rounds):
-            record_rows(model, known_rows(model), train.texts, train.pairs)
-        record_metrics(self._reader, self._texts, self.args.topic_column)
+        judge, task = judge or self._given_judge or LocalJudge(), task_description or self._task
+        enhancer = Enhancer(self._reader, self._texts, self.args, self.accelerator, self.log)
+        if not self.model.has_topics:
+            rounds, description = enhancer.enhance_slots(judge, task)
+        elif can_write(judge):
+            self._cache_frozen_layers()
+            rounds, description, self.notes = enhancer.enhance_topics(judge, task, self.notes, self._train_on)
+            self._release_cache()
+        else:
+            logger.warning("Nothing changes: only a chat model can enhance topics, such as --judge hf:NAME or openai:NAME.")
+            return []
+        self.concept_exemplars = description.exemplars
         return rounds
+
+    def _train_on(self, lesson: Lesson) -> None:
+        """`enhancement_steps` more steps, with an optimizer of their own and no checkpoint."""
+        args = copy.copy(self.args)
+        args.max_steps, args.save_strategy, args.eval_strategy = args.enhancement_steps, "no", "no"
+        args.load_best_model_at_end = args.push_to_hub = False
+        args.learning_rate = ENHANCING_SPEED * recipe_of(self.model).encoder_learning_rate(self.model, args)
+        args.head_learning_rate *= ENHANCING_SPEED
+        for_now = {"args": args, "_next_lesson": lesson, "optimizer": None, "lr_scheduler": None, "model_init": None}
+        before = {name: getattr(self, name) for name in for_now}
+        vars(self).update(for_now)
+        try:
+            self._run_steps()
+        finally:
+            vars(self).update(before)

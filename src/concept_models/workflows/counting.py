@@ -12,7 +12,7 @@ from ..analysis.findings import Finder
 from ..analysis.questions import Chunks, Question
 from ..analysis.themes import count_themes
 from ..data.loading import DataOptions, stream_inputs
-from ..deploying.writers import write_csv
+from ..data.spreadsheets import write_csv
 from ..errors import InputError
 from ..reporting.changes import change_rows, changes_page
 from ..reporting.report import write_page

@@ -3,13 +3,11 @@
 import logging
 from dataclasses import fields
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from transformers import set_seed
 
-from ..concepts.namer import Namer
 from ..concepts.naming import describe_concepts
 from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
@@ -18,10 +16,10 @@ from ..data.labels import REGRESSION, Task
 from ..data.loading import load_every_text
 from ..devices import usual_device
 from ..errors import InputError
-from ..inference.excerpts import Exemplar
 from ..inference.frozen_cache import CACHE_FOLDER
 from ..inference.presence import reach_thresholds
 from ..inference.reader import SAMPLE_TOKENS, ModelReader
+from ..judging.local_judge import can_write
 from ..metrics.evaluation import measure
 from ..models.configuration_concept import MENTIONED
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -30,11 +28,11 @@ from ..reporting.summary import build_report
 from ..storage.fingerprints import fingerprint, model_fingerprint
 from ..storage.folders import REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
-from ..training.finishing import record_metrics, record_run
+from ..training.finishing import consult_judge, record_metrics, record_run
 from ..training.freezing import FrozenLayers
 from ..training.new_model import DEFAULT_ENCODER
-from ..training.recipes import DEFAULT
 from ..training.sharing import write_model
+from ..training.starting import start_topics
 from ..training.texts import TrainingTexts
 from .loading import load_untrained
 from .options import Name, workflow
@@ -48,7 +46,7 @@ CHARACTERS_PER_TOKEN = 4
 NO_TASK = Task(REGRESSION, (MENTIONED,))
 FIELDS = {  # of the training arguments, that have a meaning here
     *("seed", "seed_concepts", "ignore", "keep", "trainable_layers", "push_to_hub", "hub_model_id", "hub_private_repo"),
-    *("text_column", "text_pair_column", "topic_column", "disable_tqdm", "use_cpu"),
+    *("text_column", "text_pair_column", "topic_column", "disable_tqdm", "use_cpu", "codebook", "examples"),
 }
 
 
@@ -76,20 +74,24 @@ def discover(
         run.judging.make(output=output),
     )
     texts = TrainingTexts(topics.to(usual_device()), tokenizer, args, _sample(rows, args), [], is_new=True)
+    topics.config.ignores_once = True
     texts.announce_unread()
     folder.start()
 
     reader = ModelReader(topics, show_progress=not args.disable_tqdm)
-    exemplars = _find_topics(reader, texts, args, folder.path / CACHE_FOLDER)
+    cache = partial(FrozenLayers(reader, trainable_layers=0).cache, [texts.train], folder.path / CACHE_FOLDER)
+    judge, task = judge if can_write(judge) else None, run.judging.task_description or describe_task(topics)
+    _, learned = start_topics(reader, texts, args, judge, task, cache)
+    description = describe_concepts(reader, texts.train, args.seed)
+    record_run(topics, texts, {"seed": args.seed})
+    record_metrics(reader, texts, args.topic_column)
     if judge is not None:
-        namer = Namer(reader, texts.train, args.seed, run.judging.task_description or describe_task(topics))
-        namer.name(judge)
-        exemplars = {concept: found.exemplars for concept, found in namer.evidence.items()}
+        consult_judge(reader, texts, description, learned.notes, judge, task, args.seed)
     found, metrics = measure(topics, texts.tokenizer, rows.columns, frozen_states=reader.frozen_states)
     topics.config.concept_shares = reach_thresholds(found.activations, topics.config).mean(0).round(6).tolist()
     topics.config.summary["settings"]["training_texts"] = len(rows)
     with folder.replacing() as draft:
-        write_model(topics, exemplars, draft)
+        write_model(topics, description.exemplars, learned.notes, draft)
         write_report(
             build_report(topics, tokenizer, found, None, metrics, folder.path.absolute().name), draft / REPORT_NAME
         )
@@ -102,6 +104,7 @@ def discover(
 
 def _sample(rows: EncodedDataset, args: ConceptTrainingArguments) -> EncodedDataset:
     """Topics are found in a bounded sample, so no more than that is worth caching. Rows with a category all count."""
+    rows = rows.in_content_order()
     order = np.random.default_rng(args.seed).permutation(len(rows))
     sizes = np.cumsum([len(rows.inputs["text"][row]) for row in order])
     chosen = set(order[: np.searchsorted(sizes, CHARACTERS_PER_TOKEN * SAMPLE_TOKENS) + 1].tolist())
@@ -109,16 +112,3 @@ def _sample(rows: EncodedDataset, args: ConceptTrainingArguments) -> EncodedData
         categories = rows.with_categories(require_column(rows.table, args.topic_column)).categories or []
         chosen |= {row for row, own in enumerate(categories) if own}
     return rows.select(sorted(chosen))
-
-
-def _find_topics(
-    reader: ModelReader, texts: TrainingTexts, args: ConceptTrainingArguments, cache_folder: Path
-) -> dict[int, tuple[Exemplar, ...]]:
-    """Returns each one's exemplars. They are read from the layers that training would freeze, so it can keep them."""
-    model, frozen = reader.model, FrozenLayers(reader, args.trainable_layers)
-    model.config.ignores_once = True
-    DEFAULT.start(reader, texts, args, frozen.depth, partial(frozen.cache, [texts.train], cache_folder))
-    exemplars = describe_concepts(reader, texts.train, args.seed, merge_duplicates=False)
-    record_run(model, texts, {"seed": args.seed})
-    record_metrics(reader, texts, args.topic_column)
-    return exemplars

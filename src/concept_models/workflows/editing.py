@@ -8,16 +8,21 @@ from typing import Any
 
 import torch
 
+from ..concepts.auditing import audit
 from ..concepts.editing import Concept, edit_concepts
 from ..concepts.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages
 from ..concepts.growing import grow_concepts
+from ..concepts.notes import Notes
 from ..concepts.refitting import refit_classifier
+from ..data.codebook import read_examples
 from ..data.encoded import EncodedDataset
 from ..data.labelling import describe_task, require_labels
 from ..data.loading import DataOptions
 from ..errors import InputError, JudgeError
-from ..inference.clause_table import find_clauses
-from ..judging.quizzes import score_names
+from ..inference.reader import ModelReader
+from ..inference.tokenized import TokenizedTexts
+from ..judging.local_judge import can_write
+from ..judging.protocol import CodebookJudge
 from ..metrics.basis import publish
 from ..metrics.evaluation import Survey, measure, survey
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -48,23 +53,24 @@ class Edit:
 @workflow
 def edit(
     model: Name, output: Name, *, rename: Mapping[Any, str] | None = None, disable: Collection[Concept] = (),
-    merge: Collection[Sequence[Concept]] = (), split: Collection[Concept] = (), add: Any = (), data: Any = None,
-    refit: bool = False, overwrite: bool = False, **options: Any,
+    merge: Collection[Sequence[Concept]] = (), split: Collection[Concept] = (), add: Any = (), examples: Any = None,
+    data: Any = None, refit: bool = False, overwrite: bool = False, **options: Any,
 ) -> Edit:  # fmt: skip
     """Save an edited copy of a model, with a new report.
 
     The edits are those of `edit_concepts`, `grow_concepts` and `refit_classifier`. With `data`, the change is measured
-    and the new names are scored.
+    and a chat judge scores the names.
     """
     columns, judging = sort_options(options, DataOptions, JudgeOptions)
-    needs_training_data = [name for name, given in {"refit": refit, "split": split, "add": add}.items() if given]
+    asked = {"refit": refit, "split": split, "add": add, "examples": examples is not None}
+    needs_training_data = [name for name, given in asked.items() if given]
     if not (rename or disable or merge or needs_training_data):
-        raise InputError("Nothing to do. Give --rename, --disable, --merge, --split, --add or --refit.")
+        raise InputError("Nothing to do. Give --rename, --disable, --merge, --split, --add, --examples or --refit.")
     if needs_training_data and data is None:
         raise InputError(f"--{needs_training_data[0]} needs --data DATA.")
     saved, tokenizer = load_trained(str(model))
     config, held_out = saved.config, None
-    settings = repr([rename, disable, merge, split, add, refit])
+    settings = repr([rename, disable, merge, split, add, examples, refit])
     folder = OutputFolder(
         output, overwrite, settings, fingerprint(model_fingerprint(saved), config.concept_names), model
     )
@@ -74,13 +80,15 @@ def edit(
     if needs_training_data:
         splits = load_more_data(data, columns, saved, needs_labels=refit)
         held_out = splits.get("test") or splits.get("validation") or splits["train"]
-        if split or add:
-            edited = grow_concepts(edited, tokenizer, splits["train"], split=split, add=described_concepts(add))
+        if split or add or examples is not None:
+            growth = {"split": split, "add": described_concepts(add), "examples": examples}
+            edited = grow_concepts(edited, tokenizer, splits["train"], **growth)
         if refit:
             refit_classifier(edited, tokenizer, splits["train"])
     elif data is not None:
         held_out = load_scored_data(data, columns, saved, None, needs_labels=not config.is_stand_in)
 
+    notes = _edited_notes(Path(model), saved, edited, examples)
     title, changes, measured_on = folder.path.absolute().name, {}, None
     if held_out is None:
         earlier = read_exemplars(Path(model, EXEMPLARS_NAME))
@@ -90,14 +98,14 @@ def edit(
         found, metrics = measure(edited, tokenizer, held_out.columns)
         changes = _record_change(saved, edited, tokenizer, held_out, found)
         measured_on = measured_texts(found.basis.record) if found.basis else None
-        _score_new_names(saved, edited, tokenizer, found, judging, folder.path)
+        _score_names(edited, tokenizer, held_out, notes, judging, folder.path)
         exemplars = {
             concept: [passage.exemplar for passage in top_passages(found.readings, concept, NAMING_EXEMPLARS)]
             for concept in edited.config.live_concepts
         }
         report = build_report(edited, tokenizer, found, held_out.labels, metrics, title)
     with folder.replacing() as draft:
-        write_model(edited, exemplars, draft)
+        write_model(edited, exemplars, notes, draft)
         write_report(report, draft / REPORT_NAME)
     folder.finish()
     logger.info(f"Saved the edited model in {output}, with a new report.")
@@ -118,20 +126,28 @@ def _record_change(
     return {name: (before[name], after[name]) for name in after}
 
 
-def _score_new_names(
-    model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, found: Survey,
-    judging: JudgeOptions, output: Path,
+def _edited_notes(folder: Path, model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, examples: Any) -> Notes:
+    """The readings follow their topics' new names, so that they can still be given with the new codebook."""
+    old, new, merged = model.config, edited.config, dict(edited.config.merged_concepts or ())
+    names = {}
+    for topic, (concept, *_) in old.live_topics.items():
+        heir = topic if topic in new.live_topics else new.concept_topics[merged.get(concept, concept)]
+        if heir in new.live_topics:
+            names[old.topic_names[topic]] = new.topic_names[heir]
+    notes = Notes.read(folder, old.topic_names).renamed(names)
+    return notes if examples is None else notes.with_readings(read_examples(examples, new.topic_names))
+
+
+def _score_names(
+    model: ConceptPreTrainedModel, tokenizer: Any, rows: EncodedDataset, notes: Notes, judging: JudgeOptions,
+    output: Path,
 ) -> None:  # fmt: skip
-    """Names that the edits gave, and those whose scores they outdated."""
-    old, new = model.config, edited.config
-    earlier = dict(enumerate(zip(old.concept_names, old.concept_name_scores, strict=True)))
-    changed = [c for c in new.live_concepts if earlier.get(c) != (new.concept_names[c], new.concept_name_scores[c])]
     try:
-        if changed and (judge := judging.make(output=output)) is not None:
-            task = judging.task_description or describe_task(edited)
-            score_names(edited, find_clauses(edited, tokenizer, found.sample), changed, judge, task)
+        if can_write(judge := judging.make(output=output)) and isinstance(judge, CodebookJudge):
+            task = judging.task_description or describe_task(model)
+            audit(ModelReader(model), [TokenizedTexts(rows, tokenizer)], notes.readings, judge, task, seed=0)
     except JudgeError as error:
-        logger.warning(f"The new names are not scored. {error}")
+        logger.warning(f"The names are not scored. {error}")
 
 
 def _flips(model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel) -> list[int]:

@@ -22,6 +22,8 @@ MODEL_FILES: tuple[Path | str, ...] = (
     folders.CONFIG_NAME,
     folders.REPORT_NAME,
     folders.EXEMPLARS_NAME,
+    folders.READINGS_NAME,
+    folders.PROMPT_NAME,
 )
 
 
@@ -62,7 +64,10 @@ class OutputFolder:
 
     def _refuse_a_result(self, marked: list[str]) -> None:
         progress = [*find_checkpoints(self.path), *self.path.glob(TRAINED_NAME), *self.path.glob(STATE_NAME)]
-        found = [*sorted(folders.result_files(self.path) - {folders.CARD_NAME}), *(path.name for path in progress)]
+        found = [
+            *sorted(folders.result_files(self.path) - {folders.CARD_NAME, folders.CODEBOOK_NAME}),
+            *(path.name for path in progress),
+        ]
         if not found:
             return
         if marked and marked[0] != self._identity[0]:

@@ -15,7 +15,13 @@ NOT_IDENTITY = (
     "max_total_tokens", "max_concurrency", "timeout", "hub_", "push_to_hub", "resume_", "logging_",
     "disable_tqdm", "json",
 )  # fmt: skip
-SOURCES = ("data", "model", "classifier")  # which count by what they hold, and not by their names
+SOURCES = (
+    "data",
+    "model",
+    "classifier",
+    "codebook",
+    "examples",
+)  # which count by what they hold, and not by their names
 BATCH_ROWS = 1000
 
 

@@ -44,7 +44,7 @@ def enhance(model: Name, data: Any, output: Name, *, overwrite: bool = False, **
     """Run a judge's rounds on a trained model, and save the result with its report. `options` are as for `train`."""
     run = run_options(output, overwrite, options, data=data, model=model)
     if run.judging.judge in ("none", None):
-        raise InputError("enhance needs a judge: local, phrases, hf:NAME or openai:NAME.")
+        raise InputError("enhance needs a judge, such as hf:NAME or openai:NAME.")
     trained, tokenizer = load_trained(str(model))
     require_labels(trained, "Enhancing")
     splits = load_more_data(data, run.data, trained, run.args.seed, needs_labels=not trained.config.is_stand_in)
@@ -52,7 +52,7 @@ def enhance(model: Name, data: Any, output: Name, *, overwrite: bool = False, **
         splits, _ = label_with(trained, tokenizer, splits, run.args.seed)  # so that it goes on predicting as it does
         splits = {name: replace(rows, probabilities=None, imitates=False) for name, rows in splits.items()}
     training = TrainingRun(run, (trained, tokenizer), splits, lacks_labels)
-    training.finish()
+    training.finish(enhances=True)
     return training.trainer.model
 
 

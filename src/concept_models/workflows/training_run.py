@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
+from ..data.codebook import read_codebook, read_examples
 from ..data.encoded import EncodedDataset
 from ..data.loading import DataOptions
 from ..devices import usual_device
@@ -70,6 +71,13 @@ def run_options(output: Name, overwrite: bool, options: dict[str, Any], **others
     return RunOptions(options | others, overwrite, *kinds)
 
 
+def _given_topics(args: ConceptTrainingArguments) -> list[Any]:
+    """Read now, so that a mistake in them shows before any long work, and an edit to them makes another run."""
+    codebook = [] if args.codebook is None else read_codebook(args.codebook)
+    examples = [] if args.examples is None else read_examples(args.examples, [entry.name for entry in codebook])
+    return [*codebook, *examples]
+
+
 class TrainingRun:
     """Everything is checked when it is made, before any long work. The folder changes only at the end."""
 
@@ -84,6 +92,7 @@ class TrainingRun:
         inputs = fingerprint(
             model_fingerprint(model if model.config.is_trained else model.base_model),
             tokenizer.backend_tokenizer.to_str(), splits["validation"].columns, splits["train"].probabilities,
+            _given_topics(args),
         )  # fmt: skip
         rows, given = rows_fingerprint(splits["train"], args.topic_column), options.given
         self._folder = folder = OutputFolder(
@@ -92,13 +101,16 @@ class TrainingRun:
         try:
             self.judge = options.judging.make(output=folder.path)
         except JudgeError as error:
-            raise JudgeError(f"{error}\nWith --judge none, the concepts are named from their key phrases.") from error
+            raise JudgeError(f"{error}\nWith --judge none, the encoder names the topics.") from error
         if folder.trained_model:
             logger.info(f"The model for {folder.path} is trained already; going on from there.")
             model, tokenizer = load_trained(str(folder.trained_model))
         set_seed(args.seed)
         datasets = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
-        self.trainer = trainer = ConceptTrainer(model, args, processing_class=tokenizer, **datasets)
+        self.trainer = trainer = ConceptTrainer(
+            model, args, processing_class=tokenizer, judge=self.judge,
+            task_description=options.judging.task_description, **datasets,
+        )  # fmt: skip
         if self._are_default("logging_strategy", "logging_steps", "eval_strategy"):
             trainer.remove_callback(PrinterCallback)
             trainer.remove_callback(ProgressCallback)
@@ -108,6 +120,11 @@ class TrainingRun:
 
     def _are_default(self, *names: str) -> bool:
         return all(getattr(self._args, name) == getattr(ConceptTrainingArguments, name) for name in names)
+
+    @property
+    def _awaits_judge(self) -> bool:
+        """Slots meet their judge after training. Topics have met it before."""
+        return self.judge is not None and not self.trainer.model.has_topics
 
     def train(self) -> None:
         trainer, folder = self.trainer, self._folder
@@ -122,12 +139,13 @@ class TrainingRun:
         except DivergenceError:
             on_first_process(trainer.accelerator, folder.abandon)
             raise
-        if self.judge is not None:
+        if self._awaits_judge:
             trainer.save_model(str(folder.path / TRAINED_NAME), _internal_call=True)
 
-    def finish(self) -> Survey | None:
-        """Enhance the model, measure it, and put it in the folder with its report. Only one process gets its survey."""
-        self._enhance()
+    def finish(self, enhances: bool = False) -> Survey | None:
+        """Measure the model, and put it in the folder with its report. Only one process gets its survey."""
+        if enhances or self._awaits_judge:
+            self._enhance()
         trainer, folder, model = self.trainer, self._folder, self.trainer.model
         trainer.accelerator.wait_for_everyone()
         if not trainer.is_world_process_zero():
@@ -143,7 +161,7 @@ class TrainingRun:
             model, trainer.processing_class, found, self.held_out.labels, metrics, folder.path.absolute().name
         )
         with folder.replacing() as draft:
-            write_model(model, trainer.concept_exemplars, draft)
+            write_model(model, trainer.concept_exemplars, trainer.notes, draft)
             write_report(report, draft / REPORT_NAME)
         if self._args.push_to_hub:
             trainer.push_to_hub()
@@ -153,15 +171,13 @@ class TrainingRun:
         return found
 
     def _enhance(self) -> None:
-        if self.judge is None:
-            return
         try:
             with redirect_stdout(sys.stderr):
-                self.trainer.enhance(self.judge, self._options.judging.task_description)
+                self.trainer.enhance()
         except JudgeError as error:
             if self.trainer.is_world_process_zero():
                 with self._folder.replacing() as draft:
-                    write_model(self.trainer.model, self.trainer.concept_exemplars, draft)
+                    write_model(self.trainer.model, self.trainer.concept_exemplars, self.trainer.notes, draft)
             raise JudgeError(
                 f"{error}\nThe model in {self._folder.path} is trained and usable, though its names are unchecked. "
                 "Run the command again to go on from here."

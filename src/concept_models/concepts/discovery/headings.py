@@ -106,7 +106,9 @@ def choose_topics(
     entries = [stock.verdict_entry] if has_verdicts and lacks_topic and room > 1 else []
     count = room - len(entries)
     least = count if is_exact else 0 if codebook else 1
-    groups = [groups[at] for rank, at in enumerate(np.argsort(-margins, kind="stable")) if margins[at] > 0 or rank < least]
+    groups = [
+        groups[at] for rank, at in enumerate(np.argsort(-margins, kind="stable")) if margins[at] > 0 or rank < least
+    ]
 
     while len(groups) > max(1, least) and (pair := _pair_to_join(sample, groups, headings.fits(groups), count)):
         joined = torch.cat([groups[at] for at in pair]).sort().values

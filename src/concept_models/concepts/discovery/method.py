@@ -14,6 +14,7 @@ from ...judging.prompts import codebook_request
 from ...judging.protocol import CodebookJudge, Judge
 from ...models.configuration_concept import OTHER, VERDICT_TOPIC, Topic
 from ..evidence import NAMING_EXEMPLARS
+from ..notes import Notes
 from .headings import choose_topics
 from .proposing import cluster, describe_group, form_letters
 from .prototypes import (
@@ -48,14 +49,6 @@ class Given:
     codebook: list[Entry] = field(default_factory=list)  # without "other"
     examples: list[Example] = field(default_factory=list)
     is_whole: bool = False  # whether these are all the topics, unless a larger number is asked for
-
-
-@dataclass(frozen=True)
-class Notes:
-    """What training keeps beside a model. It quotes the data, so it is never uploaded."""
-
-    readings: list[Example] = field(default_factory=list)
-    prompt: str = ""
 
 
 @dataclass(frozen=True)

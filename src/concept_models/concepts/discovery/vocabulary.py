@@ -11,9 +11,16 @@ from scipy.sparse import csr_array
 
 from ...inference.words import MAX_WORD_CHARACTERS, is_english, lower_words
 from ..copies import widely_said
-from ..phrases import DETERMINERS, ENGLISH_DETERMINERS
 from .sample import Sample
 
+ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
+DETERMINERS = ENGLISH_DETERMINERS | {
+    *("der", "die", "das", "den", "dem", "ein", "eine", "einen", "mein", "meine"),  # German
+    *("el", "la", "los", "las", "un", "una", "del", "al", "mi", "mis", "su"),  # Spanish
+    *("le", "les", "une", "du", "mon", "ma", "mes"),  # French
+    *("il", "lo", "gli", "uno", "della", "o", "os", "um", "uma", "meu", "minha"),  # Italian and Portuguese
+    *("de", "het", "een", "mijn"),  # Dutch
+}
 NOUN_SHARE = 0.15  # of a word's uses follow "the" or "my", and end the phrase or precede a function word
 _ENDING = regex.compile(r"(?<=\w{3})(?:ations?|ing|ed|es|s|e)$")
 _IDEOGRAPH = regex.compile(r"\p{Han}")

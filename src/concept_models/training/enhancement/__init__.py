@@ -1,1 +1,1 @@
-"""The rounds in which a judge names the concepts, and the concepts are trained to match their names."""
+"""What `enhance` does: `rereading.py` for a codebook, and the rest for the paper's slots."""

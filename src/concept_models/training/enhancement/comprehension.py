@@ -1,9 +1,8 @@
-"""Training the prototypes and the classifier towards a judge's verdicts (Eq. 10)."""
+"""Training the slots' prototypes and the classifier towards a judge's highlights (Eq. 10)."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,12 +11,11 @@ from torch import nn
 from ...concepts.fitting import task_scale
 from ...inference.reader import ModelReader
 from ...inference.tokenized import TokenizedTexts
-from ...inference.topics import leads_of, prototypes_of
 from ...models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ...progress import progress_bar
 from ..arguments import ConceptTrainingArguments
-from ..losses import comprehensibility_loss
-from ..recipes import recipe_of
+from ..losses import comprehensibility_loss, consistency_loss, distinctiveness_loss
+from ..recipes import PAPER
 from .targets import Target
 
 TOKENS_PER_STEP = 4096  # of texts for the task's loss, and as many again of judged clauses
@@ -25,21 +23,12 @@ TEXTS_PER_STEP = 128
 # This phase starts from a trained classifier, which should follow the prototypes and not wander off.
 CLASSIFIER_SLOWDOWN = 0.1
 # Times head_learning_rate, since a round has few steps.
-TOPIC_SPEED = 10.0
-SHARED_TOPIC_SPEED = 1.0  # a faster prototype strays from the clauses that it had
-GATE_SPEED = 3.0
+PROTOTYPE_SPEED = 3.0
 ERROR_SCALE = 10.0  # brings the loss to about 1, the size of the task's
 
 
-class Lesson(Protocol):
-    """What a judge's verdicts ask of the model."""
-
-    def loss(self, model: ConceptPreTrainedModel, random: np.random.Generator) -> torch.Tensor:
-        """On a random part of them."""
-
-
 @dataclass(frozen=True)
-class _JudgedTokens:
+class JudgedTokens:
     """The tokens of all the targets that can hold a concept."""
 
     states: torch.Tensor  # (tokens, width)
@@ -56,7 +45,7 @@ class _JudgedTokens:
 @torch.no_grad()
 def judged_tokens(
     model: ConceptPreTrainedModel, examples: TokenizedTexts, states: dict[int, torch.Tensor], targets: Sequence[Target]
-) -> Lesson | None:
+) -> JudgedTokens | None:
     """A judge says which concept a word belongs to, not how much it matters, so a target is a share of its attention.
 
     Errors are measured against the size of the attention, and each concept's count as much as its importance.
@@ -76,47 +65,33 @@ def judged_tokens(
     if not voting.any():
         return None
     weights = ERROR_SCALE * voting.sum() * weights  # the loss takes their mean, where their sum is meant
-    return _JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting])
+    return JudgedTokens(tokens[voting], concepts[voting], (shares * totals)[voting], weights[voting])
 
 
 def trained_parameters(model: ConceptPreTrainedModel) -> dict[str, nn.Parameter]:
     return {
         name: parameter
         for name, parameter in model.named_parameters()
-        if name.startswith(("slots.prototype", "topics.prototype", "classifier."))
+        if name.startswith(("slots.prototype", "classifier."))
     }
 
 
-def _frozen_rows(model: ConceptPreTrainedModel, free: list[int]) -> tuple[list[int], list[int]]:
-    """The rows that must stay as they are: of the prototypes, and of the weights that go by concept."""
-    config, leads = model.config, leads_of(model.config)
-    moving = {concept for lead in free for concept in leads[lead]}
-    if not config.shares_topics:
-        concepts = sorted(set(range(config.num_concepts)) - moving)
-        return concepts, concepts
-    own = set(prototypes_of(config, sorted(moving)))
-    return sorted(set(range(config.num_prototypes)) - own), list(range(config.num_concepts))  # no verdict is on gates
-
-
 def train_to_targets(
-    reader: ModelReader, examples: TokenizedTexts, states: dict[int, torch.Tensor], lesson: Lesson | None,
+    reader: ModelReader, examples: TokenizedTexts, states: dict[int, torch.Tensor], judged: JudgedTokens | None,
     free: list[int], args: ConceptTrainingArguments, round_number: int,
 ) -> dict[str, float]:  # fmt: skip
     """Run one round's steps on the token `states` of some examples, and return the mean of each loss.
 
-    Only the `free` concepts' topics move. The task's loss is on texts drawn from all the examples, since the judged
+    Only the `free` concepts' prototypes move. The task's loss is on texts drawn from all the examples, since the judged
     clauses alone would skew it.
     """
     assert examples.labels is not None
     model, random = reader.model, np.random.default_rng([args.seed, round_number])
-    recipe = recipe_of(model)
     batch_size = int(np.clip(TOKENS_PER_STEP // examples.lengths.mean(), 4, TEXTS_PER_STEP))
     parameters = trained_parameters(model)
-    topic_speed = SHARED_TOPIC_SPEED if model.config.shares_topics else TOPIC_SPEED
     rates = {
-        "classifier.": CLASSIFIER_SLOWDOWN * recipe.classifier_rate(model, examples, args),
-        "topics.prototypes": topic_speed * args.head_learning_rate,
-        "": GATE_SPEED * args.head_learning_rate,
+        "classifier.": CLASSIFIER_SLOWDOWN * PAPER.classifier_rate(model, examples, args),
+        "": PROTOTYPE_SPEED * args.head_learning_rate,
     }
     # Without weight decay, and with moments that start at zero, a row whose gradient is always zero never moves.
     optimizer = torch.optim.Adam(
@@ -124,7 +99,7 @@ def train_to_targets(
         for name, parameter in parameters.items()
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, args.enhancement_steps)
-    frozen_prototypes, frozen_gates = _frozen_rows(model, free)
+    frozen = sorted(set(range(model.config.num_concepts)) - set(free))
     scale, means = task_scale(examples.labels, model.problem_type), defaultdict[str, float](float)
     ordinary = [index for index in sorted(states) if len(states[index]) <= TOKENS_PER_STEP] or sorted(states)
 
@@ -133,14 +108,16 @@ def train_to_targets(
         output = model.classify_for_training(reader.padded(states, batch), examples.inputs(batch), args.top_k)
         labels = examples.labels[batch].to(model.device)
         terms = {"task_loss": (scale, task_loss(output["logits"], labels, model.problem_type))}
-        terms |= recipe.regularisers(model, output["concept_features"], args)
-        if lesson is not None:
-            terms["comprehensibility_loss"] = (args.comprehensibility_weight, lesson.loss(model, random))
+        features = output["concept_features"][model.config.live_concepts]
+        terms["consistency_loss"] = (args.consistency_weight, consistency_loss(features))
+        terms["distinctiveness_loss"] = (args.distinctiveness_weight, distinctiveness_loss(features))
+        if judged is not None:
+            terms["comprehensibility_loss"] = (args.comprehensibility_weight, judged.loss(model, random))
         optimizer.zero_grad()
         torch.stack([weight * term for weight, term in terms.values()]).sum().backward(inputs=[*parameters.values()])
         for name, parameter in parameters.items():
             if ".prototype" in name and parameter.grad is not None:  # the paper's recipe has no gates
-                parameter.grad[frozen_prototypes if name.endswith(".prototypes") else frozen_gates] = 0
+                parameter.grad[frozen] = 0
         optimizer.step()
         schedule.step()
         for name, (_, term) in terms.items():

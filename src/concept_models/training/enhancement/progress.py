@@ -7,13 +7,12 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from ...concepts.editing import merge_topics_in_place
 from ...models.modeling_concept import ConceptPreTrainedModel
 from ...storage.writing import whole_file
 from .comprehension import trained_parameters
 
 STATE_NAME = "_enhancement.safetensors"
-STATE_FORMAT_VERSION = 1
+STATE_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,6 @@ class Progress:
     # By concept: its name, or `None` if it is meaningless. A concept that the judge gave no answer for is absent.
     names: dict[int, str | None]
     rounds: list[Round] = field(default_factory=list)
-    remarks: dict[int, str] = field(default_factory=dict)
-    joined: list[list[int]] = field(default_factory=list)  # groups of topics, which a resumed call joins again
 
 
 class ProgressFile:
@@ -56,11 +53,8 @@ class ProgressFile:
             saved = json.loads(metadata.pop("progress"))
             if metadata != self._metadata:
                 return None
-            for topics in saved.get("joined", ()):
-                merge_topics_in_place(self._model, topics)
             weights = {name: file.get_tensor(name) for name in trained_parameters(self._model)}
             self._model.load_state_dict(weights, strict=False)
         names = {int(concept): name for concept, name in saved["names"].items()}
-        remarks = {int(concept): remark for concept, remark in saved.get("remarks", {}).items()}
         rounds = [Round(**fields) for fields in saved["rounds"]]
-        return Progress(saved["first_score"], names, rounds, remarks, saved.get("joined", []))
+        return Progress(saved["first_score"], names, rounds)

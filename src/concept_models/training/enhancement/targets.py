@@ -7,7 +7,7 @@ import numpy as np
 
 from ...inference.clause_table import Clause, ClauseTable
 from ...inference.reading import Reading
-from ...judging.protocol import Judge, Span, verdicts_of
+from ...judging.protocol import Judge, Span
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Target:
 
 def ask_for_targets(
     judge: Judge, names: Mapping[int, str | None], table: ClauseTable, readings: Mapping[int, Reading], count: int,
-    by_word: bool, task: str,
+    task: str,
 ) -> list[Target]:  # fmt: skip
     """The judge reads `count` clauses a name: some that hold the concept, and some that nearly do.
 
-    It gives a verdict on each whole clause or, with `by_word`, highlights words as in the paper. A meaningless
-    concept's targets are zero, and a clause that gets no answer has no target.
+    It highlights words, as in the paper. A meaningless concept's targets are zero, and a clause that gets no answer
+    has no target.
     """
     asked = []
     for concept in names:
@@ -35,11 +35,7 @@ def ask_for_targets(
         nearly = table.draw(table.activations[:, concept] * (table.holders != concept), count - len(holding))
         asked += [(concept, table.clauses[index]) for index in (*holding, *nearly)]
     items = [(name, clause.text) for concept, clause in asked if (name := names[concept])]
-    if by_word:
-        answers = iter(judge.highlight(items, task) if items else [])
-    else:
-        verdicts = zip(items, verdicts_of(judge, items, task), strict=True)
-        answers = (None if verdict is None else [Span(0, len(text), verdict)] for (_, text), verdict in verdicts)
+    answers = iter(judge.highlight(items, task) if items else [])
     targets = []
     for concept, clause in asked:
         spans = next(answers) if names[concept] else []

@@ -1,0 +1,81 @@
+"""What the comprehensibility loss teaches: a topic for every phrase of the training texts."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch.nn import functional as F
+
+from ..concepts.discovery.building import prototypes_of
+from ..concepts.discovery.clause_states import Clauses, phrase_keys, read_clauses
+from ..concepts.discovery.prototypes import Sorted
+from ..concepts.discovery.sample import Sample
+from ..inference.reader import SAMPLE_TOKENS
+from ..models.clauses import TokenRoles, count_before
+
+LESSON_NAME = "_lesson.safetensors"  # in a checkpoint. It quotes the data, so it is never uploaded.
+KEPT_TOPICS = 4  # of a phrase's likeliest
+MOST_REHEARSED = 3000
+MOST_REHEARSED_CHARACTERS = 300  # a longer example is a whole text, and training reads enough of those
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A phrase is found by its tokens, so a collator that changes them gets no stale target."""
+
+    keys: torch.Tensor  # (phrases,) in order
+    topics: torch.Tensor  # (phrases, kept)
+    shares: torch.Tensor  # (phrases, kept)
+    rehearsed: list[str]  # texts that somebody sorted. They are few, so every step reads some of them.
+
+    def targets(self, roles: TokenRoles, topic_count: int) -> torch.Tensor:
+        """(batch, tokens, topics): each phrase's shares, at its first token. Zero elsewhere, and for a new phrase."""
+        phrases, keys = roles.phrases, phrase_keys(roles.ids, roles.phrases)
+        places = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
+        is_first = phrases.in_text & (count_before(phrases.in_text, phrases.starts) == 0)
+        shares = self.shares[places] * (is_first & (self.keys[places] == keys))[..., None]
+        return torch.zeros(*keys.shape, topic_count).scatter_add_(2, self.topics[places].long(), shares)
+
+    def save(self, checkpoint: Path) -> None:
+        tensors = {"keys": self.keys, "topics": self.topics, "shares": self.shares}
+        save_file(tensors, checkpoint / LESSON_NAME, {"rehearsed": json.dumps(self.rehearsed)})
+
+    @classmethod
+    def load(cls, checkpoint: Path) -> "Lesson | None":
+        """`None` for a checkpoint that came from the Hub."""
+        if not (checkpoint / LESSON_NAME).is_file():
+            return None
+        with safe_open(checkpoint / LESSON_NAME, "pt") as file:
+            # Copied out of the mapped file, since later checkpoints replace this one.
+            keys, topics, shares = (file.get_tensor(name).clone() for name in ("keys", "topics", "shares"))
+            return cls(keys, topics, shares, json.loads(file.metadata()["rehearsed"]))
+
+
+def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequence[str] = ()) -> Lesson:
+    """A phrase's target is what the head says of it now, unless it is `known`. There, a later one outranks an earlier."""
+    prototypes, texts = prototypes_of(sample.model), sample.texts
+    kept = min(KEPT_TOPICS, len(prototypes.bias))
+
+    def guessed(clauses: Clauses) -> tuple[torch.Tensor, ...]:
+        logits, topics = prototypes.logits(sample.features(clauses)).topk(kept)
+        return clauses.keys, topics.short(), logits.softmax(1)
+
+    def given(clauses: Sorted) -> tuple[torch.Tensor, ...]:
+        shares = F.pad(torch.ones(len(clauses.keys), 1), (0, kept - 1))
+        return clauses.keys, clauses.topics.short()[:, None].expand(-1, kept), shares
+
+    unread = np.setdiff1d(np.arange(len(texts)), sample.rows)
+    chunks = np.array_split(unread, 1 + texts.lengths[unread].sum() // SAMPLE_TOKENS)
+    rest = (read_clauses(sample.reader, texts, rows.tolist(), "Sorting clauses") for rows in chunks if len(rows))
+    parts = [*map(given, reversed(known)), guessed(sample.clauses), *map(guessed, rest)]
+    keys, topics, shares = map(torch.cat, zip(*parts, strict=True))
+    _, firsts = np.unique(keys.numpy(), return_index=True)
+
+    short = [text for text in rehearsed if len(text) <= MOST_REHEARSED_CHARACTERS]
+    drawn = np.random.default_rng(sample.seed).permutation(len(short))[:MOST_REHEARSED]
+    return Lesson(keys[firsts], topics[firsts], shares[firsts], [short[at] for at in drawn])
