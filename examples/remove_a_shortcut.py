@@ -9,6 +9,7 @@ commonest label ends with its source's tag. A model leans on that, and misses th
 import argparse
 import re
 import tempfile
+from collections import Counter
 
 import numpy as np
 from datasets import load_dataset
@@ -52,12 +53,17 @@ def clean_accuracy(model):
 honest, misled = fit(train), fit(tagged)
 config = misled.config
 explain = pipeline("concept-classification", model=misled, tokenizer=tokenizer)
-shortcuts = [concept["id"] for concept in explain(f"({TAG})")["concepts"][:1]]  # the one that the tag alone brings out
+on_tag = Counter()  # by concept, its attention to the tag
+for found in explain([text for text in tagged["text"] if TAG in text]):
+    for concept in found["concepts"]:
+        spans = [span for span in concept["spans"] if found["text"][span["start"] : span["end"]] == TAG]
+        on_tag[concept["id"]] += sum(span["weight"] for span in spans)
+shortcuts = [concept for concept, weight in on_tag.most_common() if weight]
 for concept in shortcuts:
     print(f"Concept {concept}, {config.concept_names[concept]!r}: {config.concept_importances[concept]:.0%} importance")
 
 accuracy = {"trained without the tag": clean_accuracy(honest), "trained with it": clean_accuracy(misled)}
-# Disabling its concept would only hand the tag to the others, so the tokenizer leaves it out.
+# Disabling those concepts would only hand the tag to the others, so the tokenizer leaves it out.
 accuracy["trained with it, but ignoring it"] = clean_accuracy(fit(tagged, ignore=[re.escape(f"({TAG})")]))
 
 best, worst, after = accuracy.values()

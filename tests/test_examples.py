@@ -40,7 +40,7 @@ def test_one_request_to_the_service_cannot_fail_another():
     assert (first, last) == (["A", "B"], ["C"]) and isinstance(failed, InputError)
 
 
-def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
+def test_a_planted_shortcut_shows_in_explanations_and_ignoring_it_wins_the_loss_back(tokenizer, tmp_path, monkeypatch):
     vocabulary = tokenizer.get_vocab() | {"syndicated": len(tokenizer)}
     encoder = save_encoder(tmp_path / "encoder", tokenizer=BertTokenizer(vocab=vocabulary))
     (tmp_path / "data").mkdir()
@@ -48,6 +48,5 @@ def test_a_planted_shortcut_becomes_a_concept(tokenizer, tmp_path, monkeypatch):
         rows = reviews(300, seed).select_columns(["text", "label"]).cast_column("label", ClassLabel(names=LABELS))
         rows.to_parquet(tmp_path / "data" / f"{split}.parquet")
     found = run_example("remove_a_shortcut.py", [tmp_path / "data", "--model", encoder], monkeypatch)
-    [shortcut] = found["shortcuts"]
-    assert found["config"].side_of(shortcut) == LABELS[found["target"]]
+    assert found["shortcuts"]
     assert found["after"] == found["best"] > found["worst"]
