@@ -5,7 +5,8 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, DebertaV2Config
 
 from concept_models import JudgeError, LocalJudge
-from concept_models.judging.protocol import Case, ConceptEvidence, Exemplar, Span
+from concept_models.data.codebook import Entry
+from concept_models.judging.protocol import Case, CodebookJudge, ConceptEvidence, Dispute, Exemplar, Group, Span
 from concept_models.judging.readers import Embedder, Entailment
 
 
@@ -59,9 +60,15 @@ def test_verdicts_follow_a_negation_in_english_and_the_topic_elsewhere(judge):
     assert [verdict > 0.5 for verdict in judge.verdicts([("laute Musik", text) for text in german], "")] == [1, 0]
 
 
-def test_a_missing_encoder_is_a_clear_error(tmp_path):
+@pytest.mark.parametrize("writer", ["auto", None])
+def test_without_a_writer_nothing_is_loaded_until_a_reader_is_needed(tmp_path, writer):
+    judge, codebook = LocalJudge(tmp_path, writer), [Entry("food")]  # a folder with no encoder
+    assert isinstance(judge, CodebookJudge) and judge.writer is None and "names by" not in judge.description
+    assert judge.write_codebook([Group(1, ("food",), ("tasty food",))], 5, [], "") == []
+    assert judge.read(codebook, ["tasty food"], "") == judge.write_remarks([("food", ["tasty"])], "") == [None]
+    assert judge.rewrite(codebook, {"food": Dispute((), ("tasty",), ())}, "") == {}
     with pytest.raises(JudgeError, match="cannot load"):
-        LocalJudge(tmp_path)
+        judge.same_meaning([("food", "meal")], "")
 
 
 def test_leaving_out_far_distances_changes_no_verdict(tokenizer, tmp_path):

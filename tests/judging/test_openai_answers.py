@@ -3,7 +3,6 @@ import pytest
 from concept_models.judging.answers import (
     find_object,
     read_choice,
-    read_heading,
     read_highlights,
     read_naming,
     read_verdict,
@@ -19,7 +18,7 @@ def test_json_is_found_inside_fences_prose_and_reasoning(reply):
     assert find_object(reply) == {"1": True}
 
 
-@pytest.mark.parametrize("reply", ["", "no", '{"1": [', "[true]", '{"1":' * 5000])
+@pytest.mark.parametrize("reply", ["", "no", '{"1": [', "[true]", '<think>{"1": true}', '{"1":' * 5000])
 def test_a_reply_without_an_object_is_empty(reply):
     assert find_object(reply) == {}
 
@@ -69,6 +68,14 @@ def test_verdicts_and_choices():
     assert [read_choice(answer, ["1", "good", "Good", "None"]) for answer in answers] == [0, 2, 1, None, None, None]
 
 
-def test_a_remark_that_is_a_sentence_is_dropped_and_not_cut():
-    remarks = ["Most clauses express satisfaction or dissatisfaction with the service.", "slow", 3]
-    assert read_heading({"name": "service", "remarks": remarks}) == Naming("service", (None, "slow", None))
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"1": "a", "2": ["b"], "3": "c',
+        '{"1": "a", "2": ["b"], "3": 1',
+        '{"1": "a" "2": ["b"], "3": c,}',
+        '{"answers": {"1": "a", "2": ["b"], ',
+    ],
+)
+def test_a_broken_object_gives_its_whole_members(reply):
+    assert find_object(reply) == {"1": "a", "2": ["b"]}

@@ -1,5 +1,4 @@
 import email.utils
-import itertools
 import json
 import logging
 import threading
@@ -72,27 +71,23 @@ def test_answers_all_five_questions(judge):
     assert reader.highlight([], TASK) == []
 
 
-def test_a_full_round_is_cheap_as_announced_and_its_rerun_free(judge, server, caplog):
-    def clauses(name, count, use):
-        return [(name, f"{'words ' * 15}{use} {number}") for number in range(count)]
+def test_the_first_request_says_where_text_goes_and_a_cached_run_says_nothing(judge, server, caplog):
+    for budget in (500, 0):
+        judge(max_requests=budget).name_concepts(concepts(20), TASK)
+    assert caplog.text.count("sends parts of your texts") == 1
+    assert f"{server.url}. Budget: 500 requests." in caplog.text
 
-    def play(reader):
-        proposals = reader.propose_names([concept(f"topic {n}", "wider", "other", "third") for n in range(20)], TASK)
-        tried = [(f"{name} {at}", "quiz") for at, names in enumerate(proposals) for name in ("own", *names[:3])]
-        chosen = [names[0] for names in proposals]
-        items = [
-            item for name, use in (*tried, *((name, "score") for name in chosen)) for item in clauses(name, 48, use)
-        ]
-        targets = [item for name in chosen for item in clauses(name, 64, "target")]
-        pairs = list(itertools.combinations(chosen, 2))
-        return reader.verdicts(items, TASK) + reader.verdicts(targets, TASK) + reader.same_meaning(pairs, TASK)
 
-    judge(max_requests=500).announce(20, 20 * 64, 20 * 64 * 100, rounds=2)
-    answers = play(judge())
-    assert None not in answers
-    assert all(part in caplog.text for part in ("145 requests", "290 requests", "Budget: 500 requests"))
-    assert 140 <= len(server.requests) <= 150
-    assert play(judge(max_requests=0)) == answers
+def test_a_name_that_copies_a_clause_is_asked_for_again_without_it(judge, server):
+    server.script(completion({"name": "My bag never arrived"}), containing="never")
+    topic = ConceptEvidence((), ("bag",), (), ("my bag never arrived.",))
+    assert judge().name_concepts([topic], TASK) == [Naming("bag")]
+
+
+def test_a_topic_is_named_from_each_of_its_clauses_once(judge, server):
+    topic = ConceptEvidence((Exemplar("slow service", ()),), ("service",), (), ("slow service", "kind service"))
+    assert judge().name_concepts([topic], TASK) == [Naming("service")]
+    assert server.requests[0].data["concept"]["exemplars"] == ["slow service", "kind service"]
 
 
 @pytest.mark.parametrize("refused", [[3], [0, 1]])
@@ -335,7 +330,6 @@ def test_an_echoed_key_is_never_shown_or_stored(judge, server, tmp_path, caplog,
     server.script(lambda request: completion({"name": f"key {request.key}"}), containing="topic 0")
     server.script(lambda request: error(status, f"You sent {request.key}, or {request.key[:9]}****-key"))
     reader = judge(api_key=KEY, max_concurrency=1)
-    reader.announce(1, 1, 1, 1)
     shown = f"{reader!r} {vars(reader)} {reader.name_concepts(concepts(1), TASK)}"
     with pytest.raises(JudgeError) as raised:
         reader.name_concepts(concepts(20), TASK)
@@ -350,7 +344,7 @@ def test_the_environment_gives_the_address_and_key(judge, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
     reader = judge(base_url=None)
-    assert str(reader._chat.endpoint.client.base_url).startswith(server.url)
+    assert str(reader._endpoint.client.base_url).startswith(server.url)
     reader.highlight(passages(1), TASK)
     assert server.requests[0].key == KEY
 
@@ -382,7 +376,7 @@ def test_which_servers_the_environments_key_is_for(judge, monkeypatch, in_enviro
     """Making a judge sends nothing."""
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_BASE_URL", in_environment)
-    assert (judge(base_url=base_url)._chat.endpoint.client.api_key == KEY) == gets_it
+    assert (judge(base_url=base_url)._endpoint.client.api_key == KEY) == gets_it
 
 
 @pytest.mark.parametrize(

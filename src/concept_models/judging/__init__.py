@@ -1,1 +1,1 @@
-"""Judges name concepts and highlight words from a name alone."""
+"""Judges write a codebook and read by it, name concepts, and highlight words from a name alone."""

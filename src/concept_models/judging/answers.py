@@ -17,7 +17,7 @@ _WORD_CHARACTERS = 12  # bounds a line in a script that has no spaces
 _MAX_REMARK_WORDS = 6
 _MAX_DEFINITION_WORDS = 100
 _MAX_EXAMPLES = 12
-_SENTENCE_WORDS = 5  # a shorter clause may be repeated by chance
+_SENTENCE_WORDS = 5
 _PLACEHOLDERS = {"none", "null", "n/a"}
 # Persian and emoji need the two joiners, which Unicode files with the control characters.
 _UNPRINTABLE = regex.compile(r"[\p{C}--[\u200c\u200d]]", regex.V1)
@@ -76,8 +76,14 @@ def _read_line(answer: Any, most_words: int) -> str | None:
 def _read_shared(answer: Any, most_words: int, clauses: Sequence[str]) -> str | None:
     """A line that will be saved with the model, and so may not repeat a sentence of the data."""
     line = _read_line(answer, most_words)
-    sentences = (clause for clause in clauses if len(_wording(clause).split()) >= _SENTENCE_WORDS)
-    return None if line and any(_wording(sentence) in _wording(line) for sentence in sentences) else line
+    return None if line and quotes_a_clause(line, clauses) else line
+
+
+def quotes_a_clause(line: str, clauses: Sequence[str]) -> bool:
+    wording = _wording(line)
+    # A few words may recur inside a longer line by chance, but seldom make up all of it.
+    least_words = min(max(len(wording.split()), _SENTENCE_WORDS - 1), _SENTENCE_WORDS)
+    return any(clause in wording and len(clause.split()) >= least_words for clause in map(_wording, clauses))
 
 
 def _wording(text: str) -> str:

@@ -41,7 +41,7 @@ _MALFORMED = Failure("the answer is not in the form that was asked for", lasting
 class Chat(Protocol):
     """A chat model. Its `str` says which, in messages and in the keys of the cache."""
 
-    def reply(self, instructions: str, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
+    def reply(self, prompt: Prompt, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
         """The model's reply. Raises `JudgeError` for a fault that no other request would escape either."""
 
 
@@ -159,7 +159,9 @@ class Asker:
             characters = 0
             for item in group:
                 length = len(quote(item.data))
-                if batch and (len(batch) == self._prompt.batch_size or characters + length > self._prompt.batch_characters):
+                if batch and (
+                    len(batch) == self._prompt.batch_size or characters + length > self._prompt.batch_characters
+                ):
                     yield batch
                     batch, characters = [], 0
                 batch.append(item)
@@ -216,7 +218,7 @@ class Asker:
     def _reply(self, message: str, answers: int, stop: threading.Event) -> tuple[str, Failure]:
         """As much of a reply as there is, and what to blame if it is of no use."""
         tokens = _FRAME_TOKENS + self._prompt.answer_tokens * answers
-        reply = self._chat.reply(self._prompt.instructions, message, tokens, stop)
+        reply = self._chat.reply(self._prompt, message, tokens, stop)
         text, failure = (reply.start, reply) if isinstance(reply, Failure) else (reply, _MALFORMED)
         return without_reasoning(text), failure
 

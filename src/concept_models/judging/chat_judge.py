@@ -11,6 +11,7 @@ from . import prompts
 from .answer_cache import AnswerCache
 from .answers import (
     find_numbered,
+    quotes_a_clause,
     read_choice,
     read_entries,
     read_highlights,
@@ -130,13 +131,15 @@ class ChatJudge:
         """Name each concept in at most ten words."""
         answers: list[Naming | None] = [None] * len(concepts)
         earlier: list[Any] = [None] * len(concepts)
-        # A content filter refuses a request for one text in it, so a concept is asked about again with fewer.
+        # A content filter refuses a request for one text in it, and a small model may copy one as the name. So a
+        # concept is asked about again with fewer.
         for shown in (slice(None), slice(0, None, 2), slice(0)):
             quoted = [_quote_concept(concept, shown) for concept in concepts]
             asked = [at for at, answer in enumerate(answers) if answer is None and quoted[at] != earlier[at]]
             questions = [(self._context(task), quoted[at], read_naming) for at in asked]
             for at, answer in zip(asked, self._names.ask(questions), strict=True):
-                answers[at] = answer
+                texts = [*concepts[at].clauses, *(exemplar.text for exemplar in concepts[at].exemplars)]
+                answers[at] = None if answer and quotes_a_clause(answer.name or "", texts) else answer
             earlier = quoted
         return answers
 

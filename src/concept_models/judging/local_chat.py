@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +16,12 @@ from ..devices import usual_device
 from ..errors import JudgeError
 from ..progress import progress_bar
 from .asking import Failure
+from .prompts import Prompt
 
-OPENING = '{"'  # written for the model, since a small one would start with prose
-TEMPLATE_DAY = date(2026, 1, 1)  # some templates state the date, and answers should not change with it
+TEMPLATE_DAY = "1 January 2026"  # some templates state the date, and answers should not change with it
 LOOP_CHARACTERS = 100
 LONG_ANSWER_TOKENS = 200
+_CLOCK = regex.compile(r"strftime_now\([^)]*\)")
 
 
 class LocalChat:
@@ -40,13 +40,15 @@ class LocalChat:
     def __str__(self) -> str:
         return str(self._name)
 
-    def reply(self, instructions: str, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
-        prompt = self._tokenizer.encode(self._render(instructions, message), add_special_tokens=False)
-        room = min(answer_tokens, self._context - len(prompt))
+    def reply(self, prompt: Prompt, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
+        """The answer's opening is written for the model, since a small one would repeat the question instead."""
+        text = self._render(prompt.instructions, message) + prompt.opening
+        question = self._tokenizer.encode(text, add_special_tokens=False)
+        room = min(answer_tokens, self._context - len(question))
         if room < answer_tokens / 2:  # answers seldom take all that they may
             return Failure(f"the question is too long for {self._context:,} tokens", lasting=True, too_long=True)
         try:
-            return self._generate(prompt, room, stop)
+            return self._generate(question, prompt.opening, room, stop)
         except JudgeError:
             raise
         except (RuntimeError, MemoryError) as error:
@@ -54,7 +56,8 @@ class LocalChat:
 
     def _render(self, instructions: str, message: str) -> str:
         message = self._own_tokens.sub(" ", message)  # or a text could end its turn
-        options = {"add_generation_prompt": True, "enable_thinking": False, "strftime_now": TEMPLATE_DAY.strftime}
+        template = _CLOCK.sub(repr(TEMPLATE_DAY), self._tokenizer.get_chat_template())
+        options = {"add_generation_prompt": True, "enable_thinking": False, "chat_template": template}
         turns = [{"role": "system", "content": instructions}, {"role": "user", "content": message}]
         try:
             text = self._tokenizer.apply_chat_template(turns, tokenize=False, **options)
@@ -63,14 +66,14 @@ class LocalChat:
             text = self._tokenizer.apply_chat_template(turns, tokenize=False, **options)
         if text.rstrip().endswith("<think>"):  # some have no switch for thinking
             text += "</think>\n\n"
-        return text + OPENING
+        return text
 
-    def _generate(self, prompt: list[int], room: int, stop: threading.Event) -> str:
+    def _generate(self, question: list[int], opening: str, room: int, stop: threading.Event) -> str:
         model = self._model
-        inputs = torch.tensor([prompt], device=self._device)
+        inputs = torch.tensor([question], device=self._device)
 
         def written(tokens: torch.Tensor) -> str:
-            return OPENING + self._tokenizer.decode(tokens[0, len(prompt) :], skip_special_tokens=True)
+            return opening + self._tokenizer.decode(tokens[0, len(question) :], skip_special_tokens=True)
 
         def has_ended(tokens: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
             bar.update()

@@ -27,6 +27,7 @@ class Prompt:
     answer_tokens: int  # the most that one item's answer may take
     batch_characters: int = 8000
     smallest_batch: int = 1  # one that fails is not halved again
+    opening: str = '{"1":'  # of every answer
 
     @property
     def instructions(self) -> str:
@@ -59,8 +60,8 @@ def quote_groups(groups: Sequence[Group], shown: slice = slice(None)) -> list[di
 
 _SHARED = "Names and definitions will be shared, so never put a person's name or a sentence of the data in them."
 _CODEBOOK = f"""\
-Write a codebook: the topics by which a reader can sort the clauses of some texts. You get "groups" of similar clauses, \
-each with its share of all clauses and its key words. A program made the groups, so they are only hints.
+Write a codebook: the topics by which a reader can sort the clauses of some texts. You get "groups" of similar \
+clauses, each with its share of all clauses and its key words. A program made the groups, so they are only hints.
 - Join the groups that are about one subject, and split a group that mixes two.
 - A topic is a subject, whatever is said of it. "battery life" holds both praise and complaints: never split a subject \
 by tone. Only if the task's labels are manners, such as the intents of citations, may topics be manners too.
@@ -72,8 +73,8 @@ language.
 - The topics in "given" are settled: write no other topic for what they cover. Write at most "most_topics" new ones, \
 the commonest first, and fewer if fewer will do.
 - Give each topic a name of one to three everyday words, a definition of one sentence that sets it apart from its \
-neighbours, and six short examples. Make up the examples yourself, in the manner of the clauses, and vary their wording \
-and tone. Write all of these in the language of the clauses.
+neighbours, and six short examples. Make up the examples yourself, in the manner of the clauses, and vary their \
+wording and tone. Write all of these in the language of the clauses.
 - {_SHARED}"""
 
 
@@ -88,8 +89,8 @@ your command again with --codebook FILE.)
 
 {_CODEBOOK}
 
-Reply with the whole codebook and nothing else, as YAML in this form. Start with the topics in "given", if there are \
-any, and keep their names and their order.
+Reply with the whole codebook and nothing else, as YAML in this form. Start with the topics in "given", if there \
+are any, and keep their names and their order.
 
 topics:
 - name: "..."
@@ -113,6 +114,7 @@ WRITE_CODEBOOK = Prompt(
     '{"topics": [{"name": "...", "definition": "...", "examples": ["...", "..."]}]}',
     batch_size=1,
     answer_tokens=200,
+    opening='{"topics": [{"name":',
 )
 READ = Prompt(
     "clauses",
@@ -139,6 +141,7 @@ REWRITE = Prompt(
     '{"topics": [{"was": "...", "name": "...", "definition": "..."}]}',
     batch_size=1,
     answer_tokens=128,
+    opening='{"topics": [{"was":',
 )
 REMARK = Prompt(
     "sides",
@@ -157,10 +160,11 @@ NAME = Prompt(
     f"three everyday words ({MAX_NAME_WORDS} at most) and in their language. Name the subject alone, as in "
     '"battery life". Only if the highlighted words all give one opinion, add it, as in "short battery life". Do not '
     "list words, name a person or repeat the task.\n"
-    'Reply with one JSON object and nothing else: {"name": "..."}. '
-    'If the exemplars have nothing in common, reply {"meaningful": false}.',
+    'Reply with one JSON object and nothing else: {"name": "...", "meaningful": true}. '
+    'If the exemplars have nothing in common, "meaningful" is false.',
     batch_size=1,
     answer_tokens=48,
+    opening='{"name":',
 )
 HIGHLIGHT = Prompt(
     "passages",

@@ -6,7 +6,6 @@ from typing import Protocol, runtime_checkable
 
 from ..data.codebook import Entry
 from ..inference.excerpts import ConceptEvidence, Exemplar, Span
-from ..inference.excerpts import SideEvidence as SideEvidence
 
 MAX_NAME_WORDS = 10
 
@@ -16,7 +15,6 @@ class Naming:
     """A concept's name, or `None` when the judge finds no meaning that its exemplars share."""
 
     name: str | None
-    remarks: tuple[str | None, ...] = ()  # for each of the evidence's sides: what it says, such as "lost or late bags"
 
 
 @dataclass(frozen=True)
@@ -61,53 +59,21 @@ class Reader(Judge, Protocol):
 
 
 @runtime_checkable
-class NameTester(Protocol):
-    """A judge that offers several names for a concept, and says whether a name describes a whole clause."""
-
-    def propose_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
-        """For each concept, the few names that are worth testing. An empty list says that it has no meaning."""
+class GivesVerdicts(Protocol):
+    """A judge that says whether a name describes a whole clause."""
 
     def verdicts(self, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
         """For each (name, text), from 0 to 1, whether the name describes the text. Above a half is yes."""
 
 
-@runtime_checkable
-class Writer(Protocol):
-    """A judge whose own words are kept unless they test as clearly false."""
-
-    def write_names(self, concepts: Sequence[ConceptEvidence], task: str) -> list[Naming | None]:
-        """For each, a name that differs from its `taken_names`, and a remark for each of its `sides`.
-
-        One that gets `None` is named as by a judge that is no `Writer`.
-        """
-
-
-def proposals_of(judge: Judge, concepts: Sequence[ConceptEvidence], task: str) -> list[list[str] | None]:
-    """A judge that is no `NameTester` proposes its one name."""
-    if not concepts:
-        return []
-    if isinstance(judge, NameTester):
-        return judge.propose_names(concepts, task)
-    namings = judge.name_concepts(concepts, task)
-    return [None if naming is None else [naming.name] if naming.name else [] for naming in namings]
-
-
 def verdicts_of(judge: Judge, items: Sequence[tuple[str, str]], task: str) -> list[float | None]:
-    """For a judge that is no `NameTester`, the verdict is its strongest highlight."""
+    """A judge that gives no verdicts of its own is taken at its strongest highlight."""
     if not items:
         return []
-    if isinstance(judge, NameTester):
+    if isinstance(judge, GivesVerdicts):
         return judge.verdicts(items, task)
     answers = judge.highlight(items, task)
     return [None if spans is None else min(1.0, max((span[2] for span in spans), default=0.0)) for spans in answers]
-
-
-@runtime_checkable
-class Announcing(Protocol):
-    """A judge that costs something, and says how much before the loop starts."""
-
-    def announce(self, concepts: int, passages: int, characters: int, rounds: int) -> None:
-        """State what up to `rounds` rounds will take, each of which names `concepts` and highlights `passages`."""
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,31 @@
-"""One exchange with a chat model: its cost, and what each kind of failure means."""
+"""One exchange with a chat model on a server: its cost, and what each kind of failure means."""
 
 import json
 import re
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import openai
 
 from ..errors import JudgeError
+from .asking import Failure, keeps_failing
 from .budget import Budget
 from .endpoint import ATTEMPTS, Endpoint
+from .prompts import Prompt
 
 _MAX_FAILURES_IN_A_ROW = 12
 _REASONING_TOKENS = 8000
+_SHORT_ANSWER_TOKENS = 2000  # a higher limit may itself be what overflows a context
 
 # Servers agree on neither status nor code for these faults, so their messages are read.
-_ABOUT_THE_TEXT = re.compile(r"content.?(filter|policy|management)|flagged|too long", re.I)
+_ABOUT_THE_TEXT = re.compile(r"content.?(filter|policy|management)|flagged", re.I)
 _ABOUT_THE_CONTEXT = re.compile(r"context.(length|size|window)|max_model_len", re.I)
 _ABOUT_THE_OUTPUT_LIMIT = re.compile(r"output limit was reached|could not finish the message", re.I)
 _ABOUT_THE_KEY = re.compile(r"(invalid|incorrect).api.?key|api.?key.(not.valid|invalid)", re.I)
 _ABOUT_THE_MODEL = re.compile(r"model.not.found|(invalid|unknown) model|is pinned to", re.I)
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Why a request brought no answer."""
-
-    reason: str
-    lasting: bool = False  # the text caused it, so asking again would only pay for the same
-
-
-class Chat:
+class ServerChat:
     """Talks to one model, from any number of threads, and learns which request fields it takes."""
 
     def __init__(self, endpoint: Endpoint, model: str, budget: Budget) -> None:
@@ -39,16 +33,16 @@ class Chat:
         self._budget = budget
         self._rejected_fields: set[str] = set()
         self._reasons = False
-        self._small_context = False  # it has no room for the allowance for reasoning
+        self._small_context = False  # it has no room for a long answer, or for the allowance for reasoning
         self._failures = 0
         self._lock = threading.Lock()
 
     def __str__(self) -> str:
         return f"{self.model} at {self.endpoint.address}"
 
-    def reply(self, instructions: str, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
+    def reply(self, prompt: Prompt, message: str, answer_tokens: int, stop: threading.Event) -> str | Failure:
         """The model's reply. Raises `JudgeError` for a fault that no other request would escape either."""
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": message}]
+        messages = [{"role": "system", "content": prompt.instructions}, {"role": "user", "content": message}]
         while not stop.is_set():
             fields = self._fields(answer_tokens)
             outcome = self._send(messages, fields, self._limit(answer_tokens))
@@ -93,7 +87,7 @@ class Chat:
         finally:
             self._budget.settle(reserved, used)
         # Outside the handler, so that no error is chained to the client's, which may hold the echoed key.
-        return self._read_error(response.status_code, response.text, fields)
+        return self._read_error(response.status_code, response.text, fields, limit)
 
     def _read_completion(self, body: str) -> tuple[str | Failure, int]:
         """The reply, and the tokens that the server reports for it (0 if it does not)."""
@@ -115,10 +109,10 @@ class Chat:
         if message.get("refusal") or finish == "content_filter":
             return Failure("the model or its content filter refused", lasting=True), tokens
         if finish == "length":
-            return Failure("the answer was cut off", lasting=True), tokens
+            return Failure("the answer was cut off", lasting=True, start=content), tokens
         return content, tokens
 
-    def _read_error(self, status: int, body: str, fields: dict[str, Any]) -> Failure:
+    def _read_error(self, status: int, body: str, fields: dict[str, Any], limit: int) -> Failure:
         reason = f"HTTP {status}: {self.endpoint.excerpt(body)}"
         if status == 402 or "insufficient_quota" in body:
             raise JudgeError(f"The account for {self} has no credit left ({reason}).")
@@ -135,9 +129,11 @@ class Chat:
             self._reasons = True
             return Failure("the answer was cut off", lasting=True)
         if _ABOUT_THE_CONTEXT.search(body):
-            self._small_context = self._reasons
-            return Failure(reason, lasting=True)
-        if status == 413 or _ABOUT_THE_TEXT.search(body):
+            self._small_context |= limit > _SHORT_ANSWER_TOKENS
+            return Failure(reason, lasting=True, too_long=True)
+        if status == 413 or "too long" in body.lower():
+            return Failure(reason, lasting=True, too_long=True)
+        if _ABOUT_THE_TEXT.search(body):
             return Failure(reason, lasting=True)
         if status not in (400, 422):
             raise JudgeError(f"Requests for {self} are turned away ({reason}).")
@@ -154,7 +150,3 @@ class Chat:
             if self._failures >= _MAX_FAILURES_IN_A_ROW:
                 raise keeps_failing(self, outcome)
             return outcome
-
-
-def keeps_failing(chat: Chat, last: Failure) -> JudgeError:
-    return JudgeError(f"The judge {chat} keeps failing: {last.reason}. It has kept its usable answers.")
