@@ -54,6 +54,7 @@ setup(
             "hypothesis",
             "mypy",
             "optuna",
+            "pathspec",
             "playwright",
             "pytest",
             "pytest-xdist",

@@ -9,6 +9,8 @@ from tokenizers.processors import ByteLevel
 from transformers import AutoConfig, AutoModel, AutoTokenizer, BertTokenizer, TokenizersBackend, set_seed
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, ModelForConceptClassification
+from concept_models.concepts.auditing import leading_topics
+from concept_models.inference.reader import ModelReader
 
 TOPICS = {
     "food": (["tasty", "fresh"], ["bland", "stale"]),
@@ -18,6 +20,16 @@ TOPICS = {
 PLANTED = "zebra quartz umbrella violin"
 WORDS = [*TOPICS, *(word for sides in TOPICS.values() for side in sides for word in side), "the", "was", "and"]
 LABELS = ["bad", "good", "mixed"]
+CLAUSES = {
+    clause: topic
+    for topic, sides in TOPICS.items()
+    for word in sum(sides, [])
+    for clause in (f"{word} {topic}", f"the {topic} was {word}")
+}
+CODEBOOK = [
+    {"name": topic, "definition": f"The {topic}.", "examples": [f"{word} {topic}" for word in sum(sides, [])]}
+    for topic, sides in TOPICS.items()
+]
 ARCHITECTURES = {
     "bert": {},
     "roberta": {"max_position_embeddings": 66},
@@ -72,12 +84,29 @@ def reviews(count, seed=0):
 
 
 def varied(count, seed):
-    """The same reviews, with a number in each clause so that none comes twice. The model ignores numbers."""
+    """The same reviews, with a number in each clause so that none comes twice. No number is in the vocabulary."""
 
     def vary(row, at):
         return {"text": ", ".join(f"{seed}0{at} {clause}" for clause in row["text"].split(", "))}
 
     return reviews(count, seed).map(vary, with_indices=True)
+
+
+def wordy(count, seed):
+    """The same reviews, with idle words in most clauses, so that a judge has many different ones to read."""
+    rng = random.Random(seed)
+
+    def pad(row):
+        clauses = row["text"].rstrip(".").split(", ")
+        idle = (rng.sample([*PLANTED.split(), "the", "was"], rng.randint(0, 2)) for _ in clauses)
+        return {"text": ", ".join(" ".join([clause, *words]) for clause, words in zip(clauses, idle, strict=True)) + "."}
+
+    return Dataset.from_list([row | pad(row) for row in reviews(count, seed)])
+
+
+def leading(model, texts):
+    """The name of each text's most active topic."""
+    return leading_topics(ModelReader(model), model.find_tokenizer(), list(texts))
 
 
 def make_trainer(encoder, output, train=None, config=None, trainer=None, **arguments):

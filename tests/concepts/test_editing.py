@@ -1,13 +1,9 @@
-from pathlib import Path
-
 import pytest
 import torch
 from tiny import assert_same_weights, reviews
 from transformers import AutoModel
 
 from concept_models import InputError, edit_concepts, refit_classifier
-from concept_models.concepts.naming import prune
-from concept_models.inference.reader import read_texts
 
 
 @pytest.fixture
@@ -64,13 +60,8 @@ def test_refitting_restores_a_ruined_classifier(model, tokenizer, inputs):
     assert sum(guess == label for guess, label in zip(guesses, reviews(60, 2)["label"], strict=True)) >= 52
 
 
-def test_dead_and_duplicate_concepts_are_dropped_where_each_has_its_own_prototype(tokenizer):
-    model = AutoModel.from_pretrained(Path(__file__).parents[1] / "formats" / "model-2")
-    with torch.no_grad():
-        twin = model.config.concept_sides.index(model.config.concept_sides[1], 2)
-        model.topics.prototype_gates.bias[0] = -100
-        model.topics.prototypes[twin] = model.topics.prototypes[1]
-        model.classifier.weight[:, twin] = model.classifier.weight[:, 1]
-    assert prune(model, list(read_texts(model, tokenizer, reviews(160)["text"][:])), merge_duplicates=True)
-    assert model.config.disabled_concepts == [0]
-    assert [sorted(pair) for pair in model.config.merged_concepts] == [[1, twin]]
+def test_a_disabled_concept_takes_its_words_and_its_topics_definition_along(model):
+    own = model.config.live_topics[0]
+    assert model.config.topic_definitions[0] and any(model.config.concept_words[concept] for concept in own)
+    config = edit_concepts(model, disable=["topic:0"]).config
+    assert not config.topic_definitions[0] and not any(config.concept_words[concept] for concept in own)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny import reviews
+from tiny import CLAUSES, leading, reviews
 from transformers import AutoModel, AutoTokenizer, pipeline
 
-from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge, edit_concepts, workflows
+from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts, workflows
 from concept_models.models.configuration_concept import FORMAT_VERSION as MODEL_VERSION
 from concept_models.scaffolding.learned import FORMAT_VERSION as EXPLAINER_VERSION
 
@@ -66,7 +66,7 @@ def test_a_later_version_is_refused(cli, tmp_path, kind):
 
 
 @pytest.mark.parametrize("version", range(1, MODEL_VERSION + 1))
-def test_every_version_can_be_edited_enhanced_and_trained_further(version, encoder, tmp_path):
+def test_every_version_can_be_edited_enhanced_and_trained_further(version, judge, tmp_path):
     folder = HERE / f"model-{version}"
     saved = AutoModel.from_pretrained(folder)
     assert saved.config.context == ("text" if version == 1 else "clause")
@@ -74,11 +74,15 @@ def test_every_version_can_be_edited_enhanced_and_trained_further(version, encod
     args = ConceptTrainingArguments(str(tmp_path), enhancement_steps=3, num_train_epochs=20, disable_tqdm=True)
     data = {"train_dataset": reviews(320), "eval_dataset": reviews(80, 1)}
     trainer = ConceptTrainer(model, args, processing_class=AutoTokenizer.from_pretrained(folder), **data)
+    names, topics = model.config.topic_names, leading(model, CLAUSES)
     trainer.train()
-    assert trainer.enhance(LocalJudge(encoder))
+    assert model.config.topic_names[: len(names)] == names
+    if model.has_topics:  # the slots of format 1 have nothing to hold them
+        assert sum(old == new for old, new in zip(topics, leading(model, CLAUSES), strict=True)) >= 0.9 * len(CLAUSES)
+    assert trainer.enhance(judge())
     trainer.save_model()
     again = AutoModel.from_pretrained(tmp_path)
     assert again.config.concept_names[0] == "mine" and again.config.context == saved.config.context
     assert not torch.equal(again.classifier.weight, saved.classifier.weight)
-    assert torch.cosine_similarity(again.head.prototypes, saved.head.prototypes).min() > 0.9
+    assert again.config.concept_topics[: saved.config.num_concepts] == saved.config.concept_topics
     assert again.config.training_summary["metrics"]["validation_accuracy"] > 0.85

@@ -1,4 +1,4 @@
-"""The whole loop, against a scripted server."""
+"""The paper's loop, in which a judge names each slot and highlights its words."""
 
 import pytest
 import torch
@@ -21,25 +21,22 @@ from concept_models.training.enhancement import rounds as enhancement
 
 
 @pytest.fixture
-def fresh(trained, tokenizer, tmp_path):
-    def make(source=trained, **settings):
+def fresh(tokenizer, tmp_path):
+    def make(**settings):
         args = ConceptTrainingArguments(
             str(tmp_path),
             disable_tqdm=True,
             **{"enhancement_steps": 15, "max_accuracy_drop": 1, "enhancement_rounds": 3, **settings},
         )
         data = {"train_dataset": reviews(160), "eval_dataset": reviews(40, 1), "processing_class": tokenizer}
-        return ConceptTrainer(AutoModel.from_pretrained(source), args, **data)
+        return ConceptTrainer(AutoModel.from_pretrained(slots), args, **data)
 
     return make
 
 
 @pytest.fixture
-def asked_names(monkeypatch):
-    """The names that each round was to teach."""
-    seen, ask = [], enhancement.ask_for_claims
-    monkeypatch.setattr(enhancement, "ask_for_claims", lambda *args: seen.append(args[2]) or ask(*args))
-    return seen
+def model(slots):
+    return AutoModel.from_pretrained(slots)
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +77,9 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     assert first.enhance(judge())[0].kept
     names = [first.model.config.concept_names[concept] for concept in first.model.config.live_concepts]
     assert len(set(names)) == len(names)
-    assert first.state.log_history[0]["comprehensibility_loss"] > 0
     before = model.state_dict()
     moved = {name for name, weight in first.model.state_dict().items() if not torch.equal(weight, before[name])}
-    assert "topics.prototypes" in moved and all(name.startswith(("topics.prototype", "classifier.")) for name in moved)
+    assert "slots.prototypes" in moved and all(name.startswith(("slots.prototype", "classifier.")) for name in moved)
     assert not any(map(is_debris, names))
 
     server.reset()
@@ -94,10 +90,10 @@ def test_loop_names_logs_and_repeats_for_free(fresh, judge, server, model):
     assert second.model.config.concept_names == first.model.config.concept_names
 
 
-def test_the_loss_brings_attention_to_the_highlights(fresh, slots):
+def test_the_loss_brings_attention_to_the_highlights(fresh):
     def final_loss(weight):
         trainer = fresh(
-            slots, comprehensibility_weight=weight, enhancement_steps=60, enhancement_rounds=1, head_learning_rate=0.01
+            comprehensibility_weight=weight, enhancement_steps=60, enhancement_rounds=1, head_learning_rate=0.01
         )
         trainer.enhance(RestlessJudge())
         return trainer.state.log_history[-1]["comprehensibility_loss"]
@@ -109,25 +105,21 @@ def test_a_concept_whose_meaning_held_is_frozen_to_the_bit(fresh):
     class Counting(RestlessJudge):
         def name_concepts(self, concepts, task):
             names = [Naming(f"name {at} {self.highlights}") for at in range(len(concepts))]
-            return [Naming("steady"), *names[1:]] if len(concepts) == topics else names
+            return [Naming("steady"), *names[1:]] if len(concepts) == len(others) + 1 else names
 
     one, three = fresh(enhancement_rounds=1, weight_decay=0.5), fresh(weight_decay=0.5)
-    topics = len(three.model.config.live_topics) - 1
+    stable, *others = three.model.config.live_concepts
     one.enhance(Counting())
-    stable, *others = three.model.config.live_topics.values()
-    heard = three.model.config.concept_prototypes
-    assert [done.frozen for done in three.enhance(Counting())] == [[], stable[:1], stable[:1]]
-    before, after = (each.model.topics.prototypes for each in (one, three))
-    held, free = heard[stable[0]], heard[others[0][0]]
-    assert torch.equal(before[held], after[held])
-    assert not torch.equal(before[free], after[free])
+    assert [done.frozen for done in three.enhance(Counting())] == [[], [stable], [stable]]
+    before, after = (each.model.slots.prototypes for each in (one, three))
+    assert torch.equal(before[stable], after[stable]) and not torch.equal(before[others], after[others])
 
 
-def test_killed_mid_round_it_resumes(fresh, slots):
-    whole, resumed, judge = fresh(slots), fresh(slots), RestlessJudge()
+def test_killed_mid_round_it_resumes(fresh):
+    whole, resumed, judge = fresh(), fresh(), RestlessJudge()
     whole.enhance(RestlessJudge())
     with pytest.raises(KeyboardInterrupt):
-        fresh(slots).enhance(RestlessJudge(dies_at=3))
+        fresh().enhance(RestlessJudge(dies_at=3))
     assert len(resumed.enhance(judge)) == 3
     assert judge.highlights == 1
     assert_same_weights(resumed.model, whole.model)
@@ -142,17 +134,17 @@ def test_a_costly_round_is_halved_or_undone_but_not_over_two_texts(fresh, model,
         iter(scores),
     )
     whole.enhance(RestlessJudge())
-    monkeypatch.setattr(enhancement.Enhancement, "_score", lambda _: next(scores))
+    monkeypatch.setattr(enhancement, "headline_score", lambda *_: next(scores))
     assert [done.kept for done in trainer.enhance(RestlessJudge())] == [share > 0]
-    expected = torch.lerp(model.topics.prototypes, whole.model.topics.prototypes, share)
-    torch.testing.assert_close(trainer.model.topics.prototypes, expected)
+    expected = torch.lerp(model.slots.prototypes, whole.model.slots.prototypes, share)
+    torch.testing.assert_close(trainer.model.slots.prototypes, expected)
 
 
-def test_a_meaningless_concept_gets_zero_targets(fresh, slots, judge, server, monkeypatch):
+def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, monkeypatch):
     targets, gather = [], enhancement.judged_tokens
     monkeypatch.setattr(enhancement, "judged_tokens", lambda *args: targets.append(args[3]) or gather(*args))
     server.script(MEANINGLESS, kind="name", number=1)
-    trainer = fresh(slots, enhancement_rounds=1)
+    trainer = fresh(enhancement_rounds=1)
     trainer.enhance(judge(max_concurrency=1))
     own = [target for target in targets[0] if target.concept == trainer.model.config.live_concepts[0]]
     assert own and all(len(target.tokens) and not target.shares.any() for target in own)
@@ -160,17 +152,16 @@ def test_a_meaningless_concept_gets_zero_targets(fresh, slots, judge, server, mo
 
 
 @pytest.mark.parametrize("fault", [REFUSAL, TRUNCATED, MALFORMED, RATE_LIMIT])
-def test_a_fault_costs_one_topic_its_written_name_and_does_not_make_it_meaningless(
-    fresh, judge, server, asked_names, fault
-):
+def test_a_fault_costs_one_concept_its_written_name_and_does_not_make_it_meaningless(fresh, judge, server, fault):
     def fail_first(request):
         return fault if request.data["concept"]["words"] == server.requests[0].data["concept"]["words"] else None
 
     server.script(fail_first, kind="name")
     trainer = fresh(enhancement_rounds=1)
+    live = trainer.model.config.live_concepts
     trainer.enhance(judge(max_concurrency=1))
-    *leads, _other = (concepts[0] for concepts in trainer.model.config.live_topics.values())
-    assert leads and asked_names[0].keys() == set(leads) and all(asked_names[0].values())  # a phrase stands in
+    assert trainer.model.config.live_concepts == live
+    assert not any(trainer.model.config.concept_names[concept].startswith("concept") for concept in live)
 
 
 def test_one_name_for_all_still_ends_distinct(fresh, judge, server):

@@ -8,14 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional as F
 
 from concept_models.models.configuration_concept import RobertaConceptConfig
 from concept_models.models.slot_attention import SlotAttention
-from concept_models.models.topic_attention import TopicAttention
 from concept_models.training import losses
 
 sizes = st.integers(1, 5)
-SMALL = RobertaConceptConfig(hidden_size=32, num_concepts=6, concept_sides=[0, 1] * 3)
 seeds = st.integers(0, 10_000)
 
 
@@ -23,8 +22,32 @@ def mean_distance(points):
     return mean([math.dist(a.tolist(), b.tolist()) for a, b in permutations(points, 2)] or [0])
 
 
+@given(seed=seeds, topics=sizes)
+def test_a_phrase_is_consistent_by_its_distance_from_its_topics(seed, topics):
+    torch.manual_seed(seed)
+    phrase, prototypes = F.normalize(torch.randn(6), dim=0), F.normalize(torch.randn(topics, 6), dim=1)
+    targets = torch.randn(topics).softmax(0)
+    expected = sum(share * math.dist(phrase, own) ** 2 / 2 for share, own in zip(targets, prototypes, strict=True))
+    assert losses.topic_consistency_loss(prototypes @ phrase, targets).item() == pytest.approx(expected, abs=1e-5)
+
+
+@given(seed=seeds, topics=st.integers(2, 6))
+def test_a_topic_is_distinct_by_its_distance_from_the_nearest(seed, topics):
+    torch.manual_seed(seed)
+    prototypes = F.normalize(torch.randn(topics, 6), dim=1)
+    rows = prototypes.tolist()
+    nearest = [min(math.dist(own, other) for other in rows if other is not own) for own in rows]
+    assert losses.topic_distinctiveness_loss(prototypes).item() == pytest.approx(-mean(nearest), abs=1e-5)
+
+
+def test_a_phrase_is_comprehensible_by_the_chance_of_its_topic_and_free_without_a_target():
+    scores = torch.tensor([[1.0, 3.0], [1.0, 3.0]]).log()
+    errors = losses.topic_comprehensibility_loss(scores, torch.tensor([[1.0, 0.0], [0.0, 0.0]]))
+    assert errors.tolist() == pytest.approx([math.log(4), 0])
+
+
 @given(seed=seeds, concepts=sizes, k=sizes)
-def test_consistency_and_distinctiveness(seed, concepts, k):
+def test_consistency_and_distinctiveness_of_slots(seed, concepts, k):
     torch.manual_seed(seed)
     features = torch.randn(concepts, k, 6)
     assert losses.consistency_loss(features).item() == pytest.approx(mean(map(mean_distance, features)), abs=1e-5)
@@ -32,34 +55,22 @@ def test_consistency_and_distinctiveness(seed, concepts, k):
     assert losses.distinctiveness_loss(features).item() == pytest.approx(-mean_distance(centres), abs=1e-5)
 
 
-@pytest.mark.parametrize(("head", "width"), [(SlotAttention(SMALL), 32), (TopicAttention(SMALL), 82)])
-def test_features_are_those_of_each_concepts_most_active_texts(head, width):
+def test_a_slots_features_come_from_its_most_active_texts_and_from_no_other():
     torch.manual_seed(0)
+    head = SlotAttention(RobertaConceptConfig(hidden_size=32, num_concepts=6))
     torch.nn.init.normal_(head.prototypes)
-    tokens, attention = torch.randn(5, 4, width), torch.rand(5, 6, 4)
+    tokens, attention = torch.randn(5, 4, 32, requires_grad=True), torch.rand(5, 6, 4)
     features = head.top_features(tokens, attention, 2)
     for concept in range(6):
         for rank, text in enumerate(sorted(range(5), key=lambda text: -attention[text, concept].sum())[:2]):
-            alone = head.top_features(tokens[[text]], attention[[text]], 1)
-            torch.testing.assert_close(features[concept, rank], alone[concept, 0])
-
-
-@given(seed=seeds, sides=st.lists(st.integers(0, 2), min_size=1, max_size=6))
-def test_distinctiveness_from_the_nearest_rival(seed, sides):
-    torch.manual_seed(seed)
-    features = torch.randn(len(sides), 3, 6)
-    centres, concepts = features.mean(1).tolist(), range(len(sides))
-    nearest = [
-        min((math.dist(centres[a], centres[b]) for b in concepts if a != b and sides[a] == sides[b]), default=0)
-        for a in concepts
-    ]
-    loss = losses.rival_distinctiveness_loss(features, torch.tensor(sides))
-    assert loss.item() == pytest.approx(-mean(nearest), abs=1e-5)
+            [slopes] = torch.autograd.grad(features[concept, rank].square().sum(), tokens, retain_graph=True)
+            assert slopes.flatten(1).any(1).nonzero().tolist() == [[text]]
 
 
 def test_equal_features_have_a_finite_gradient():
     features = torch.ones(3, 2, 4, requires_grad=True)
-    (losses.consistency_loss(features) + losses.distinctiveness_loss(features)).backward()
+    of_slots = losses.consistency_loss(features) + losses.distinctiveness_loss(features)
+    (of_slots + losses.topic_distinctiveness_loss(features[:, 0])).backward()
     assert features.grad.isfinite().all()
 
 

@@ -58,15 +58,10 @@ def test_a_label_that_validation_lacks_is_named(encoder, tmp_path, caplog):
     assert "no text labelled 'bad'" in caplog.text
 
 
-def test_data_parallel_gives_the_result_of_one_device(encoder, tmp_path):
-    class Replicated(torch.nn.DataParallel):
-        def forward(self, **inputs):
-            pytest.fail("The batch was split over replicas.")
-
-    trainer = make_trainer(encoder, tmp_path, max_steps=3)
-    trainer._wrap_model = lambda model, *_, **__: Replicated(model)
-    trainer.train()
-    assert_same_weights(trainer.model, train(encoder, tmp_path, max_steps=3).model)
+def test_a_run_that_leaves_gpus_unused_says_how_to_use_them(encoder, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(ConceptTrainingArguments, "unused_gpus", 3)
+    train(encoder, tmp_path, max_steps=1)
+    assert "torchrun" in caplog.text
 
 
 def test_the_order_follows_the_trainers_epoch_without_being_told():
@@ -81,7 +76,7 @@ def test_a_model_of_the_papers_recipe_trains_further(encoder, tokenizer, tmp_pat
     model, args = AutoModel.from_pretrained(tmp_path), ConceptTrainingArguments(str(tmp_path), max_steps=2)
     before = model.slots.query.weight.clone()
     ConceptTrainer(model, args, train_dataset=reviews(64), processing_class=tokenizer).train()
-    assert model.config.recipe["name"] == "paper" and not torch.equal(model.slots.query.weight, before)
+    assert model.config.summary["settings"]["recipe"] == "paper" and not torch.equal(model.slots.query.weight, before)
 
 
 def test_neftune_adds_its_noise(encoder, tmp_path):
@@ -96,7 +91,7 @@ def test_an_optimizer_factory_and_a_list_of_seeds(encoder, tmp_path):
 
     chosen = {"optimizer_cls_and_kwargs": (Factory, {"lr": 0.1})}
     trainer = train(encoder, tmp_path, trainer=chosen, max_steps=2, seed_concepts=["loud room"])
-    assert trainer.optimizer.defaults["lr"] == 0.1 and trainer.model.config.concept_names[0] == "loud room"
+    assert trainer.optimizer.defaults["lr"] == 0.1 and trainer.model.config.topic_names[0] == "loud room"
 
 
 def test_hyperparameter_search(encoder, tokenizer, tmp_path):

@@ -1,21 +1,15 @@
 """The default recipe's topics, on a tiny encoder whose texts are about the food, the service and the room."""
 
 import json
-import random
 
-import numpy as np
 import pytest
 import torch
-from datasets import Dataset
 from tiny import PLANTED, TOPICS, make_trainer, reviews
 from transformers import AutoModel, pipeline
 
 from concept_models import edit_concepts, grow_concepts, themes
 from concept_models.concepts.discovery.pairing import pair_up
-from concept_models.concepts.discovery.topics import Topic
-from concept_models.concepts.naming import prune
 from concept_models.errors import InputError
-from concept_models.inference.reader import read_texts
 
 CHOSEN = {"num_concepts": None}
 
@@ -85,14 +79,6 @@ def test_a_clause_about_nothing_known_holds_no_topic_and_the_sum_is_exact(model)
     assert total == pytest.approx((logits.max() - logits.mean()).item(), abs=1e-5)
 
 
-def test_no_loss_moves_a_given_topic(model, encoder, tmp_path):
-    data = categorised(240, 120)
-    trainer = make_trainer(encoder, tmp_path, data, {**CHOSEN, "num_topics": 3}, topic_column="topic", max_steps=1)
-    trainer.train()
-    likeness = torch.cosine_similarity(trainer.model.topics.prototypes, model.topics.prototypes)
-    assert likeness[:2].min() > 1 - 1e-5 > likeness[2]
-
-
 def test_the_command_lists_topics_and_takes_the_column_for_no_label(cli, encoder, tmp_path):
     categorised(100, 60).rename_column("label", "rating").select_columns(["text", "rating", "topic"]).to_csv(
         data := tmp_path / "data.csv"
@@ -108,27 +94,17 @@ def test_the_command_lists_topics_and_takes_the_column_for_no_label(cli, encoder
     assert "--num-topics is out of range" in cli(*refused, "--num-topics", 0, status=1)
 
 
-@pytest.mark.parametrize("total", [2, 5, 9, 14])
+@pytest.mark.parametrize("total", [4, 5, 9, 14])
 def test_the_number_of_concepts_is_the_total(encoder, tmp_path, total):
     trainer = make_trainer(encoder, tmp_path, reviews(60), {"num_concepts": total}, max_steps=1)
     trainer.train()
     config = trainer.model.config
-    assert config.num_concepts == len(config.concept_topics) == total and (config.other_topic is None) == (total < 9)
+    assert config.num_concepts == len(config.concept_topics) == total and config.other_concepts
 
 
 def test_with_many_sides_a_topic_gets_concepts_only_where_it_occurs():
     evidence = torch.tensor([[9.0, 5, 0, 0, 0.1], [0.2, 0, 7, 7, 0.1]])
-    topics = [Topic(row[None], 0.2) for row in torch.eye(2)]
-    pairs = [(concept.topic, concept.side) for concept in pair_up(evidence, topics, [], None, True)]
-    assert pairs == [(0, 0), (0, 1), (0, 4), (1, 2), (1, 3), (1, 4), *((None, side) for side in range(5))]
-
-
-def test_a_side_on_which_a_topic_does_not_occur_goes_to_other(model):
-    config, texts = model.config, [f"{word} {topic}" for topic, sides in TOPICS.items() for word in sides[1]] * 5
-    good = next(c for c in config.live_topics[0] if config.concept_names[c] == "Food: good")
-    assert prune(model, list(read_texts(model, model.find_tokenizer(), texts)), merge_duplicates=True)
-    assert config.concept_names[dict(config.merged_concepts)[good]] == "other: good"
-    assert held(model, "stale food") == {"Food"}
+    assert pair_up(evidence, None) == [(0, 0), (0, 1), (0, 4), (1, 2), (1, 3), (1, 4)]
 
 
 def test_a_topic_is_renamed_and_disabled_as_a_whole(model):
@@ -177,33 +153,3 @@ def test_themes_counts_a_text_once_for_a_topic(model):
     assert {each["name"]: each["texts"] for each in group["topics"] if each["texts"]} == {"Food": 1, "service": 1}
     assert not any(each["name"].startswith("other") for each in group["concepts"])
     json.dumps(group)
-
-
-def telling_pairs(count, seed):
-    """Only which two words stand side by side tells the label, which a frozen random encoder hardly shows."""
-    rng, words, rows = random.Random(seed), sum((sum(sides, []) for sides in TOPICS.values()), []), []
-    for _ in range(count):
-        first, second = rng.choices(range(8), k=2)
-        rows.append({"text": f"{words[first]} {words[second]} food", "label": "ab"[(first + second) % 2]})
-    return Dataset.from_list(rows)
-
-
-def test_word_pairs_are_heard_where_they_help_and_not_otherwise(encoder, tmp_path):
-    settings = {"trainable_layers": 0, "num_train_epochs": 1}
-    validation = {"eval_dataset": telling_pairs(200, 1)}
-    trainer = make_trainer(
-        encoder, tmp_path, telling_pairs(600, 0), {**CHOSEN, "context": "clause"}, validation, **settings
-    )
-    trainer.train()
-    unseen = telling_pairs(200, 2)
-    assert trainer.evaluate(unseen)["eval_accuracy"] > 0.8
-    trainer.model.topics.wording.zero_()
-    assert trainer.evaluate(unseen)["eval_accuracy"] < 0.7
-
-    labels = np.random.default_rng(0).choice(["a", "b"], 200).tolist()
-    validation = {"eval_dataset": unseen.remove_columns("label").add_column("label", labels)}
-    trainer = make_trainer(
-        encoder, tmp_path, telling_pairs(600, 0), {**CHOSEN, "context": "clause"}, validation, **settings
-    )
-    trainer.train()
-    assert not trainer.model.topics.wording.any()

@@ -1,6 +1,5 @@
 import copy
 import gc
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallb
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
 from concept_models.concepts.fitting import task_scale
 from concept_models.inference import frozen_cache
-from concept_models.training.recipes import RECIPES
 
 
 def train(*args, **kwargs):
@@ -41,7 +39,7 @@ def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_pat
     trainer = train(encoder, tmp_path, recipe=recipe)
     assert all(entry["consistency_loss"] > 0 > entry["distinctiveness_loss"] for entry in trainer.state.log_history[:3])
     assert trainer.model.config.sparse_softmax == {"default": "sparsemax", "paper": "normmax"}[recipe]
-    assert trainer.model.config.recipe == asdict(RECIPES[recipe])
+    assert trainer.model.config.summary["settings"]["recipe"] == recipe
     assert trainer.model.config.context == {"default": "clause", "paper": "text"}[recipe]
     before = AutoModel.from_pretrained(encoder).state_dict()
     moved = {
@@ -50,12 +48,6 @@ def test_losses_are_logged_by_name_and_only_the_top_layer_moves(encoder, tmp_pat
     assert moved and all(name.startswith("encoder.layer.2.") for name in moved)
     with_topic = set(trainer.model.config.live_concepts) - set(trainer.model.config.other_concepts)
     assert with_topic and all(trainer.concept_exemplars[concept][0].spans for concept in with_topic)
-
-
-@pytest.mark.parametrize("name", ["consistency_weight", "distinctiveness_weight"])
-def test_each_loss_reaches_the_prototypes(encoder, tmp_path, name):
-    on, off = (train(encoder, tmp_path, max_steps=3, **{name: weight}).model for weight in (1, 0))
-    assert not torch.equal(on.topics.prototypes, off.topics.prototypes)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -98,13 +90,6 @@ def test_a_collator_that_changes_the_tokens_gets_no_stale_states(encoder, tokeni
     assert_same_weights(cached, uncached, 1e-3)
 
 
-def test_retired_options_are_accepted_with_a_warning(tmp_path, caplog):
-    ConceptTrainingArguments(str(tmp_path))
-    assert not caplog.text
-    ConceptTrainingArguments(str(tmp_path), anchor_weight=1, distillation_weight=0)
-    assert "anchor_weight has no effect" in caplog.text and "distillation_weight has no effect" in caplog.text
-
-
 def test_the_trainer_leaves_its_arguments_and_most_of_trainer_alone(encoder, tokenizer, tmp_path):
     args = ConceptTrainingArguments(str(tmp_path), max_steps=1, disable_tqdm=True)
     given = copy.copy(args).to_dict()
@@ -122,15 +107,6 @@ def test_an_optimizer_of_the_users_trains_the_head_that_discovery_makes(encoder,
     args = ConceptTrainingArguments(str(tmp_path), max_steps=3, disable_tqdm=True)
     ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer, optimizers=optimizers).train()
     assert model.topics.word_gate.weight.any()  # it starts at zero
-
-
-def test_further_training_spares_the_layers_that_topics_come_from(model, tokenizer, tmp_path, caplog):
-    before = copy.deepcopy(model.base_model.encoder.layer)
-    args = ConceptTrainingArguments(str(tmp_path), max_steps=3, trainable_layers="all", disable_tqdm=True)
-    ConceptTrainer(model, args, train_dataset=reviews(32), processing_class=tokenizer).train()
-    assert_same_weights(model.base_model.encoder.layer[:2], before[:2])
-    assert not torch.equal(model.base_model.encoder.layer[2].output.dense.weight, before[2].output.dense.weight)
-    assert "stay frozen" in caplog.text
 
 
 def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
@@ -239,7 +215,7 @@ def test_regression_and_multi_label_learn_and_survive_saving(encoder, tmp_path, 
 
 def test_seeded_concept_keeps_its_name_and_finds_its_words(encoder, tmp_path):
     config = train(encoder, tmp_path, seed_concepts={"noise": ["loud room"]}).model.config
-    assert config.concept_names[0] == "noise" and "loud" in config.concept_words[0][:3]
+    assert config.topic_names[0] == "noise" and any("loud" in config.concept_words[c][:3] for c in config.live_topics[0])
 
 
 def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):

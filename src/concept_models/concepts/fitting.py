@@ -12,7 +12,6 @@ from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 
 MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40
-STANDARD_ERRORS = 2
 
 
 def minimize(parameters: Iterable[torch.Tensor], objective: Callable[[], torch.Tensor], steps: int = 60) -> None:
@@ -97,12 +96,3 @@ def text_scores(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -
         return 1 - ((logits - targets).square() / targets.var(0).clamp_min(1e-30)).mean(1)
     chosen, right = logits > 0, targets > 0.5
     return 1 - (chosen != right).sum(1) / (chosen | right).sum(1).clamp_min(1)
-
-
-def clear_gain(
-    better: torch.Tensor, worse: torch.Tensor, tolerance: float, errors: float = STANDARD_ERRORS
-) -> float | None:
-    """The mean difference of two scores of the same texts, if it is above `tolerance` and more than chance."""
-    differences = better - worse
-    gain, error = float(differences.mean()), float(differences.std()) / len(differences) ** 0.5
-    return gain if gain > max(tolerance, errors * error) else None

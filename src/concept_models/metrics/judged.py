@@ -145,7 +145,7 @@ def _simulation_accuracy(
     def case(reading: Reading) -> tuple[Case, str]:
         strongest = [concept for concept in np.argsort(-reading.activations)[:5] if reading.activations[concept] > 0]
         concepts = tuple((names[c], round(float(reading.activations[c]), 2)) for c in strongest)
-        text = " / ".join(text[:400] for text in reading.words.texts)
+        text = " / ".join(text[:400] for text in reading.words.texts_as_read)
         return Case(text, concepts), model.config.id2label[int(reading.logits.argmax())]
 
     cut = min(TAUGHT_CASES, len(readings) // 2)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
+from ..concepts.revising import codebook_of
 from ..data.codebook import Entry
 from ..data.labels import SINGLE_LABEL
 from ..inference.clause_table import ClauseTable
@@ -33,10 +34,8 @@ def name_scores(model: ConceptPreTrainedModel, clauses: ClauseTable, judge: Judg
     """How well the model agrees with a reader of its codebook, in all and topic by topic; each with a control."""
     config = model.config
     names = {topic: config.topic_names[topic] for topic in config.live_topics if topic != config.other_topic}
-    definitions = getattr(config, "topic_definitions", None) or [""] * len(config.topic_names)
-    codebook = {name: Entry(name, definitions[topic] or "") for topic, name in names.items()}
     drawn = clauses.draw(np.ones(len(clauses.clauses)), READ_CLAUSES)
-    by_reader = _sort(judge, list(codebook.values()), clauses.texts(drawn), task)
+    by_reader = _sort(judge, codebook_of(model), clauses.texts(drawn), task)
     membership = np.eye(len(config.topic_names))[config.concept_topics]  # (concepts, topics)
     leading = (clauses.activations[drawn] @ membership).argmax(1).tolist()
     importances = config.concept_importances or [1 / len(config.live_concepts)] * config.num_concepts
@@ -85,7 +84,7 @@ def names_alone(
     if model.problem_type != SINGLE_LABEL or len(rows) < 2 * FOLDS:
         return {"names_alone_accuracy": None, "names_alone_gain": None}
     names = [model.config.concept_names[concept] for concept in model.config.live_concepts]
-    texts = [" ".join(sample[row].words.texts)[:READ_CHARACTERS] for row in rows]
+    texts = [" ".join(sample[row].words.texts_as_read)[:READ_CHARACTERS] for row in rows]
     answers = verdicts_of(judge, [(name, text) for text in texts for name in names], task)
     verdicts = np.array([answer or 0.0 for answer in answers]).reshape(len(rows), len(names))
     truth = np.array([labels[row] for row in rows])

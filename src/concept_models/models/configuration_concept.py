@@ -230,7 +230,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     def heard_prototypes(self) -> dict[int, list[int]]:
         """The prototypes of each topic in use, "other" aside, with those that came to it by a merge."""
         assert self.concept_prototypes and self.concept_topics
-        merged = dict(self.merged_concepts or ())
+        merged = {source: target for source, target in self.merged_concepts or ()}
         heard: dict[int, set[int]] = {topic: set() for topic in self.live_topics if topic != self.other_topic}
         for concept, own in enumerate(self.concept_prototypes):
             topic = self.concept_topics[concept]

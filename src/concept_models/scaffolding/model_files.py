@@ -23,7 +23,7 @@ def load_teacher(name: str | os.PathLike, **hub: Any) -> tuple[Any, Any]:
     images = type(AutoConfig.from_pretrained(name, **safely)) in MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
     auto = AutoModelForImageClassification if images else AutoModelForSequenceClassification
     model, loading = auto.from_pretrained(
-        name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safely
+        name, use_safetensors=True, use_kernels=False, dtype=torch.float32, output_loading_info=True, **safely
     )
     if loading["missing_keys"]:
         raise InputError(

@@ -67,7 +67,7 @@ def pretrained_students(teacher: TeacherReader, train: MaskedInputs, cache: Tens
     try:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # for a pooler that the checkpoint lacks
-            backbone = AutoModel.from_pretrained(name, use_safetensors=True)
+            backbone = AutoModel.from_pretrained(name, use_safetensors=True, use_kernels=False)
     except OSError:
         logger.warning(f"The student {name} cannot be downloaded, so the tiny student takes its place.")
         return None

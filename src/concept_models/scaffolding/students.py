@@ -121,6 +121,7 @@ def transformer_students(teacher: TeacherReader, student: Any) -> StudentKind:
                 num_labels=num_labels,
                 ignore_mismatched_sizes=True,
                 use_safetensors=True,
+                use_kernels=False,
                 trust_remote_code=False,
             )
     if isinstance(student, ConceptPreTrainedModel) or student.main_input_name != teacher.model.main_input_name:

@@ -96,7 +96,8 @@ def describe_context(model: ConceptPreTrainedModel) -> str | None:
         return None
     return (
         f"Each {model.config.context} of a pair is read alone, so the model cannot compare the two texts. --context "
-        "text (context='text') lets the encoder see it all, but a concept may then mark words for what is said elsewhere."
+        "text (context='text') lets the encoder see it all, but a concept may then mark words for what is said "
+        "elsewhere."
     )
 
 

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from ..concepts.discovery.building import prototypes_of
 from ..concepts.discovery.clause_states import Clauses, phrase_keys, read_clauses
+from ..concepts.discovery.method import Rehearsed
 from ..concepts.discovery.prototypes import Sorted
 from ..concepts.discovery.sample import Sample
 from ..inference.reader import SAMPLE_TOKENS
@@ -32,6 +33,7 @@ class Lesson:
     topics: torch.Tensor  # (phrases, kept)
     shares: torch.Tensor  # (phrases, kept)
     rehearsed: list[str]  # texts that somebody sorted. They are few, so every step reads some of them.
+    stock_tokens: torch.Tensor  # (rehearsed,) how many tokens at the start of each say nothing
 
     def targets(self, roles: TokenRoles, topic_count: int) -> torch.Tensor:
         """(batch, tokens, topics): each phrase's shares, at its first token. Zero elsewhere, and for a new phrase."""
@@ -41,8 +43,13 @@ class Lesson:
         shares = self.shares[places] * (is_first & (self.keys[places] == keys))[..., None]
         return torch.zeros(*keys.shape, topic_count).scatter_add_(2, self.topics[places].long(), shares)
 
+    def is_stock(self, roles: TokenRoles, rows: Sequence[int]) -> torch.Tensor:
+        """(batch, tokens), for these rows of the rehearsed texts."""
+        in_text = roles.phrases.in_text
+        return in_text & (in_text.cumsum(1) <= self.stock_tokens[rows, None])
+
     def save(self, checkpoint: Path) -> None:
-        tensors = {"keys": self.keys, "topics": self.topics, "shares": self.shares}
+        tensors = {"keys": self.keys, "topics": self.topics, "shares": self.shares, "stock": self.stock_tokens}
         save_file(tensors, checkpoint / LESSON_NAME, {"rehearsed": json.dumps(self.rehearsed)})
 
     @classmethod
@@ -52,12 +59,13 @@ class Lesson:
             return None
         with safe_open(checkpoint / LESSON_NAME, "pt") as file:
             # Copied out of the mapped file, since later checkpoints replace this one.
-            keys, topics, shares = (file.get_tensor(name).clone() for name in ("keys", "topics", "shares"))
-            return cls(keys, topics, shares, json.loads(file.metadata()["rehearsed"]))
+            tensors = (file.get_tensor(name).clone() for name in ("keys", "topics", "shares", "stock"))
+            keys, topics, shares, stock_tokens = tensors
+            return cls(keys, topics, shares, json.loads(file.metadata()["rehearsed"]), stock_tokens)
 
 
-def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequence[str] = ()) -> Lesson:
-    """A phrase's target is what the head says of it now, unless it is `known`. There, a later one outranks an earlier."""
+def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequence[Rehearsed] = ()) -> Lesson:
+    """A phrase's target is what the head says of it now, unless it is `known`. Of those, the last one counts."""
     prototypes, texts = prototypes_of(sample.model), sample.texts
     kept = min(KEPT_TOPICS, len(prototypes.bias))
 
@@ -76,6 +84,7 @@ def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequenc
     keys, topics, shares = map(torch.cat, zip(*parts, strict=True))
     _, firsts = np.unique(keys.numpy(), return_index=True)
 
-    short = [text for text in rehearsed if len(text) <= MOST_REHEARSED_CHARACTERS]
-    drawn = np.random.default_rng(sample.seed).permutation(len(short))[:MOST_REHEARSED]
-    return Lesson(keys[firsts], topics[firsts], shares[firsts], [short[at] for at in drawn])
+    short = [each for each in rehearsed if len(each.text) <= MOST_REHEARSED_CHARACTERS]
+    drawn = [short[at] for at in np.random.default_rng(sample.seed).permutation(len(short))[:MOST_REHEARSED]]
+    stock_tokens = torch.tensor([len(texts.tokenizer.tokenize(each.stock)) for each in drawn], dtype=torch.long)
+    return Lesson(keys[firsts], topics[firsts], shares[firsts], [each.text for each in drawn], stock_tokens)

@@ -6,7 +6,7 @@ from ..concepts.discovery.building import build_head, prototypes_of, sides_of
 from ..concepts.discovery.categories import find_categories
 from ..concepts.discovery.fillers import silence_fillers
 from ..concepts.discovery.given import gather_given, with_known_topics
-from ..concepts.discovery.method import Given, LearnedTopics, learn_topics
+from ..concepts.discovery.method import Given, LearnedTopics, Rehearsed, learn_topics
 from ..concepts.discovery.pairing import count_topics
 from ..concepts.discovery.prototypes import Pulls
 from ..concepts.discovery.sample import Sample
@@ -83,7 +83,7 @@ def continue_topics(
     if args.examples is not None:
         names = [config.topic_names[topic] for topic in config.live_topics]
         examples = with_known_topics(read_examples(args.examples, names), names)
-        known, rehearsed = [refit_topics(sample, examples)], [example.text for example in examples]
+        known, rehearsed = [refit_topics(sample, examples)], [Rehearsed(each.text) for each in examples]
         notes = notes.with_readings(examples)
     if not config.has_labels:
         for record in config.topics:

@@ -75,10 +75,8 @@ class TrainingTexts:
         """A trainer's data sets can be replaced at any time."""
         if train is not None:
             if train is not self._train_source:
-                self.train, self._train_source = (
-                    TokenizedTexts(self._in_order(self.encode(train)), self.tokenizer),
-                    train,
-                )
+                self.train = TokenizedTexts(self._in_order(self.encode(train)), self.tokenizer)
+                self._train_source = train
             self.evaluation = [self.of(dataset, remember=True) for dataset in evaluation]
 
     @property

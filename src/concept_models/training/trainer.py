@@ -2,11 +2,11 @@
 
 import copy
 import logging
+import os
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from transformers.trainer_optimizer import is_optimizer_factory
 from transformers.trainer_utils import TrainOutput
 
 from ..concepts.fitting import task_scale
-from ..concepts.naming import Description
 from ..concepts.notes import Notes
 from ..data.encoded import plain_rows
 from ..data.labelling import describe_task, require_labels
@@ -47,7 +46,6 @@ from .sampling import LengthGroupedSampler
 from .sharing import SharingTrainer
 from .starting import continue_topics, start_slots, start_topics
 from .texts import TrainingTexts
-import os
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +54,7 @@ MAX_STEP_TOKENS = 16_384
 FOR_A_NEW_MODEL = ("codebook", "seed_concepts", "topic_column", "keep")
 REHEARSED_SHARE = float(os.environ.get("X_REH", 0.5))  # sorted examples in a step, for each of its texts
 GATE_COST = float(os.environ.get("X_GATE", 0.2))  # of a word's attention, so that a word which says nothing gets none
+X_STOCK = 1.0
 ENHANCING_SPEED = 0.3  # of the first training's rates, since the model has little left to learn
 STEPS_BETWEEN_CHECKS = 25  # of whether the loss is finite, each of which makes a GPU wait
 
@@ -180,7 +179,9 @@ class ConceptTrainer(SharingTrainer):
         if self._judge is not None and self.model.has_topics:
             consult_judge(self._reader, self._texts, description, self.notes, self._judge, self._task, self.args.seed)
         if self.is_world_process_zero():
-            for advice in filter(None, [describe_context(self.model), describe_gaps(self.model, self._texts.validation)]):
+            for advice in filter(
+                None, [describe_context(self.model), describe_gaps(self.model, self._texts.validation)]
+            ):
                 logger.warning(advice)
         self._release_cache()
         return output
@@ -291,9 +292,7 @@ class ConceptTrainer(SharingTrainer):
         return task_loss(output.logits, labels, self.model.problem_type)
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> torch.Tensor:
-        if self.state.global_step % REHEARSED_SHARE = float(os.environ.get("X_REH", 0.5))  # sorted examples in a step, for each of its texts
-GATE_COST = float(os.environ.get("X_GATE", 0.2))  # of a word's attention, so that a word which says nothing gets none
-STEPS_BETWEEN_CHECKS == 0:
+        if self.state.global_step % STEPS_BETWEEN_CHECKS == 0:
             self._require_finite(self._terms["task_loss"][-STEPS_BETWEEN_CHECKS:])
         mask = inputs["attention_mask"].bool()
         if mask.numel() <= MAX_STEP_TOKENS or self.args.world_size > 1:  # processes must take the same steps
@@ -345,12 +344,15 @@ STEPS_BETWEEN_CHECKS == 0:
         """Over the phrases of the batch, and over some sorted examples. Each of the two counts alike."""
         assert self._lesson is not None
         model, head, parts = self.model, self.model.topics, [(output.topic_states, texts)]
+        on_stock = 0
         if self._rehearsed is not None and REHEARSED_SHARE:
             count = max(1, round(REHEARSED_SHARE * self._texts_per_step))
             rows = (self.state.global_step * count + np.arange(count)) % len(self._rehearsed)
             examples = model.encoder_inputs(**self._rehearsed.inputs(rows.tolist()))
             with self._reader.autocast():
                 parts.append((model.read(examples, self._reader.frozen_states), examples))
+            is_stock = send(self._lesson.is_stock(model.roles(examples), rows.tolist()), model.device)
+            on_stock = self._batch.ratio(head.parts(parts[-1][0]).sides.sum(-1) * is_stock, is_stock)
 
         consistency, comprehensibility = [], []
         for states, inputs in parts:
@@ -361,7 +363,9 @@ STEPS_BETWEEN_CHECKS == 0:
             errors = losses.topic_comprehensibility_loss(head.scores(states), targets)
             comprehensibility.append(self._batch.ratio(errors, targets))
         distinctiveness = losses.topic_distinctiveness_loss(head.directions())
-        return losses.ConceptLosses(torch.stack(consistency).mean(), distinctiveness, torch.stack(comprehensibility).mean())
+        return losses.ConceptLosses(
+            torch.stack(consistency).mean(), distinctiveness, torch.stack(comprehensibility).mean() + X_STOCK * on_stock
+        )
 
     def _slot_losses(self, output: Any) -> losses.ConceptLosses:
         """Slots meet the comprehensibility loss only in `enhance`, once a judge has highlighted words."""
@@ -408,7 +412,9 @@ STEPS_BETWEEN_CHECKS == 0:
             rounds, description, self.notes = enhancer.enhance_topics(judge, task, self.notes, self._train_on)
             self._release_cache()
         else:
-            logger.warning("Nothing changes: only a chat model can enhance topics, such as --judge hf:NAME or openai:NAME.")
+            logger.warning(
+                "Nothing changes: only a chat model can enhance topics, such as --judge hf:NAME or openai:NAME."
+            )
             return []
         self.concept_exemplars = description.exemplars
         return rounds

@@ -37,7 +37,7 @@ from ..training.texts import TrainingTexts
 from .loading import load_untrained
 from .options import Name, workflow
 from .output_folder import OutputFolder
-from .run_identity import chosen_options, rows_fingerprint
+from .run_identity import chosen_options, given_topics, rows_fingerprint
 from .training_run import run_options
 
 logger = logging.getLogger(__name__)
@@ -68,11 +68,9 @@ def discover(
     args, rows = run.args, load_every_text(data, run.data)
     set_seed(args.seed)
     topics, tokenizer = load_untrained(str(model), has_labels=False, **run.model.settings, **label_settings(NO_TASK))
-    inputs = fingerprint(model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column))
-    folder, judge = (
-        OutputFolder(output, overwrite, ["discover", chosen_options(options)], inputs, model),
-        run.judging.make(output=output),
-    )
+    inputs = fingerprint(model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column), given_topics(args))
+    folder = OutputFolder(output, overwrite, ["discover", chosen_options(options)], inputs, model)
+    judge = run.judging.make(output=output)
     texts = TrainingTexts(topics.to(usual_device()), tokenizer, args, _sample(rows, args), [], is_new=True)
     topics.config.ignores_once = True
     texts.announce_unread()

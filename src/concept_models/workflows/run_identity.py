@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..data.codebook import read_codebook, read_examples
 from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
 from ..storage.fingerprints import fingerprint
@@ -15,13 +16,8 @@ NOT_IDENTITY = (
     "max_total_tokens", "max_concurrency", "timeout", "hub_", "push_to_hub", "resume_", "logging_",
     "disable_tqdm", "json",
 )  # fmt: skip
-SOURCES = (
-    "data",
-    "model",
-    "classifier",
-    "codebook",
-    "examples",
-)  # which count by what they hold, and not by their names
+# These count by what they hold, and not by their names.
+SOURCES = ("data", "model", "classifier", "codebook", "examples")
 BATCH_ROWS = 1000
 
 
@@ -30,6 +26,13 @@ def rows_fingerprint(train: EncodedDataset, topic_column: str | None) -> str:
     batches = ({name: cells[at : at + BATCH_ROWS] for name, cells in train.columns.items()} for at in starts)
     categories = [train.table.columns[require_column(train.table, topic_column)]] if topic_column else []
     return fingerprint(*(json.dumps(batch).encode() for batch in batches), *categories)
+
+
+def given_topics(args: ConceptTrainingArguments) -> list[Any]:
+    """Read now, so that a mistake in them shows before any long work, and an edit to them makes another run."""
+    codebook = [] if args.codebook is None else read_codebook(args.codebook)
+    examples = [] if args.examples is None else read_examples(args.examples, [entry.name for entry in codebook])
+    return [*codebook, *examples]
 
 
 def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:

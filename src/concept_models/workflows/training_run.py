@@ -31,7 +31,7 @@ from ..training.trainer import ConceptTrainer
 from .loading import Loaded, load_trained
 from .options import JudgeOptions, ModelOptions, Name, described_concepts, sort_options
 from .output_folder import TRAINED_NAME, OutputFolder
-from .run_identity import chosen_options, rows_fingerprint
+from .run_identity import chosen_options, given_topics, rows_fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -71,13 +71,6 @@ def run_options(output: Name, overwrite: bool, options: dict[str, Any], **others
     return RunOptions(options | others, overwrite, *kinds)
 
 
-def _given_topics(args: ConceptTrainingArguments) -> list[Any]:
-    """Read now, so that a mistake in them shows before any long work, and an edit to them makes another run."""
-    codebook = [] if args.codebook is None else read_codebook(args.codebook)
-    examples = [] if args.examples is None else read_examples(args.examples, [entry.name for entry in codebook])
-    return [*codebook, *examples]
-
-
 class TrainingRun:
     """Everything is checked when it is made, before any long work. The folder changes only at the end."""
 
@@ -92,7 +85,7 @@ class TrainingRun:
         inputs = fingerprint(
             model_fingerprint(model if model.config.is_trained else model.base_model),
             tokenizer.backend_tokenizer.to_str(), splits["validation"].columns, splits["train"].probabilities,
-            _given_topics(args),
+            given_topics(args),
         )  # fmt: skip
         rows, given = rows_fingerprint(splits["train"], args.topic_column), options.given
         self._folder = folder = OutputFolder(

@@ -1,7 +1,7 @@
 """The phrases of some texts, as the encoder sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -35,7 +35,7 @@ class Clauses:
         return len(self.keys)
 
     def __getitem__(self, chosen: torch.Tensor) -> "Clauses":
-        return Clauses(*(getattr(self, field.name)[chosen] for field in fields(self)[:-1]), self.text_count)  # type: ignore[call-arg]
+        return replace(self, **{field.name: getattr(self, field.name)[chosen] for field in fields(self)[:-1]})
 
     @property
     def text_words(self) -> torch.Tensor:
@@ -92,7 +92,8 @@ def read_clauses(reader: ModelReader, texts: TokenizedTexts, rows: Sequence[int]
         ]
 
     found = [columns for _, columns in reader.in_batches(texts, rows, task, pool)]
-    clauses = Clauses(*map(torch.cat, zip(*found, strict=True)), len(rows))  # type: ignore[call-arg]
+    means, embeddings, words, keys, in_texts, tokens = map(torch.cat, zip(*found, strict=True))
+    clauses = Clauses(means, embeddings, words, keys, in_texts, tokens, len(rows))
     return clauses[clauses.texts.argsort(stable=True)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -51,11 +52,18 @@ class Given:
     is_whole: bool = False  # whether these are all the topics, unless a larger number is asked for
 
 
+class Rehearsed(NamedTuple):
+    """A text whose topic is known, which training goes on reading."""
+
+    text: str
+    stock: str = ""  # the start of it that says nothing
+
+
 @dataclass(frozen=True)
 class LearnedTopics:
     records: list[Topic]
     prototypes: Prototypes
-    rehearsed: list[str]  # texts whose topics are known, which training goes on reading
+    rehearsed: list[Rehearsed]
     known: list[Sorted]  # their clauses
     notes: Notes
 
@@ -92,7 +100,7 @@ def learn_topics(
     fixed = len(given.codebook)
     records = [Topic(name=e.name, definition=e.definition, is_fixed=at < fixed) for at, e in enumerate(codebook)]
     records.append(Topic(name=OTHER, definition="", is_fixed=True))
-    notes = Notes(list(dict.fromkeys(examples)), codebook_request(groups, count, given.codebook, task))
+    notes = Notes(list(dict.fromkeys(examples)), codebook_request(groups, count - fixed, given.codebook, task))
     return LearnedTopics(records, prototypes, rehearsed, known, notes)
 
 
@@ -134,7 +142,7 @@ def read(judge: Judge | None, codebook: Sequence[Entry], clauses: Sequence[str],
 
 def _fit(
     sample: Sample, codebook: list[Entry], examples: list[Example], given: Given, pulls: Pulls
-) -> tuple[Prototypes, list[Sorted], list[str]]:
+) -> tuple[Prototypes, list[Sorted], list[Rehearsed]]:
     """The prototypes; the clauses whose topics are known; and the texts that those lie in."""
     names, other = [*(entry.name for entry in codebook), OTHER], len(codebook)
     # The user's "none of these" leaves open which of the discovered topics a text has.
@@ -158,17 +166,18 @@ def _fit(
     ]
     blank = Prototypes(torch.zeros_like(seeds), torch.zeros(len(names)))
     greetings = _greeted(sample, fit_prototypes(parts, blank), names)
-    greeted = ExampleClauses(sample, greetings, names).sort(directions)
+    greeted = ExampleClauses(sample, list(greetings), names).sort(directions)
     prototypes = fit_prototypes([*parts, (greeted.features, greeted.topics, STOCK_WEIGHT)], blank)
-    rehearsed = [*stock_text().stock, *(example.text for example in (*examples, *greetings))]
+    rehearsed = [Rehearsed(text, text) for text in stock_text().stock]
+    rehearsed += [Rehearsed(example.text, greetings.get(example, "")) for example in (*examples, *greetings)]
     return prototypes, [greeted, *known], list(dict.fromkeys(rehearsed))
 
 
-def _greeted(sample: Sample, prototypes: Prototypes, names: list[str]) -> list[Example]:
-    """Clauses with a greeting before them and no comma between, from which the model learns that it changes nothing."""
+def _greeted(sample: Sample, prototypes: Prototypes, names: list[str]) -> dict[Example, str]:
+    """Clauses that a greeting opens with no comma, each with that greeting. The model learns that it changes nothing."""
     pool, stock, random = sample.pool, stock_text(), np.random.default_rng(sample.seed)
     chosen = pool.originals[-GREETED_CLAUSES:]
     topics = prototypes.logits(pool.features[chosen]).argmax(1).tolist()
     openings = [random.choice(stock.greetings).format(random.choice(stock.addressees)) for _ in chosen]
     greeted = zip(openings, chosen, topics, strict=True)
-    return [Example(f"{opening.rstrip(',:!')} {pool.texts[at]}", names[topic]) for opening, at, topic in greeted]
+    return {Example(f"{opening} {pool.texts[at]}", names[topic]): opening for opening, at, topic in greeted}

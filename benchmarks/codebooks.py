@@ -1,0 +1,111 @@
+"""How well the topics match people's, with each way of getting a codebook, and what each of the three losses does.
+
+python benchmarks/codebooks.py --data DIR --codebooks DIR
+python benchmarks/codebooks.py --data DIR --codebooks DIR --sets cebab --ways examples --seeds 3 --without each
+"""
+
+import argparse
+import re
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import RUNS, load, make_trainer, parser, print_table, remembered
+from measures import themes_of, topic_f1
+
+from concept_models import ConceptTrainer
+from concept_models.concepts.auditing import leading_topics
+from concept_models.data.codebook import Entry, read_codebook
+from concept_models.inference.presence import find_present
+from concept_models.metrics.evaluation import survey
+
+TRAIN_ROWS = {"airline": None, "cebab": None, "complaints": None, "scicite": 1500}
+WAYS = ("examples", "definitions", "keyless")
+LOSSES = ("consistency", "distinctiveness", "comprehensibility")
+# None of these is among the greetings that training puts before its clauses.
+GREETINGS = ("Dear Brightwell team ", "Hiya Priyanka, ", "Morning folks ", "To the people at Oakhurst: ")
+GREETED_TEXTS = 300
+COLUMNS = ["accuracy", "topic F1", "agreement", "moved by a greeting", "topics"]
+
+
+def given(folder: Path, way: str) -> dict:
+    """The arguments for one way of getting a codebook."""
+    if way == "examples":
+        return {"codebook": str(folder / "codebook.yaml"), "examples": str(folder / "examples.csv")}
+    if way == "definitions":
+        return {"codebook": [Entry(entry.name, entry.definition) for entry in read_codebook(folder / "codebook.yaml")]}
+    return {}
+
+
+def moved_by_greetings(trainer: ConceptTrainer, texts: list[str]) -> float:
+    """The share of texts whose leading topic changes when one greeting takes the place of another."""
+    leading = []
+    for shift in (0, 1):
+        greeted = [GREETINGS[(row + shift) % len(GREETINGS)] + text for row, text in enumerate(texts)]
+        leading.append(np.array(leading_topics(trainer._reader, trainer.processing_class, greeted)))
+    return float(np.mean(leading[0] != leading[1]))
+
+
+def measure(trainer: ConceptTrainer, name: str, rows: pd.DataFrame, audit: pd.DataFrame | None) -> dict:
+    model, tokenizer, config = trainer.model, trainer.processing_class, trainer.model.config
+    found = survey(model, tokenizer, list(rows.text), None, trainer._reader.frozen_states)
+    labels = [config.label2id.get(label, label) for label in rows.label]  # a set has either names or ids
+    topics = {topic: own for topic, own in config.live_topics.items() if topic != config.other_topic}
+    result = {
+        "accuracy": float(np.mean(found.logits.argmax(1) == labels)),
+        "topics": len(topics),
+        "names": [config.topic_names[topic] for topic in topics],
+    }
+    if name != "scicite":
+        present = find_present(found.activations, config)
+        has_topic = np.stack([present[:, own].any(1) for own in topics.values()], axis=1)
+        is_marked, themes = themes_of(name, rows)
+        result["by theme"] = topic_f1(has_topic[is_marked], themes)
+        result["topic F1"] = float(np.mean(list(result["by theme"].values())))
+    if audit is not None:
+        result["agreement"] = float(np.mean(audit.topic == leading_topics(trainer._reader, tokenizer, audit.text)))
+    if name in ("airline", "cebab"):
+        result["moved by a greeting"] = moved_by_greetings(trainer, list(rows.text[:GREETED_TEXTS]))
+    return result
+
+
+def run(options: argparse.Namespace, name: str, way: str, without: str | None, seed: int, folder: Path) -> dict:
+    splits, task = load(options.data / name, options.train_rows or TRAIN_ROWS[name])
+    arguments = given(options.codebooks / name, way) | ({f"{without}_weight": 0.0} if without else {})
+    trainer = make_trainer(splits, task, options.model, seed, trainable_layers=options.trainable_layers, **arguments)
+    trainer.train()
+    trainer.save_model(folder)
+    rows = pd.read_parquet(options.data / name / f"{options.split}.parquet")
+    audit = None if way == "keyless" else pd.read_csv(options.codebooks / name / "audit.csv")
+    return measure(trainer, name, rows, audit)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--codebooks", type=Path, required=True, help="a folder with one folder per set")
+    arguments.add_argument("--sets", nargs="+", default=list(TRAIN_ROWS), choices=TRAIN_ROWS)
+    arguments.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
+    arguments.add_argument("--without", choices=[*LOSSES, "each"], help="switch this loss off, or each in turn")
+    arguments.add_argument("--seeds", type=int, default=1)
+    arguments.add_argument("--train-rows", type=int)
+    arguments.add_argument("--trainable-layers", default="1")
+    options, table = arguments.parse_args(), []
+    variants = [None, *LOSSES] if options.without == "each" else [options.without]
+    for name, way, without in product(options.sets, options.ways, variants):
+        results = []
+        for seed in range(options.seeds):
+            settings = (options.split, options.train_rows, options.trainable_layers, without, seed)
+            parts = ("codebooks", Path(options.model).name, name, way, *settings)
+            key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
+            results.append(remembered(key, partial(run, options, name, way, without, seed, RUNS / key)))
+        figures = pd.DataFrame(results).reindex(columns=COLUMNS).dropna(axis=1)
+        table.append({"set": name, "codebook": way, "without": without, **figures.mean()})
+        if options.seeds > 1:
+            table.append({"without": "range over seeds", **(figures.max() - figures.min())})
+    print_table(table, ["set", "codebook", "without", *COLUMNS])
+
+
+if __name__ == "__main__":
+    main()
