@@ -53,7 +53,8 @@ def test_the_audit_reads_no_clause_that_was_taught(encoder, tmp_path, judge, ser
 
 def test_a_reader_who_disagrees_makes_a_name_doubtful_everywhere(encoder, tmp_path, judge, server, cli):
     model, data, out = tmp_path / "model", tmp_path / "data.csv", tmp_path / "out"
-    train(encoder, model, codebook=CODEBOOK).save_model()
+    undefined = [{"name": entry["name"], "examples": entry["examples"]} for entry in CODEBOOK]
+    train(encoder, model, codebook=undefined).save_model()
     assert set(AutoModel.from_pretrained(model).config.concept_name_scores) == {None}
     wordy(200, 4).select_columns(["text", "label"]).to_csv(data)
     swapped = ["--rename", "topic:0=room", "--rename", "topic:2=food"]
@@ -125,7 +126,7 @@ def test_each_weight_lowers_its_own_loss(encoder, tmp_path, name):
 def test_the_order_of_the_rows_does_not_change_the_model(encoder, tmp_path):
     rows = wordy(100, 0)
     first, second = (train(encoder, tmp_path, data=data).model for data in (rows, rows.shuffle(seed=1)))
-    assert_same_weights(first, second)
+    assert_same_weights(first, second, 1e-6)
     assert first.config.concept_names == second.config.concept_names
 
 

@@ -85,7 +85,8 @@ def learn_topics(
     if len(codebook) < count and isinstance(judge, CodebookJudge):
         written = _unlike(codebook, judge.write_codebook(groups, count - len(codebook), codebook, task))
         codebook += written[: count - len(codebook)]
-    examples = [*given.examples, *examples_of(codebook)]
+    is_sorted = {example.text for example in given.examples}
+    examples = [*given.examples, *(example for example in examples_of(codebook) if example.text not in is_sorted)]
     if len(codebook) < count and (is_exact or not written):
         chosen = choose_topics(sample, vocabulary, codebook, examples, count, is_exact)
         codebook += chosen if judge is None or written else name_one_by_one(judge, chosen, codebook, task)
