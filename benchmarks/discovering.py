@@ -59,9 +59,7 @@ def bertopic_topics(options, folder: Path, fitted: list[str], scored: list[str],
         found = list(enumerate(texts))
         if by_clause:
             readings = dict(enumerate(read_texts(model, tokenizer, texts)))
-            found = [
-                (clause.row, clause.text) for clause, active in cut_clauses(model, tokenizer, readings) if active.any()
-            ]
+            found = [(clause.row, clause.text) for clause, active in cut_clauses(readings) if active.any()]
         return [row for row, _ in found], [clean.normalize_str(text) for _, text in found]
 
     (_, seen), (rows, unseen) = units(fitted), units(scored)

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import parser, print_table, remembered
+from concept_models.judging.quizzes import NEAR_TOPICS, QUIZ_CLAUSES, Quiz, take_quizzes
 from measures import ASPECTS
 
 from concept_models import LocalJudge
 from concept_models.judging.local_judge import DEFAULT_ENCODER
-from concept_models.judging.quizzes import NEAR_TOPICS, QUIZ_CLAUSES, Quiz, take_quizzes
 from concept_models.judging.readers import Embedder
 from concept_models.models.configuration_concept import is_doubtful
 

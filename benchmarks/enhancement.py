@@ -17,13 +17,13 @@ import numpy as np
 import pandas as pd
 import transformers
 from common import RUNS, freeze_and_cache, load, make_trainer, parser, print_table, remembered
+from concept_models.judging.chat_model import ChatModel
 from measures import airline_themes, aspect_accuracy, aspect_auc, theme_f1
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, LocalJudge
 from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.clause_table import find_clauses
 from concept_models.inference.presence import find_present
-from concept_models.judging.chat_model import ChatModel
 from concept_models.models.configuration_concept import head_settings
 from concept_models.models.topic_list import list_topics
 from concept_models.storage.fingerprints import fingerprint
@@ -84,7 +84,7 @@ def write_sheet(trainer: ConceptTrainer, path: Path) -> None:
     """The clauses are from the validation texts, which the writer did not see."""
     model, examples = trainer.model, trainer._texts.of(trainer.eval_dataset)
     readings = trainer._reader.read(examples, trainer._reader.sample_states(examples, trainer.args.seed))
-    table, lines = find_clauses(model, examples.tokenizer, readings).by_topic(model.config), []
+    table, lines = find_clauses(readings).by_topic(model.config), []
     for topic in list_topics(model.config):
         clauses = table.texts(table.holding(model.config.live_topics[topic.id][0], READ_CLAUSES))
         lines += [f"# {topic.shown_name} | {topic.name_score} | {topic.describe_sides()}", *map(json.dumps, clauses)]

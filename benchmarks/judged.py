@@ -31,7 +31,7 @@ def scrambled(model, tokenizer, sample: dict[int, Reading]) -> dict[int, Reading
     """Concepts with no meaning: in each clause, they trade places at random."""
     random, live = np.random.default_rng(0), model.config.live_concepts
     attention = {row: reading.attention.copy() for row, reading in sample.items()}
-    for clause, _ in cut_clauses(model, tokenizer, sample):
+    for clause, _ in cut_clauses(sample):
         words = attention[clause.row][clause.words.start : clause.words.stop]
         words[:, live] = words[:, random.permutation(live)]
     return {row: replace(sample[row], attention=own, activations=own.sum(0)) for row, own in attention.items()}
@@ -44,7 +44,7 @@ def run(options) -> dict:
     real, names = survey(model, tokenizer, texts, None).sample, {c: model.config.concept_names[c] for c in live}
 
     def measure(sample: dict[int, Reading], given_names: dict[int, str]) -> dict:
-        evidence = list(gather_evidence(sample, find_clauses(model, tokenizer, sample), live).values())
+        evidence = list(gather_evidence(sample, find_clauses(sample), live).values())
         return judged._semantics_and_distinctiveness(evidence, judge, "") | {
             "intruder": judged._intruder_accuracy(model, list(sample.values()), judge, ""),
             "simulation": judged._simulation_accuracy(model, given_names, list(real.values()), judge, ""),

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import freeze_and_cache, mean_states, token_states, train_black_box, train_head
+from concept_models.concepts.discovery.clustering import cluster
 from measures import ASPECTS
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -20,7 +21,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from concept_models import ConceptTrainer
-from concept_models.concepts.discovery.clustering import cluster
 from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.clause_table import cut_clauses
 from concept_models.inference.reader import read_texts
@@ -231,7 +231,7 @@ def _clauses(trainer: ConceptTrainer, texts: list[str]) -> tuple[list[int], list
     words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
     nothing = np.zeros(0)
     readings = {row: Reading(own, np.zeros((len(own), 1)), nothing, nothing) for row, own in enumerate(words)}
-    found = [clause for clause, _ in cut_clauses(trainer.model, trainer.processing_class, readings)]
+    found = [clause for clause, _ in cut_clauses(readings)]
     return [clause.row for clause in found], [clause.text for clause in found]
 
 

@@ -47,4 +47,5 @@ def test_every_package_imports_only_from_those_before_it():
         if getattr(node, "level", 0) == len(path.relative_to(ROOT).parts)
         and (node.module or node.names[0].name).split(".")[0] in ORDER[ORDER.index(package(path)) + 1 :]
     }
-    assert backwards == {("explanation.py", "reporting.notebook")}  # only when a notebook asks for its picture
+    # Only when an explanation is asked to show itself.
+    assert backwards == {("explanation.py", "reporting.notebook"), ("explanation.py", "reporting.terminal")}

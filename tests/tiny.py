@@ -99,7 +99,9 @@ def wordy(count, seed):
     def pad(row):
         clauses = row["text"].rstrip(".").split(", ")
         idle = (rng.sample([*PLANTED.split(), "the", "was"], rng.randint(0, 2)) for _ in clauses)
-        return {"text": ", ".join(" ".join([clause, *words]) for clause, words in zip(clauses, idle, strict=True)) + "."}
+        return {
+            "text": ", ".join(" ".join([clause, *words]) for clause, words in zip(clauses, idle, strict=True)) + "."
+        }
 
     return Dataset.from_list([row | pad(row) for row in reviews(count, seed)])
 

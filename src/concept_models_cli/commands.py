@@ -96,6 +96,11 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--without", action="append", default=[], metavar="ID", help="predict without this concept; may be repeated"
     )
+    parser.add_argument(
+        "--set", dest="set_concepts", action="append", default=[], metavar="NAME=VALUE",
+        help="predict as if the concept had this activation; may be repeated",
+    )  # fmt: skip
+    parser.add_argument("--label", help="explain this label, in place of the predicted one")
     add_data_options(parser, split=True)
 
 

@@ -20,6 +20,7 @@ COMMON = {
     "examples": ("--examples FILE", "sorted clauses, with the columns text and topic"),
     "num_topics": ("--num-topics N", "by default about 20"),
     "topic_column": ("--topic-column NAME", "your own categories, for some of the rows"),
+    "sides": ("--sides auto|on|off", "off lets the topics alone decide"),
     "num_concepts": ("--num-concepts N", "in all; by default one for each side of a topic"),
     "context": ("--context UNIT", "read each clause, sentence or text alone"),
     "ignore": ("--ignore REGEX", "what matches has no effect; may be repeated"),
@@ -39,7 +40,7 @@ COMMON = {
 # Those that are fields of the training arguments, which a parser has only once the library is imported.
 FIELDS = {
     *("text_column", "text_pair_column", "label_column", "topic_column", "recipe", "num_train_epochs", "seed"),
-    *("use_cpu", "push_to_hub", "codebook", "examples"),
+    *("use_cpu", "push_to_hub", "codebook", "examples", "sides"),
 }
 
 

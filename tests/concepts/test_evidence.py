@@ -14,7 +14,7 @@ from concept_models.inference.tokenizing import words_of_texts
 
 def evidence_of(model, tokenizer, texts):
     readings = dict(enumerate(read_texts(model, tokenizer, texts)))
-    table = find_clauses(model, tokenizer, readings)
+    table = find_clauses(readings)
     return table, gather_evidence(readings, table, model.config.live_concepts)
 
 

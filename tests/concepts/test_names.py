@@ -27,9 +27,11 @@ def test_phrases_leave_out_markup_numbers_and_what_only_one_text_says(model, tok
     ]
     texts += ["cosy zebra"] * 3
     readings = dict(enumerate(read_texts(model, tokenizer, texts)))
-    found = find_phrases(find_clauses(model, tokenizer, readings), readings)
+    found = find_phrases(find_clauses(readings), readings)
     phrases = {phrase for own in found.values() for phrase in own}
-    assert "dark room" in phrases and set(" ".join(phrases).split()) <= set("dark room food and it was so".split())
+    assert "dark room" in phrases and set(" ".join(phrases).split()) <= set(
+        ["dark", "room", "food", "and", "it", "was", "so"]
+    )
 
 
 def test_phrases_do_not_break_off_or_rest_on_a_passing_proper_noun(model, tokenizer):
@@ -37,6 +39,6 @@ def test_phrases_do_not_break_off_or_rest_on_a_passing_proper_noun(model, tokeni
     texts = [f"the {room}was loud with the stale food. {room}was dark and slow, the {room}isn't" for room in rooms]
     texts += ["it was the loud Zebra.", "this was the dark Zebra."]
     readings = dict(enumerate(read_texts(model, tokenizer, texts)))
-    clauses = find_clauses(model, tokenizer, readings).clauses
+    clauses = find_clauses(readings).clauses
     [found] = find_phrases(ClauseTable(clauses, np.ones((len(clauses), 1))), readings).values()
     assert "food" in found and not {phrase.split()[-1] for phrase in found} & {"dark", "zebra", "isn't"}

@@ -16,7 +16,7 @@ def words(tokenizer):
 
 def test_leakage_is_the_share_of_the_change_on_untouched_sentences(words):
     def reading(text, attention):
-        return Reading(words(text), np.array(attention), np.zeros(2), np.zeros(2))
+        return Reading(words(text), np.array(attention), np.zeros(2), np.zeros(2), np.zeros(1, dtype=int))
 
     before = reading("tasty. slow.", [[0.5, 0], [0, 0], [0, 0.25], [0, 0]])
     after = reading("tasty. quick.", [[0.25, 0], [0, 0], [0, 1.0], [0, 0]])

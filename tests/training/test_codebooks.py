@@ -58,8 +58,12 @@ def test_a_reader_who_disagrees_makes_a_name_doubtful_everywhere(encoder, tmp_pa
     assert set(AutoModel.from_pretrained(model).config.concept_name_scores) == {None}
     wordy(200, 4).select_columns(["text", "label"]).to_csv(data)
     swapped = ["--rename", "topic:0=room", "--rename", "topic:2=food"]
-    printed = cli("edit", model, "--output", out, *swapped, "--data", data, "--judge", "openai:x", "--base-url", server.url)
-    wrong, right = (json.loads(cli("explain", out, text, "--json"))["concepts"][0] for text in ("stale food", "slow service"))
+    printed = cli(
+        "edit", model, "--output", out, *swapped, "--data", data, "--judge", "openai:x", "--base-url", server.url
+    )
+    wrong, right = (
+        json.loads(cli("explain", out, text, "--json"))["concepts"][0] for text in ("stale food", "slow service")
+    )
     assert wrong["doubtful"] and wrong["name_score"] < 0.5 < right["name_score"] and not right["doubtful"]
     pages = [(out / name).read_text() for name in ("README.md", "report.html")]
     assert all("(doubtful)" in shown for shown in (printed, cli("explain", out, "stale food"), *pages))
@@ -171,7 +175,9 @@ def fresh(keyless, tokenizer, tmp_path):
     return make
 
 
-def test_enhancing_rewrites_what_the_user_did_not_and_mends_what_the_reader_sorts_otherwise(encoder, fresh, judge, tmp_path):
+def test_enhancing_rewrites_what_the_user_did_not_and_mends_what_the_reader_sorts_otherwise(
+    encoder, fresh, judge, tmp_path
+):
     strays = [{"text": text, "topic": "food"} for text in CLAUSES if "rude" in text]
     model = train(encoder, tmp_path, data=reviews(200), codebook=CODEBOOK, examples=strays, num_train_epochs=6).model
     assert leading(model, ["rude service"]) == ["food"]

@@ -28,7 +28,9 @@ def test_a_phrase_is_consistent_by_its_distance_from_its_topics(seed, topics):
     phrase, prototypes = F.normalize(torch.randn(6), dim=0), F.normalize(torch.randn(topics, 6), dim=1)
     targets = torch.randn(topics).softmax(0)
     expected = sum(share * math.dist(phrase, own) ** 2 / 2 for share, own in zip(targets, prototypes, strict=True))
-    assert losses.topic_consistency_loss(prototypes @ phrase, targets).item() == pytest.approx(float(expected), abs=1e-5)
+    assert losses.topic_consistency_loss(prototypes @ phrase, targets).item() == pytest.approx(
+        float(expected), abs=1e-5
+    )
 
 
 @given(seed=seeds, topics=st.integers(2, 6))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from datasets import Dataset
-from tiny import WORDS, assert_same_weights, make_trainer, reviews, save_encoder
+from tiny import WORDS, make_trainer, reviews, save_encoder
 from transformers import AutoModel, pipeline
 
 from concept_models import (

@@ -215,7 +215,9 @@ def test_regression_and_multi_label_learn_and_survive_saving(encoder, tmp_path, 
 
 def test_seeded_concept_keeps_its_name_and_finds_its_words(encoder, tmp_path):
     config = train(encoder, tmp_path, seed_concepts={"noise": ["loud room"]}).model.config
-    assert config.topic_names[0] == "noise" and any("loud" in config.concept_words[c][:3] for c in config.live_topics[0])
+    assert config.topic_names[0] == "noise" and any(
+        "loud" in config.concept_words[c][:3] for c in config.live_topics[0]
+    )
 
 
 def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):

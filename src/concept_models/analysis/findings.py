@@ -77,7 +77,7 @@ def topic_fits(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase
 def find(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, rows: EncodedDataset) -> Findings:
     config = model.config
     readings = dict(enumerate(read_texts(model, tokenizer, rows.inputs["text"], rows.inputs.get("text_pair"))))
-    found = list(cut_clauses(model, tokenizer, readings))
+    found = list(cut_clauses(readings))
     clauses = [clause for clause, _ in found]
     in_clauses = np.array([activations for _, activations in found]).reshape(-1, config.num_concepts)
     concepts, top_words = in_clauses.argmax(1), config.concept_words or [[]] * config.num_concepts

@@ -10,7 +10,7 @@ import numpy as np
 from ..data.columns import require_column
 from ..data.encoded import EncodedDataset
 from ..data.groups import Grouping, group_order, rows_with
-from ..data.labelling import task_of
+from ..data.labelling import find_label
 from ..data.labels import REGRESSION, resolve_ids
 from ..data.loading import in_chunks, read_inputs
 from ..data.periods import require_period
@@ -77,11 +77,7 @@ class Question:
             return None
         if model.problem_type == REGRESSION:
             raise InputError("--label needs a model that predicts labels. To choose rows by a column, use --where.")
-        names = task_of(model).label_names
-        for spelt in (str, str.casefold):
-            if found := [at for at, name in enumerate(names) if spelt(name) == spelt(cell_text(self.label))]:
-                return found[0]
-        raise InputError(f"The model has no label {self.label!r}, only {listing(names, 30)}.")
+        return find_label(model, self.label)
 
 
 class ChosenRows:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from itertools import chain
 from json import dumps
 from typing import Any
@@ -12,7 +13,14 @@ from ..deploying.writers import as_json
 from ..errors import InputError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..reporting.changes import print_changes
-from ..reporting.terminal import print_agreement, print_explanation, print_metrics, print_model, print_weights
+from ..reporting.terminal import (
+    print_agreement,
+    print_explanation,
+    print_metrics,
+    print_model,
+    print_moves,
+    print_weights,
+)
 from ..reporting.themes import print_themes
 
 
@@ -46,8 +54,16 @@ def mimic(output_dir: str, json: bool, **options: Any) -> None:
         print_agreement(agreement)
 
 
-def explain(json: bool, **options: Any) -> None:
-    for explanation in workflows.explain(**options):
+def _named_number(item: str) -> tuple[str, float]:
+    name, _, value = item.rpartition("=")
+    try:
+        return name.strip(), float(value if name else "")
+    except ValueError:
+        raise InputError(f"--set takes NAME=NUMBER, not {item!r}.") from None
+
+
+def explain(json: bool, set_concepts: Sequence[str] = (), **options: Any) -> None:
+    for explanation in workflows.explain(set_concepts=dict(map(_named_number, set_concepts)), **options):
         if json:
             print(as_json(explanation))
         else:
@@ -89,6 +105,8 @@ def edit(rename: list[str], disable: list[str], merge: list[str], **options: Any
     )
     flipped = ", ".join(f"{concept} ({done.model.config.concept_names[concept]})" for concept in done.flipped)
     print_model(done.model)
+    if done.moves is not None:
+        print_moves(done.moves)
     if not done.model.config.has_labels:
         return
     print()

@@ -43,7 +43,7 @@ def held_out_clauses(
     written = [example.text for example in taught]
     for texts in splits:
         readings = reader.read(texts, texts.sample(AUDITED_TOKENS, seed))
-        clauses = find_clauses(reader.model, texts.tokenizer, readings).clauses
+        clauses = find_clauses(readings).clauses
         written += [" ".join(clauses[at].text.split()) for at in np.random.default_rng(seed).permutation(len(clauses))]
     originals = np.unique(first_copies(written))
     return [written[at] for at in originals[originals >= len(taught)][:AUDITED_CLAUSES]]

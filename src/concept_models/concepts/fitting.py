@@ -1,8 +1,11 @@
 """Small convex fits that give parts of the model their first weights, and the scales and scores of any task."""
 
+import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
+from scipy.optimize import minimize_scalar
 from torch import nn
 from torch.nn import functional as F
 
@@ -12,6 +15,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 
 MULTI_LABEL_SCALE = 3  # a label rests on one or two concepts, whose weights must alone outweigh its bias
 TYPICAL_TOKENS = 40
+MOST_COOLING = 4  # and warming, of the probabilities
 
 
 def minimize(parameters: Iterable[torch.Tensor], objective: Callable[[], torch.Tensor], steps: int = 60) -> None:
@@ -84,15 +88,34 @@ def weight_scale(model: ConceptPreTrainedModel, examples: TokenizedTexts) -> flo
     unit = label_unit(model, examples) / 3 if model.problem_type == REGRESSION else 1
     if model.problem_type == MULTI_LABEL:
         unit = MULTI_LABEL_SCALE
+    if model.config.topics_decide:  # its activations hardly grow
+        return unit
     return unit * min(1, TYPICAL_TOKENS / examples.lengths.mean().item())
 
 
-def text_scores(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -> torch.Tensor:
-    """(texts,), whose mean is the accuracy, the R squared, or the overlap of the label sets."""
-    if problem_type == SINGLE_LABEL:
-        return (logits.argmax(1) == labels).float()
-    targets = labels.view_as(logits)
-    if problem_type == REGRESSION:
-        return 1 - ((logits - targets).square() / targets.var(0).clamp_min(1e-30)).mean(1)
-    chosen, right = logits > 0, targets > 0.5
-    return 1 - (chosen != right).sum(1) / (chosen | right).sum(1).clamp_min(1)
+def label_matrix(labels: torch.Tensor, num_labels: int, problem_type: str) -> torch.Tensor:
+    """The labels as numbers: (texts, labels)."""
+    numbers = F.one_hot(labels, num_labels) if problem_type == SINGLE_LABEL else labels
+    return numbers.float().view(len(labels), -1)
+
+
+def targets_of(labels: Any, count: int, model: ConceptPreTrainedModel) -> torch.Tensor:
+    """`label_matrix`, or for `count` texts without labels, one that tells nothing."""
+    if labels is None:
+        return torch.zeros(count, 1)
+    return label_matrix(torch.as_tensor(labels), model.config.num_labels, model.problem_type)
+
+
+def fit_temperature(logits: torch.Tensor, labels: torch.Tensor, problem_type: str) -> float:
+    """What to divide held-out logits (texts, labels) by, so that their probabilities come true.
+
+    The labels are doubted by one text's worth, as in Platt's scaling. Or a few texts, all right, would mean certainty.
+    """
+    doubt = 1 / (len(labels) + 1)
+    evenly = 1 / logits.shape[1] if problem_type == SINGLE_LABEL else 0.5
+    targets = (1 - doubt) * label_matrix(labels, logits.shape[1], problem_type) + doubt * evenly
+
+    def loss(log_temperature: float) -> float:
+        return float(task_loss(logits / math.exp(log_temperature), targets, problem_type))
+
+    return math.exp(minimize_scalar(loss, bounds=(-math.log(MOST_COOLING), math.log(MOST_COOLING))).x)

@@ -13,7 +13,7 @@ from ..data.labelling import DatasetEncoder
 from ..errors import InputError
 from ..inference.explanation import find_concepts
 from ..inference.ignoring import as_trained
-from ..inference.reader import ModelReader
+from ..inference.reader import SAMPLE_TOKENS, ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.codebook_head import concept_routes
 from ..models.configuration_concept import MAX_CONCEPTS, OTHER
@@ -35,7 +35,6 @@ from .discovery.prototypes import (
     spread,
 )
 from .discovery.sample import Sample
-from .discovery.vocabulary import Vocabulary
 from .editing import rename_topics_in_place, require_live
 from .naming import describe_concepts
 from .revising import add_concept, add_topic, head_weights, modernise, refit_topics
@@ -43,6 +42,7 @@ from .revising import add_concept, add_topic, head_weights, modernise, refit_top
 LEAST_CLAUSES = 4  # different ones that a topic needs, to be split
 KEPT_CLAUSES = 2000  # what the model's own assignments weigh together, beside a new topic's words
 CORRECTION_WEIGHT = 3.0
+CORRECTING_TOKENS = 40_000  # of texts whose topics are to stay
 
 
 def grow_concepts(
@@ -71,7 +71,8 @@ def grow_concepts(
 
     reader = ModelReader(model, show_progress=True)
     texts = TokenizedTexts(DatasetEncoder(model)(dataset), tokenizer)
-    sample = Sample(reader, texts, seed=0)
+    only_corrects = config.has_codebook and not (halved or named)
+    sample = Sample(reader, texts, seed=0, tokens=CORRECTING_TOKENS if only_corrects else SAMPLE_TOKENS)
     modernise(sample)
     for topic in halved:
         _split(sample, topic)
@@ -79,7 +80,8 @@ def grow_concepts(
         _add(sample, Entry(name, examples=tuple(phrases)))
     if corrections:
         refit_topics(sample, corrections, CORRECTION_WEIGHT)
-    describe_concepts(reader, texts, seed=0)
+    if not only_corrects:  # a few clauses do not change a concept's words, and new thresholds would move others
+        describe_concepts(reader, texts, seed=0)
     config.forget_results()
     return model
 
@@ -104,8 +106,7 @@ def _split(sample: Sample, topic: int) -> None:
     if len(halves) < 2:
         raise InputError(f"Too few clauses of the data hold the topic {config.topic_names[topic]!r} to split it.")
     smaller = members[min(halves, key=lambda half: float(pool.weights[members[half]].sum()))]
-    headings = Headings(sample, Vocabulary(sample))
-    [entry] = headings.name([smaller], config.topic_names)
+    [entry] = Headings(sample).name([smaller], config.topic_names)
     _take_over(sample, entry, smaller, pool.features[:0], is_fixed=False)
     for concept in config.live_topics[topic]:
         config.concept_name_scores[concept] = None
@@ -149,7 +150,7 @@ def _take_over(sample: Sample, entry: Entry, members: torch.Tensor, words: torch
     on_sides = shares[:, None] * F.one_hot(torch.tensor(config.concept_sides))
     columns = weights["classifier.weight"] @ F.normalize(on_sides, p=1, dim=0)  # (labels, sides)
     with_topic = on_sides[[c for c in range(config.num_concepts) if c not in config.other_concepts]].sum(0)
-    sides = len(config.side_names)
+    sides = on_sides.shape[1]
     for side in (side for side in range(sides) if sides <= FEW_SIDES or with_topic[side] >= with_topic.max() / 2):
         add_concept(model, weights, new, side, columns[:, side])
     if config.num_concepts > MAX_CONCEPTS:

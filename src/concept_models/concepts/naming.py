@@ -40,7 +40,7 @@ def describe_concepts(reader: ModelReader, texts: TokenizedTexts, seed: int) -> 
     """Write each concept's importance, threshold, share and words into the configuration."""
     model, config = reader.model, reader.model.config
     readings = reader.read(texts, reader.sample_states(texts, seed, "Describing concepts"))
-    clauses = find_clauses(model, texts.tokenizer, readings)
+    clauses = find_clauses(readings)
     evidence = gather_evidence(readings, clauses, config.live_concepts, with_phrases=not model.has_topics)
     activations = np.array([reading.activations for reading in readings.values()])
     config.concept_importances = importance_shares(model, activations).round(6).tolist()

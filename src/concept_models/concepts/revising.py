@@ -10,7 +10,7 @@ from ..models.configuration_concept import OTHER, Topic
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.placement import Inputs
 from .discovery.building import prototypes_of, topic_weights
-from .discovery.prototypes import ExampleClauses, Prototypes, Sorted, fit_prototypes, guess_weights
+from .discovery.prototypes import CONFIDENCE, ExampleClauses, Prototypes, Sorted, fit_prototypes, guess_weights
 from .discovery.sample import Sample
 from .discovery.sides import name_sides, side_weights
 
@@ -56,7 +56,7 @@ def refit_topics(sample: Sample, examples: Sequence[Example], weight: float = 1.
     model, pool = sample.model, sample.pool
     start = prototypes_of(model)
     known = ExampleClauses(sample, examples, model.config.topic_names).sort(F.normalize(start.weight, dim=-1))
-    own = start.logits(pool.features).argmax(1)
+    own = (start.logits(pool.features) / CONFIDENCE).softmax(1)  # so that with no examples, nothing would move
     fitted = fit_prototypes(
         [(pool.features, own, guess_weights(sample)), (known.features, known.topics, weight)], start
     )
@@ -82,10 +82,11 @@ def modernise(sample: Sample) -> None:
         for side in range(side_count):
             add_concept(model, weights, config.other_topic, side, columns[:, side])
     config.num_prototypes, config.topic_layer = len(config.topics), None
+    if not config.has_labels:
+        config.side_names = None
 
-    pool, count = sample.pool, len(config.topics)
-    blank = Prototypes(torch.zeros(count, len(sample.centre)), torch.zeros(count))
-    part = pool.features, topics, OLDER_HEAD_CLAUSES / len(topics)
+    blank = Prototypes.blank(len(config.topics), len(sample.centre))
+    part = sample.pool.features, topics, OLDER_HEAD_CLAUSES / len(topics)
     kept = {name: part for name, part in weights.items() if name.startswith(KEPT_WEIGHTS)}
     model.reset_head(kept | topic_weights(sample, fit_prototypes([part], blank)))
     config.match_names()

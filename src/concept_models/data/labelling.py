@@ -19,13 +19,23 @@ from .encoded import EncodedDataset
 from .labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Task, encode_labels, infer_task
 from .loading import AUTOMATIC, DataOptions, text_columns
 from .sources import table_from_dataset
-from .tables import Table
+from .tables import Table, cell_text, listing
 
 TOKEN_COLUMNS = ("input_ids", "token_type_ids", "attention_mask")
 
 
 def task_of(model: ConceptPreTrainedModel) -> Task:
     return Task(model.problem_type, tuple(model.config.id2label[label] for label in range(model.config.num_labels)))
+
+
+def find_label(model: ConceptPreTrainedModel, label: Any) -> int:
+    """The id of the label of this name, in any case."""
+    require_labels(model, "--label")
+    names = task_of(model).label_names
+    for spelt in (str, str.casefold):
+        if found := [at for at, name in enumerate(names) if spelt(name) == spelt(cell_text(label))]:
+            return found[0]
+    raise InputError(f"The model has no label {label!r}, only {listing(names, 30)}.")
 
 
 def require_labels(model: ConceptPreTrainedModel, work: str) -> None:

@@ -141,7 +141,7 @@ def _presence(account: Mapping[str, Any], config: Any) -> dict[str, int]:
             continue
         if config.shares_topics:
             columns[f"has topic {topic} {config.topic_names[topic]}"] = int(not present.isdisjoint(concepts))
-        if config.has_labels:
+        if config.has_sides or not config.shares_topics:
             columns |= {
                 f"has #{concept} {config.concept_names[concept]}": int(concept in present) for concept in concepts
             }

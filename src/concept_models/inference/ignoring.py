@@ -95,7 +95,9 @@ def _has_step(tokenizer: PreTrainedTokenizerBase, pattern: str, is_whole: bool =
     return normalizer is not None and (quoted if is_whole else quoted[1:]) in normalizer.__getstate__()
 
 
-def _with_first_steps(tokenizer: PreTrainedTokenizerBase, steps: Sequence[normalizers.Normalizer]) -> PreTrainedTokenizerBase:
+def _with_first_steps(
+    tokenizer: PreTrainedTokenizerBase, steps: Sequence[normalizers.Normalizer]
+) -> PreTrainedTokenizerBase:
     if not steps:
         return tokenizer
     description = json.loads(tokenizer.backend_tokenizer.to_str())

@@ -1,7 +1,7 @@
 """The `concept-classification` pipeline."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from transformers import Pipeline
@@ -11,9 +11,10 @@ from .batching import pad_inputs
 from .explanation import Explainer, Explanation
 from .ignoring import as_trained
 from .reader import read_texts
-from .reading import Reading
+from .reading import Reading, clause_numbers
 from .tokenizing import words_of_texts
 
+OPTIONS = ("without", "set_concepts", "label", "top_k")
 NEEDLESS = ("truncation", "padding", "max_length")  # no text is too long, so these are taken and have no effect
 
 
@@ -25,7 +26,8 @@ class ConceptClassificationPipeline(Pipeline):
     """Predicts and explains.
 
     Call it with a text, a `{"text": ..., "text_pair": ...}` dictionary, or a list of either. `without=[3, "long wait"]`
-    gives the prediction that the model would make without those concepts.
+    gives the prediction that the model would make without those concepts, and `set_concepts={"long wait": 2}` the one
+    with those activations. `label` explains that label in place of the predicted one.
     `top_k` limits `scores` to the likeliest labels.
     """
 
@@ -56,20 +58,13 @@ class ConceptClassificationPipeline(Pipeline):
             explanations |= dict(zip(chosen, map(explain, readings), strict=True))
         return [explanations[at] for at in range(len(rows))]
 
-    def _sanitize_parameters(
-        self, without: Collection[int | str] | int | str | None = None, **others: Any
-    ) -> tuple[dict, dict, dict]:
-        if unknown := sorted(others.keys() - {"top_k", *NEEDLESS}):
-            raise InputError(f"The concept-classification pipeline takes without and top_k, but not {unknown[0]}.")
-        options = {"top_k": others["top_k"]} if "top_k" in others else {}
-        if without is not None:
-            options["without"] = [without] if isinstance(without, int | str) else without
-        return {}, {}, options
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
+        if unknown := sorted(options.keys() - {*OPTIONS, *NEEDLESS}):
+            raise InputError(f"The concept-classification pipeline takes {', '.join(OPTIONS)}, but not {unknown[0]}.")
+        return {}, {}, {name: options[name] for name in OPTIONS if name in options}
 
-    def _explainer(
-        self, without: Collection[int | str] = (), top_k: int | None = None
-    ) -> Callable[[Reading], Explanation]:
-        explainer = Explainer(self.model, without)
+    def _explainer(self, top_k: int | None = None, **question: Any) -> Callable[[Reading], Explanation]:
+        explainer = Explainer(self.model, **question)
 
         def explain(reading: Reading) -> Explanation:
             explanation = explainer(reading)
@@ -96,5 +91,9 @@ class ConceptClassificationPipeline(Pipeline):
 
     def postprocess(self, outputs: dict[str, Any], **options: Any) -> Explanation:
         attention = outputs["attention"][0][:, outputs["mask"][0].bool()]  # a batch arrives here still padded
-        reading = Reading.from_tokens(outputs["words"], attention.float().numpy(), outputs["logits"][0].float().numpy())
+        words, logits = outputs["words"], outputs["logits"][0].float().numpy()
+        [clauses] = clause_numbers(
+            pad_inputs({"input_ids": [words.token_ids]}, None), self.model.config, self.tokenizer
+        )
+        reading = Reading.from_tokens(words, attention.float().numpy(), logits, clauses)
         return self._explainer(**options)(reading)

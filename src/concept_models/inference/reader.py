@@ -17,7 +17,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.placement import Inputs
 from ..progress import progress_bar
 from .batching import TOKENS_PER_BATCH, batches_by_length
-from .reading import Reading
+from .reading import Reading, clause_numbers
 from .tokenized import TokenizedTexts
 
 # A concept model cuts a batch into windows, and sorts those itself. Among more, it finds more that are alike.
@@ -132,10 +132,10 @@ class ModelReader:
         rows = range(len(texts)) if rows is None else rows
         readings = {}
         for batch, (logits, attention) in self._outputs(texts, rows, task, ("logits", "concept_attention")):
-            for row, words, weights, own in zip(
-                batch, texts.words(batch), attention.numpy(), logits.numpy(), strict=True
-            ):
-                readings[row] = Reading.from_tokens(words, weights[:, : texts.lengths[row]], own)
+            clauses = clause_numbers(texts.inputs(batch), self.model.config, texts.tokenizer)
+            for at, (row, words) in enumerate(zip(batch, texts.words(batch), strict=True)):
+                own = attention[at, :, : texts.lengths[row]].numpy()
+                readings[row] = Reading.from_tokens(words, own, logits[at].numpy(), clauses[at])
         return dict(sorted(readings.items()))
 
 

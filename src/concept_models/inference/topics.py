@@ -10,9 +10,11 @@ _REFERENCE = re.compile(r"\s*topic\s*:\s*(.*?)\s*", re.IGNORECASE | re.DOTALL)
 
 def find_topic(config: Any, reference: int | str) -> int | None:
     """The topic that "topic:3" or "topic:luggage" means, or a topic's bare name. `None` if a concept is meant."""
-    if not (config.has_labels or _REFERENCE.fullmatch(str(reference))):  # each topic is its own concept
+    if config.shares_topics and not (config.has_sides or _REFERENCE.fullmatch(str(reference))):  # a concept is a topic
         reference = f"topic:{reference}"
-    if not isinstance(reference, str) or reference.casefold() in map(str.casefold, config.concept_names):
+    if not isinstance(reference, str):
+        return None
+    if not config.shares_topics and reference.casefold() in map(str.casefold, config.concept_names):
         return None
     prefixed = _REFERENCE.fullmatch(reference)
     wanted = (prefixed[1] if prefixed else reference).strip()

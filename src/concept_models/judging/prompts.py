@@ -54,6 +54,7 @@ def quote(data: Any) -> str:
 def quote_groups(groups: Sequence[Group], shown: slice = slice(None)) -> list[dict[str, Any]]:
     return [
         {"share": f"{group.share:.1%}", "words": group.words[:MAX_GROUP_WORDS], "clauses": group.clauses[shown]}
+        | ({"label": group.label} if group.label else {})
         for group in groups
     ]
 
@@ -66,6 +67,8 @@ clauses, each with its share of all clauses and its key words. A program made th
 - A topic is a subject, whatever is said of it. "battery life" holds both praise and complaints: never split a subject \
 by tone. Only if the task's labels are manners, such as the intents of citations, may topics be manners too.
 - Make each topic broad enough that a manager would want it as a line in a report, and let no two overlap.
+- Where groups have a "label", the model will tell the labels from your topics alone. Then give every label two or \
+more topics that belong to it and to no other, each narrower than the label, and never named after it alone.
 - If there is bare praise, blame or thanks with no subject, give it one topic, named exactly "{VERDICT_TOPIC}" in any \
 language.
 - Make no topic of stock text, such as greetings, signatures, headers and non-answers, or of leftovers. Those go to \

@@ -83,6 +83,7 @@ class Group:
     share: float  # of all the different clauses
     words: tuple[str, ...]  # that set it apart, best first
     clauses: tuple[str, ...]  # a few typical ones
+    label: str | None = None  # that they speak for, where the labels are subjects
 
 
 @dataclass(frozen=True)

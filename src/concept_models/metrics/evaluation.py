@@ -72,9 +72,28 @@ def coherence(readings: Sequence[Reading], counts: WordCounts, concepts: Sequenc
     return Coherence().compute(texts=texts, topics=[[word for word, _ in counts.top_words(c, 10)] for c in concepts])
 
 
+def decided_by_topics(model: ConceptPreTrainedModel, activations: np.ndarray) -> float | None:
+    """The share of predictions that change when each concept gets the mean weights of its side, or of all concepts.
+
+    activations: (texts, concepts). A regression's prediction always changes, so it has no such share.
+    """
+    config, live = model.config, model.config.live_concepts
+    if model.problem_type not in (SINGLE_LABEL, MULTI_LABEL):
+        return None
+    weight, bias = (part.detach().cpu().numpy() for part in model.contribution_weights())
+    sides = np.array(config.concept_sides or [0] * config.num_concepts)[live]
+    share_side = sides[:, None] == sides  # (concepts, concepts)
+    own, mean = weight[:, live], weight[:, live] @ (share_side / share_side.sum(0))
+    before, after = (activations[:, live] @ each.T + bias for each in (own, mean))
+    if model.problem_type == SINGLE_LABEL:
+        return float(np.mean(before.argmax(1) != after.argmax(1)))
+    return float(((before > 0) != (after > 0)).any(1).mean())
+
+
 def concept_metrics(model: ConceptPreTrainedModel, found: Survey) -> Metrics:
-    """Effective concepts, filler share and coherence."""
+    """How much the topics decide, effective concepts, filler share and coherence."""
     metrics = EffectiveConcepts().compute(importances=importance_shares(model, found.activations).tolist())
+    metrics["decided_by_topics"] = decided_by_topics(model, found.activations)
     counts = WordCounts(found.readings)
     if not counts.attention:
         return metrics

@@ -160,7 +160,7 @@ def judged_metrics(
 ) -> dict[str, Any]:  # fmt: skip
     """`sample` holds readings of held-out texts by row, in random order. A control shows what a figure is worth."""
     config, readings = model.config, list(sample.values())
-    clauses = find_clauses(model, tokenizer, sample)
+    clauses = find_clauses(sample)
     with_topic = [concept for concept in config.live_concepts if concept not in config.other_concepts]
     evidence = list(gather_evidence(sample, clauses, with_topic).values())
     names = {concept: config.concept_names[concept] for concept in config.live_concepts}

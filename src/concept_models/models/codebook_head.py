@@ -11,8 +11,6 @@ from .configuration_concept import ConceptHeadConfig
 from .placement import send
 from .slot_attention import normalize, sparsemax
 
-SHARPNESS = 3.0  # times the topics' logits, so that a phrase is shared only where two topics are nearly as likely
-
 
 class TokenStates(NamedTuple):
     """All that the head knows of each token."""
@@ -50,38 +48,42 @@ def concept_routes(config: ConceptHeadConfig) -> torch.Tensor:
 class CodebookHead(nn.Module):
     """A word's attention on a concept is its gate, times its phrase's shares of the concept's side and of its topic.
 
-    The labels train the gate and the side. The codebook trains the topic. Each topic has one prototype, and so has
-    "other".
+    Each topic has one prototype, and so has "other". A model with no sides has one, which takes every phrase whole.
     """
 
     centre: torch.Tensor  # (hidden,) the mean embedding of the training phrases
 
     def __init__(self, config: ConceptHeadConfig) -> None:
         super().__init__()
-        assert config.concept_sides and config.side_names and config.num_prototypes
+        assert config.concept_sides and config.num_prototypes
         hidden_size = config.encoder.hidden_size
         self.word_gate = nn.Linear(hidden_size, 1)
-        self.side_scores = nn.Linear(hidden_size, len(config.side_names))
+        self.side_scores = nn.Linear(hidden_size, len(config.side_names)) if config.side_names else None
         self.prototypes = nn.Parameter(torch.empty(config.num_prototypes, hidden_size))
         self.prototype_bias = nn.Parameter(torch.empty(config.num_prototypes))
         self.register_buffer("centre", torch.empty(hidden_size))
         self._sides = torch.tensor(config.concept_sides, device="cpu")  # also while a model loads on "meta"
         self._routes = concept_routes(config)
-        self._side_floor = config.side_floor
-        self._state_widths = [len(config.side_names), config.num_prototypes]
+        self._side_floor, self._sharpness = config.side_floor, config.topic_sharpness
+        self._state_widths = [len(config.side_names or [None]), config.num_prototypes]
 
     def read(self, top: torch.Tensor, lower: torch.Tensor, roles: TokenRoles) -> torch.Tensor:
         """The top layer's states (batch, tokens, hidden) -> the fields of `TokenStates`, joined on the last axis."""
         words, phrases = normalize(top), roles.phrases
         gates = self.word_gate(words).float().sigmoid()
-        # One side for the whole phrase, or "great" would keep its own in "less than great".
-        sides = phrases.means(self.side_scores(words), gates[..., 0] * roles.votes).softmax(-1)
-        if not self.training:  # a side can be learned only from its traces, but they would clutter an explanation
-            sides = F.normalize((sides - self._side_floor * sides.amax(-1, keepdim=True)).relu(), p=1, dim=-1)
         with torch.autocast(top.device.type, enabled=False):  # rounding would decide between near topics
             features = topic_features(phrase_embeddings(top, phrases), self.centre.float())
             nearness = F.linear(features, self.directions())
-        return torch.cat([gates * sides, nearness], dim=-1)
+        return torch.cat([gates * self._side_shares(words, gates[..., 0] * roles.votes, phrases), nearness], dim=-1)
+
+    def _side_shares(self, words: torch.Tensor, weights: torch.Tensor, phrases: Phrases) -> torch.Tensor:
+        """(batch, tokens, sides). A whole phrase takes a side, or "great" would keep its own in "less than great"."""
+        if self.side_scores is None:
+            return torch.ones_like(weights[..., None])
+        shares = phrases.means(self.side_scores(words), weights).softmax(-1)
+        if self.training:  # a side can be learned only from its traces, but they would clutter an explanation
+            return shares
+        return F.normalize((shares - self._side_floor * shares.amax(-1, keepdim=True)).relu(), p=1, dim=-1)
 
     def parts(self, states: torch.Tensor) -> TokenStates:
         """What `read` joined."""
@@ -99,6 +101,6 @@ class CodebookHead(nn.Module):
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Eq. 1: each token's attention (..., concepts). It sums to at most 1."""
         with torch.autocast(states.device.type, enabled=False):
-            of_topic = sparsemax(SHARPNESS * scores) @ send(self._routes, states.device)
+            of_topic = sparsemax(self._sharpness * scores) @ send(self._routes, states.device)
         of_side = self.parts(states).sides.index_select(-1, send(self._sides, states.device))
         return of_side * of_topic

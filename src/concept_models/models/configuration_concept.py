@@ -67,9 +67,11 @@ class ConceptHeadConfig(PreTrainedConfig):
         most_sentence_words: The same for a sentence.
         phrase_sharing: How much the whole clause counts in the topic and side of one item of a list.
         side_floor: A phrase has no share in a side that gets less than this times the share of its main side.
+        topic_sharpness: Multiplies the topics' logits. The higher, the less often a phrase is shared between two.
         concept_sides: Each concept's side, once the default recipe has found them. With `None`, the concepts are the
             paper's slots.
-        side_names: For each side, the label that it speaks for.
+        side_names: For each side, the label that it speaks for. `None` if the model has no sides, and then each concept
+            is a topic.
         num_prototypes: Number of prototypes, where the sides share them. From format 4 on, each topic has one.
         concept_prototypes: For each concept, the prototypes whose phrases it takes, or `None` for "other". It is
             absent if each concept has its own, as in formats 1 and 2 and in the paper's recipe.
@@ -84,6 +86,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         reference_length: A longer text has its attention scaled by `reference_length / length`, so that length alone
             does not make a prediction certain. It counts words that can hold a concept or, for slots, tokens. `None`
             turns the scaling off.
+        length_exponent: The power of that scale.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
@@ -121,6 +124,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     most_sentence_words: int = 64
     phrase_sharing: float = 0.15
     side_floor: float = 0.15
+    topic_sharpness: float = 3.0
     concept_sides: list[int] | None = None
     side_names: list[str] | None = None
     num_prototypes: int | None = None
@@ -133,6 +137,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     gated: bool = True
     window_length: int | None = None
     reference_length: int | None = None
+    length_exponent: float = 1.0
     silent_token_ids: list[int] | None = None
     ignored_patterns: list[str] | None = None
     ignores_once: bool = False
@@ -170,6 +175,16 @@ class ConceptHeadConfig(PreTrainedConfig):
     def has_codebook(self) -> bool:
         """Whether the head is the default recipe's, as opposed to the paper's or that of an earlier format."""
         return self.shares_topics and self.topic_layer is None
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether a topic has a concept for each thing that is said of it. If not, each concept is a topic."""
+        return self.has_labels and self.side_names is not None
+
+    @property
+    def topics_decide(self) -> bool:
+        """Whether it predicts labels from whole topics."""
+        return self.has_codebook and self.has_labels and not self.has_sides
 
     @property
     def encoder(self) -> PreTrainedConfig:
@@ -230,7 +245,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     def heard_prototypes(self) -> dict[int, list[int]]:
         """The prototypes of each topic in use, "other" aside, with those that came to it by a merge."""
         assert self.concept_prototypes and self.concept_topics
-        merged = {source: target for source, target in self.merged_concepts or ()}
+        merged = dict(cast(Any, self.merged_concepts or ()))
         heard: dict[int, set[int]] = {topic: set() for topic in self.live_topics if topic != self.other_topic}
         for concept, own in enumerate(self.concept_prototypes):
             topic = self.concept_topics[concept]
@@ -260,7 +275,7 @@ class ConceptHeadConfig(PreTrainedConfig):
             return
         assert self.concept_topics
         headings = self.topic_names
-        if not self.has_labels:
+        if not self.has_sides:
             self.concept_names = [headings[topic] for topic in self.concept_topics]
             return
         for concept in set(range(self.num_concepts)) - set(self.fixed_names or ()):

@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from .configuration_concept import shown_name
-from .sentences import measured_texts, quality_sentence, trust_sentence
+from .sentences import deciding_sentence, measured_texts, quality_sentence, trust_sentence
 from .topic_list import ListedTopic, list_topics
 from .training_summary import TrainingSummary
 
@@ -30,8 +30,8 @@ pipeline("text-classification", model=MODEL, trust_remote_code=True)("Your text.
 
 Either way needs transformers 5.27 or later.
 
-`MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well a reader given only the name picks
-out the concept's clauses in held-out text. Do not rely on a name that is marked as doubtful.
+`MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well the model agrees with a reader who
+has only the codebook, on clauses that it was not taught. Do not rely on a name that is marked as doubtful.
 """
 
 
@@ -79,9 +79,14 @@ def _concept_table(model: Any) -> str:
     return markdown_table(["Id", "Name", "Name score", "Importance", "Pushes", "Words"], rows)
 
 
-def _topic_table(topics: list[ListedTopic]) -> str:
-    rows = [[str(topic.id), topic.shown_name, f"{topic.importance:.0%}", topic.describe_sides()] for topic in topics]
-    return markdown_table(["Id", "Name", "Importance", "Share of the training texts, by side"], rows)
+def _topic_table(config: Any, topics: list[ListedTopic]) -> str:
+    def row(topic: ListedTopic) -> list[str]:
+        shares = topic.describe_sides() if config.has_sides else f"{topic.sides[0].share:.0%}"
+        return [str(topic.id), topic.shown_name, config.topic_definitions[topic.id], f"{topic.importance:.0%}", shares]
+
+    return markdown_table(
+        ["Id", "Name", "Definition", "Importance", "Share of the training texts"], list(map(row, topics))
+    )
 
 
 def _metrics_table(summary: TrainingSummary) -> str:
@@ -107,7 +112,8 @@ def _overview(model: Any, summary: TrainingSummary) -> str:
     ]
     if rows:
         parts.append(markdown_table(["Prediction", "Texts", "Main concepts, and their shares of those texts"], rows))
-    return "\n".join([*parts, as_markdown_text(trust_sentence(config)) + "\n"])
+    closing = filter(None, [deciding_sentence(config, overview), trust_sentence(config)])
+    return "\n".join([*parts, *(as_markdown_text(sentence) + "\n" for sentence in closing)])
 
 
 def _front_matter(metadata: dict[str, Any]) -> str:
@@ -148,7 +154,7 @@ def render_model_card(model: Any) -> str:
     if summary.get("metrics"):
         sections.append("## Metrics\n\n" + _metrics_table(summary))
     if topics := list_topics(model.config):
-        sections.append("## Topics\n\n" + _topic_table(topics))
+        sections.append("## Topics\n\n" + _topic_table(model.config, topics))
     if model.config.concept_words:
         sections.append("## Concepts\n\n" + _concept_table(model))
     if summary.get("settings"):

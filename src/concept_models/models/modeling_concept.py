@@ -186,9 +186,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         """What the head reads of whole texts: (batch, tokens, state width)."""
         return self.in_windows(inputs, partial(self.read_window, frozen_states=frozen_states))
 
-    def attend(self, states: torch.Tensor, scores: torch.Tensor | None = None) -> torch.Tensor:
+    def attend(self, states: torch.Tensor) -> torch.Tensor:
         """Eq. 1: what `read` gave (..., state width) -> (..., concepts)."""
-        return self.route(self.head.attention(states, self.head.scores(states) if scores is None else scores))
+        return self.route(self.head.attention(states, self.head.scores(states)))
 
     def attend_window(self, window: Inputs, frozen_states: FrozenStates | None = None) -> torch.Tensor:
         return self.attend(self.read_window(window, frozen_states))
@@ -199,7 +199,8 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if self.config.reference_length is None:
             return votes
         lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
-        return votes * (self.config.reference_length / lengths.clamp(min=self.config.reference_length))
+        scale = self.config.reference_length / lengths.clamp(min=self.config.reference_length)
+        return votes * scale**self.config.length_exponent
 
     def classify(self, attention: torch.Tensor, inputs: Inputs) -> dict[str, torch.Tensor]:
         """Eq. 5 and 6, from attention (batch, tokens, concepts)."""
@@ -213,11 +214,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
 
     def classify_for_training(self, states: torch.Tensor, inputs: Inputs, top_k: int) -> dict[str, torch.Tensor]:
         """`classify` from what `read` gave, with all that the concept losses need."""
-        if self.has_topics:  # the codebook says what a phrase is about, and the labels do not
-            scores = self.head.scores(states)
-            scores = scores if os.environ.get("X_FLOW") else scores.detach()
-            return self.classify(self.attend(states, scores), inputs) | {"topic_states": states}
         fields = self.classify(self.attend(states), inputs)
+        if self.has_topics:
+            return fields | {"topic_states": states}
         return fields | {"concept_features": self.slots.top_features(states, fields["concept_attention"], top_k)}
 
     def forward(

@@ -42,6 +42,18 @@ def quality_sentence(model: Any, overview: dict[str, Any]) -> str:
     return opening + sentence if is_stand_in else sentence
 
 
+def deciding_sentence(config: Any, overview: Mapping[str, Any]) -> str:
+    """What decides a prediction. Empty for the paper's slots, which have neither topics nor sides."""
+    share = overview.get("decided_by_topics")
+    if config.topics_decide:
+        figure = f" If all of them weighed the same, {share or 0:.0%} of the predictions would change."
+        return "The topics alone decide." + ("" if share is None else figure)
+    if config.has_sides:
+        figure = f" The topic makes the difference in {share or 0:.0%} of the predictions."
+        return "A clause's side decides, and its topic says what it is about." + ("" if share is None else figure)
+    return ""
+
+
 def trust_sentence(config: Any) -> str:
     scores, importances = config.concept_name_scores, config.concept_importances or [0] * config.num_concepts
     named = set(config.live_concepts) - set(config.other_concepts)

@@ -34,8 +34,10 @@ class ListedTopic:
         return shown_name(self.name, self.name_score)
 
     def describe_sides(self, with_ids: bool = False) -> str:
-        shown = [f"{side} #{side.concept}" if with_ids else str(side) for side in self.sides[:SHOWN_SIDES]]
-        rest = len(self.sides) - len(shown)
+        """Those that any training text has, or else the first."""
+        held = [side for side in self.sides if side.share] or self.sides[:1]
+        shown = [f"{side} #{side.concept}" if with_ids else str(side) for side in held[:SHOWN_SIDES]]
+        rest = len(held) - len(shown)
         return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
 
@@ -51,7 +53,7 @@ def list_topics(config: Any) -> list[ListedTopic]:
         elif remark := config.remark_of(concept):
             name = f"{remark} ({config.side_of(concept)})"
         else:
-            name = config.side_of(concept)
+            name = config.side_of(concept) if config.has_sides else config.concept_names[concept]
         return ListedSide(concept, name, config.concept_shares[concept])
 
     def listed(topic: int, concepts: list[int]) -> ListedTopic:

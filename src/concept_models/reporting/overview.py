@@ -9,7 +9,7 @@ from ..data.labelling import task_of
 from ..data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, unmeasured_labels
 from ..inference.presence import reach_thresholds
 from ..metrics.basis import Basis
-from ..metrics.evaluation import Survey
+from ..metrics.evaluation import Survey, decided_by_topics
 from ..models.modeling_concept import ConceptPreTrainedModel
 
 SHOWN_LABELS = 6
@@ -19,6 +19,7 @@ DRIVERS = 3
 def make_overview(model: ConceptPreTrainedModel, found: Survey, labels: Sequence[Any] | None) -> dict[str, Any]:
     """How good the model is beside a plain guess, and the concepts that drive its commonest predictions."""
     overview: dict[str, Any] = {"texts": len(found.logits), "outcomes": _outcomes(model, found)}
+    overview["decided_by_topics"] = decided_by_topics(model, found.activations)
     if labels is None:
         return overview
     basis = found.basis or Basis(np.arange(len(labels)), None)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
-from transformers import PreTrainedTokenizerBase
 
 from ..analysis.findings import merit_as_example
 from ..concepts.evidence import top_passages
@@ -19,7 +18,7 @@ from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey
 from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.sentences import quality_sentence, trust_sentence
+from ..models.sentences import deciding_sentence, quality_sentence, trust_sentence
 from ..models.topic_list import list_topics
 from .overview import make_overview
 from .report import Report, TopicSummary, summarize_concepts
@@ -27,12 +26,10 @@ from .report import Report, TopicSummary, summarize_concepts
 SHOWN_EXEMPLARS = 5
 
 
-def _typical_clauses(
-    model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, found: Survey
-) -> dict[int, str]:
+def _typical_clauses(model: ConceptPreTrainedModel, found: Survey) -> dict[int, str]:
     """By concept."""
     best: dict[int, tuple[float, str]] = {}
-    for clause, activations in cut_clauses(model, tokenizer, found.sample):
+    for clause, activations in cut_clauses(found.sample):
         if activations.any():
             concept = int(activations.argmax())
             merit = merit_as_example(clause, activations, model.config.concept_words[concept])
@@ -54,7 +51,7 @@ def _summarize_topics(config: Any, found: Survey | None, quotes: Mapping[int, st
             share = float(is_held[:, concepts].any(1).mean())
             counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
             sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
-        quote = quotes.get(concepts[0], "")
+        quote, sides = quotes.get(concepts[0], ""), sides if config.has_sides else []
         topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.main_words, quote))
     return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, -topic.share))
 
@@ -79,7 +76,6 @@ class _Predictions(Sequence):
 
 def build_report(
     model: ConceptPreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
     found: Survey,
     labels: list[Any] | None,
     metrics: Mapping[str, float | None],
@@ -106,7 +102,7 @@ def build_report(
         for concept in summarize_concepts(model)
     ]
     measured = {name: value for name, value in metrics.items() if value is not None and model.config.has_labels}
-    quotes = {} if model.config.has_labels else _typical_clauses(model, tokenizer, found)
+    quotes = {} if model.config.has_sides else _typical_clauses(model, found)
     return Report(
         title,
         model.problem_type,
@@ -117,7 +113,7 @@ def build_report(
         _Predictions(model, found, truths),
         len(found.logits),
         quality_sentence(model, overview),
-        trust_sentence(model.config),
+        f"{deciding_sentence(model.config, overview)} {trust_sentence(model.config)}".strip(),
         overview["outcomes"] if model.config.has_labels else (),
         _summarize_topics(model.config, found, quotes),
         model.config.has_labels,
@@ -135,6 +131,9 @@ def report_without_data(
         replace(each, exemplars=exemplars.get(each.id, ())[:SHOWN_EXEMPLARS]) for each in summarize_concepts(model)
     ]
     overview = config.summary.get("overview", {})
-    sentences = quality_sentence(model, overview), trust_sentence(config)
+    sentences = (
+        quality_sentence(model, overview),
+        f"{deciding_sentence(config, overview)} {trust_sentence(config)}".strip(),
+    )
     summary = (*sentences, overview.get("outcomes", ()), _summarize_topics(config, None, {}), config.has_labels)
     return Report(title, model.problem_type, names, concepts, {}, None, [], 0, *summary)

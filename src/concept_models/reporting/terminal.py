@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from io import StringIO
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..concepts.moves import Moves
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import ListedTopic, list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
 from .markup import accounts_of, has_no_label, name_of
 from .report import ConceptSummary, summarize_concepts
 
+PLAIN_WIDTH = 120  # where there is no terminal to ask
 SHOWN_CONCEPTS = 5
 SHOWN_WORDS = 6
 SHOWN_TOPIC_WORDS = 3
 SHOWN_DISAGREEMENTS = 8
+SHOWN_MOVES = 12
 MARKED_SHARE = 0.3  # of a concept's strongest word in the text
 TRACE_SHARE = 0.1  # of the largest contribution
 SHADES = ".:+#@"
@@ -32,7 +36,7 @@ def plain(text: str) -> Text:
 
 def make_console() -> Console:
     console = Console(highlight=False)
-    return console if console.is_terminal else Console(highlight=False, width=120)
+    return console if console.is_terminal else Console(highlight=False, width=PLAIN_WIDTH)
 
 
 def make_table(*columns: str, right: Sequence[str] = ()) -> Table:
@@ -49,13 +53,16 @@ def print_model(model: ConceptPreTrainedModel) -> None:
         return print_concepts(summarize_concepts(model), [config.id2label[at] for at in range(config.num_labels)])
     if not config.has_labels:
         return _print_counted(config, topics)
-    figures = ("topic", "score", "importance")
-    table = make_table("topic", "name", *figures[1:], "share of texts, and #concept", "words", right=figures)
+    figures, weights = ("topic", "score", "importance"), model.contribution_weights()[0]
+    what_it_says = "share of texts, and #concept" if config.has_sides else "speaks for"
+    table = make_table("topic", "name", *figures[1:], what_it_says, "words", right=figures)
     table.columns[-1].max_width, table.columns[-1].no_wrap, table.columns[-1].overflow = 22, True, "ellipsis"
     for topic in topics:
         score = "" if topic.name_score is None else f"{topic.name_score:.2f}"
-        sides, words = topic.describe_sides(with_ids=True), ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
-        table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", sides, words)))
+        label = config.id2label[int(weights[:, topic.sides[0].concept].argmax())]
+        says = topic.describe_sides(with_ids=True) if config.has_sides else label
+        words = ", ".join(topic.words[:SHOWN_TOPIC_WORDS])
+        table.add_row(*map(plain, (str(topic.id), topic.shown_name, score, f"{topic.importance:.0%}", says, words)))
     make_console().print(table)
     if categories := config.summary.get("categories"):
         _print_categories(categories, config.topic_names)
@@ -103,6 +110,17 @@ def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str
     make_console().print(table)
 
 
+def print_moves(moves: Moves) -> None:
+    """What a correction changed."""
+    count, console = sum(map(len, moves.moved.values())), make_console()
+    console.print("", f"{count:,} of {moves.clauses:,} held-out clauses have another topic now.", sep="\n")
+    table = make_table("clauses", "from", "to", "such as", right=("clauses",))
+    for (old, new), clauses in list(moves.moved.items())[:SHOWN_MOVES]:
+        table.add_row(*map(plain, (f"{len(clauses):,}", old, new, " ".join(clauses[0].split()))))
+    if table.rows:
+        console.print(table)
+
+
 def print_metrics(metrics: Mapping[str, Any]) -> None:
     width = max(map(len, metrics), default=0)
     for name, value in metrics.items():
@@ -130,14 +148,22 @@ def print_agreement(found: Mapping[str, Any]) -> None:
         console.print("", table)
 
 
-def print_explanation(explanation: Mapping[str, Any]) -> None:
+def print_explanation(explanation: Mapping[str, Any], console: Console | None = None) -> None:
     """For a multi-label model, the predicted labels are explained, or else the likeliest one."""
+    console = console or make_console()
     if is_highlight(explanation):
-        return _print_highlights(explanation)
+        return _print_highlights(explanation, console)
     accounts = explanation.get("explanations") or accounts_of(explanation)
     predicted = [account for account in accounts if account["label"] in explanation.get("labels", ())]
     for account in predicted or [max(accounts, key=lambda account: account["score"])]:
-        _print_account(explanation, account)
+        _print_account(explanation, account, console)
+
+
+def explanation_text(explanation: Mapping[str, Any]) -> str:
+    """What `print_explanation` shows, without its colours."""
+    text = StringIO()
+    print_explanation(explanation, Console(file=text, highlight=False, width=PLAIN_WIDTH, force_jupyter=False))
+    return text.getvalue().rstrip()
 
 
 def print_weights(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -148,8 +174,8 @@ def print_weights(rows: Sequence[Mapping[str, Any]]) -> None:
     make_console().print(table)
 
 
-def _print_highlights(explanation: Mapping[str, Any]) -> None:
-    console, table = make_console(), make_table("weight", "word", right=("weight",))
+def _print_highlights(explanation: Mapping[str, Any], console: Console) -> None:
+    table = make_table("weight", "word", right=("weight",))
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
     for rank, span in enumerate(marked_spans(explanation)):
         text = texts[span.get("field", "text")]
@@ -170,7 +196,7 @@ def _is_trace(concept: Mapping[str, Any], account: Mapping[str, Any]) -> bool:
     return not concept["present"] and abs(concept["contribution"]) < TRACE_SHARE * largest
 
 
-def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -> None:
+def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any], console: Console) -> None:
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
     is_labelled = not has_no_label(explanation)
     table = make_table(
@@ -198,9 +224,10 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any]) -
     for (field, start, end), (_, colour) in marks.items():
         texts[field].stylize(f"bold underline {colour}", start, end)
     score = f"{account['score']:.0%}" if "scores" in explanation else f"{account['score']:.3g}"
-    console = make_console()
     for text in texts.values():
         console.print(text, soft_wrap=True)
     if is_labelled:
-        console.print(plain(f"=> {account['label']} ({score})"), style="bold")
+        predicted = explanation.get("predicted", account["label"])
+        instead = "" if predicted == account["label"] else f", though it predicts {predicted}"
+        console.print(plain(f"=> {account['label']} ({score}){instead}"), style="bold")
     console.print(table, "")

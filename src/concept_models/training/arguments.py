@@ -11,6 +11,7 @@ from ..errors import InputError
 from .asides import kinds_to_keep
 
 RECIPE_NAMES = ("default", "paper")
+SIDES = ("auto", "on", "off")
 GIVEN_TOPICS = ("codebook", "examples", "seed_concepts", "topic_column")
 
 
@@ -38,6 +39,11 @@ class ConceptTrainingArguments(TrainingArguments):
         "default",
         "'default' makes each concept one topic on one side; 'paper' is ECO-Concept as its authors train it.",
         choices=RECIPE_NAMES,
+    )
+    sides: str = option(
+        "auto",
+        "Whether a topic has a concept for each label that it can speak for. 'auto' is off where labels are subjects.",
+        choices=SIDES,
     )
     trainable_layers: int | str = option(1, "How many of the encoder's top layers to train, or 'all'.")
     cache_frozen_layers: bool = option(True, "Compute the frozen layers once, into a cache on disk, if it fits.")
@@ -82,6 +88,9 @@ class ConceptTrainingArguments(TrainingArguments):
     def __post_init__(self) -> None:
         if self.recipe not in RECIPE_NAMES:
             raise InputError(f"recipe must be one of {', '.join(RECIPE_NAMES)}, not {self.recipe!r}.")
+        self.sides = {True: "on", False: "off"}.get(self.sides, self.sides)  # type: ignore[call-overload]
+        if self.sides not in SIDES:
+            raise InputError(f"sides must be one of {', '.join(SIDES)}, not {self.sides!r}.")
         if self.trainable_layers != "all":
             if not str(self.trainable_layers).isdecimal():
                 raise InputError(f"trainable_layers must be 0 or more, or 'all', not {self.trainable_layers!r}.")
@@ -98,6 +107,7 @@ class ConceptTrainingArguments(TrainingArguments):
         if self.keep is not None:
             self.keep = kinds_to_keep(self.keep)
         given = [name for name in GIVEN_TOPICS if getattr(self, name) is not None]
+        given += ["sides"] if self.sides != "auto" else []
         if given and self.recipe == "paper":
             raise InputError(f"The paper's recipe has no topics. Use {given[0]} with the default recipe.")
         if isinstance(self.seed_concepts, str):

@@ -15,7 +15,15 @@ from ..storage.writing import is_draft
 RUN_NAME = "training_data.json"
 STATE_NAME = "trainer_state.json"
 RUN_FORMAT_VERSION = 3  # raise it whenever the method changes, since half of each would be neither
-HEAD_SHAPE = ("num_concepts", "concept_sides", "side_names", "num_prototypes", "concept_prototypes", "topic_layer")
+HEAD_SHAPE = (
+    "num_concepts",
+    "concept_sides",
+    "side_names",
+    "num_prototypes",
+    "concept_prototypes",
+    "topic_layer",
+    "topic_sharpness",
+)
 
 
 def find_checkpoints(output_dir: str | os.PathLike) -> list[Path]:

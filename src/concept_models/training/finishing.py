@@ -7,10 +7,11 @@ from typing import Any
 from ..concepts.auditing import audit, write_remarks
 from ..concepts.discovery.categories import measure_categories
 from ..concepts.discovery.sides import name_sides, side_weights
+from ..concepts.fitting import fit_temperature
 from ..concepts.naming import Description, describe_concepts, name_slots, prune_slots
 from ..concepts.notes import Notes
 from ..data.labelling import task_of
-from ..data.labels import unmeasured_labels
+from ..data.labels import REGRESSION, unmeasured_labels
 from ..data.tables import listing
 from ..errors import JudgeError
 from ..inference.reader import ModelReader
@@ -29,9 +30,10 @@ logger = logging.getLogger(__name__)
 
 def finish_training(reader: ModelReader, texts: TrainingTexts, args: ConceptTrainingArguments) -> Description:
     model, config, recipe = reader.model, reader.model.config, recipe_of(reader.model)
-    if model.has_topics and not config.is_trained:
+    if config.has_sides and not config.is_trained:
         weights = side_weights(model, len(config.side_names))
         config.side_names = name_sides(weights, config.id2label, model.problem_type)
+    calibrate(reader, texts.validation)
     description = describe_concepts(reader, texts.train, args.seed)
     if not (model.has_topics or config.is_trained):
         prune_slots(model)
@@ -47,6 +49,20 @@ def finish_training(reader: ModelReader, texts: TrainingTexts, args: ConceptTrai
     return description
 
 
+def calibrate(reader: ModelReader, validation: TokenizedTexts | None) -> None:
+    """Fold one temperature into the classifier, so that no label changes and an explanation still adds up.
+
+    A stand-in has learned its classifier's probabilities, and keeps them.
+    """
+    model = reader.model
+    if validation is None or validation.labels is None or validation.imitates or model.problem_type == REGRESSION:
+        return
+    logits = reader.predict(validation, task="Calibrating").logits
+    temperature = fit_temperature(logits, validation.labels, model.problem_type)
+    for weights in model.classifier.parameters():
+        weights.data /= temperature
+
+
 def consult_judge(
     reader: ModelReader, texts: TrainingTexts, description: Description, notes: Notes, judge: Judge, task: str,
     seed: int,
@@ -58,7 +74,7 @@ def consult_judge(
         return
     try:
         audit(reader, [*texts.evaluation[:1], texts.train], notes.readings, judge, task, seed)
-        if model.config.has_codebook and model.config.has_labels:
+        if model.config.has_codebook and model.config.has_sides:
             write_remarks(model, description.clauses, judge, task)
     except JudgeError as error:
         logger.warning(f"The model is trained, but the judge did not finish checking its names. {error}")
@@ -91,7 +107,24 @@ def record_metrics(reader: ModelReader, texts: TrainingTexts, topic_column: str 
         model.config.summary["categories"] = measure_categories(reader, texts.train, validation, topic_column)
 
 
-def describe_context(model: ConceptPreTrainedModel) -> str | None:
+def advice(model: ConceptPreTrainedModel, validation: TokenizedTexts | None) -> list[str]:
+    """What the user should know of a model that has just been trained."""
+    return list(filter(None, [_on_context(model), _on_mute_labels(model), _on_gaps(model, validation)]))
+
+
+def _on_mute_labels(model: ConceptPreTrainedModel) -> str | None:
+    """A codebook that is older than a label may have no topic for it."""
+    config = model.config
+    if not config.topics_decide or model.problem_type == REGRESSION:
+        return None
+    named = [concept for concept in config.live_concepts if concept not in config.other_concepts]
+    spoken_for = set(model.contribution_weights()[0][:, named].argmax(0).tolist())
+    mute = [name for label, name in config.id2label.items() if label not in spoken_for]
+    mending = "Add a topic to the codebook, or give a larger --num-topics to have some found."
+    return f"No topic speaks for {listing(mute)} above all other labels. {mending}" if mute else None
+
+
+def _on_context(model: ConceptPreTrainedModel) -> str | None:
     if not model.config.reads_pairs or model.config.reads_whole_text:
         return None
     return (
@@ -101,7 +134,7 @@ def describe_context(model: ConceptPreTrainedModel) -> str | None:
     )
 
 
-def describe_gaps(model: ConceptPreTrainedModel, validation: TokenizedTexts | None) -> str | None:
+def _on_gaps(model: ConceptPreTrainedModel, validation: TokenizedTexts | None) -> str | None:
     if validation is None or validation.labels is None:
         return None
     names = unmeasured_labels(validation.labels.tolist(), task_of(model))

@@ -13,14 +13,16 @@ from torch.nn import functional as F
 
 from ..concepts.discovery.building import prototypes_of
 from ..concepts.discovery.clause_states import Clauses, phrase_keys, read_clauses
-from ..concepts.discovery.method import Rehearsed
-from ..concepts.discovery.prototypes import Sorted
+from ..concepts.discovery.prototypes import Prototypes, Sorted
 from ..concepts.discovery.sample import Sample
+from ..concepts.discovery.stock import stock_text
+from ..data.codebook import Example
 from ..inference.reader import SAMPLE_TOKENS
 from ..models.clauses import TokenRoles, count_before
 
 LESSON_NAME = "_lesson.safetensors"  # in a checkpoint. It quotes the data, so it is never uploaded.
 KEPT_TOPICS = 4  # of a phrase's likeliest
+GREETED_CLAUSES = 1000
 MOST_REHEARSED = 3000
 MOST_REHEARSED_CHARACTERS = 300  # a longer example is a whole text, and training reads enough of those
 
@@ -64,9 +66,13 @@ class Lesson:
             return cls(keys, topics, shares, json.loads(file.metadata()["rehearsed"]), stock_tokens)
 
 
-def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequence[Rehearsed] = ()) -> Lesson:
-    """A phrase's target is what the head says of it now, unless it is `known`. Of those, the last one counts."""
+def make_lesson(sample: Sample, known: Sequence[Sorted] = (), examples: Sequence[Example] = ()) -> Lesson:
+    """A phrase's target is what the head says of it now, unless it is `known`. Of those, the last one counts.
+
+    The `examples` are rehearsed, and so is stock text, both alone and before some of the sample's clauses.
+    """
     prototypes, texts = prototypes_of(sample.model), sample.texts
+    greeted, greeted_clauses = _greeted(sample, prototypes)
     kept = min(KEPT_TOPICS, len(prototypes.bias))
 
     def guessed(clauses: Clauses) -> tuple[torch.Tensor, ...]:
@@ -80,11 +86,24 @@ def make_lesson(sample: Sample, known: Sequence[Sorted] = (), rehearsed: Sequenc
     unread = np.setdiff1d(np.arange(len(texts)), sample.rows)
     chunks = np.array_split(unread, 1 + texts.lengths[unread].sum() // SAMPLE_TOKENS)
     rest = (read_clauses(sample.reader, texts, rows.tolist(), "Sorting clauses") for rows in chunks if len(rows))
-    parts = [*map(given, reversed(known)), guessed(sample.clauses), *map(guessed, rest)]
+    parts = [*map(given, reversed(known)), guessed(sample.clauses), *map(guessed, rest), given(greeted_clauses)]
     keys, topics, shares = map(torch.cat, zip(*parts, strict=True))
     _, firsts = np.unique(keys.numpy(), return_index=True)
 
-    short = [each for each in rehearsed if len(each.text) <= MOST_REHEARSED_CHARACTERS]
+    stock = {text: text for text in stock_text().stock} | greeted  # by text: the start of it that says nothing
+    rehearsed = stock | {example.text: "" for example in examples}
+    short = [text for text in rehearsed if len(text) <= MOST_REHEARSED_CHARACTERS]
     drawn = [short[at] for at in np.random.default_rng(sample.seed).permutation(len(short))[:MOST_REHEARSED]]
-    stock_tokens = torch.tensor([len(texts.tokenizer.tokenize(each.stock)) for each in drawn], dtype=torch.long)
-    return Lesson(keys[firsts], topics[firsts], shares[firsts], [each.text for each in drawn], stock_tokens)
+    stock_tokens = torch.tensor([len(texts.tokenizer.tokenize(rehearsed[text])) for text in drawn], dtype=torch.long)
+    return Lesson(keys[firsts], topics[firsts], shares[firsts], drawn, stock_tokens)
+
+
+def _greeted(sample: Sample, prototypes: Prototypes) -> tuple[dict[str, str], Sorted]:
+    """Clauses that a greeting opens with no comma, each with that greeting; and the topics that they had without it."""
+    pool, stock, random = sample.pool, stock_text(), np.random.default_rng(sample.seed)
+    chosen = pool.originals[-GREETED_CLAUSES:]
+    greetings = [random.choice(stock.greetings).format(random.choice(stock.addressees)) for _ in chosen]
+    texts = [f"{greeting} {pool.texts[at]}" for greeting, at in zip(greetings, chosen, strict=True)]
+    clauses = sample.read(texts)
+    topics = prototypes.logits(pool.features[chosen]).argmax(1)[clauses.texts]
+    return dict(zip(texts, greetings, strict=True)), Sorted(sample.features(clauses), clauses.keys, topics)

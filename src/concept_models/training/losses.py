@@ -10,6 +10,7 @@ class ConceptLosses(NamedTuple):
     consistency: torch.Tensor
     distinctiveness: torch.Tensor
     comprehensibility: torch.Tensor
+    gate: torch.Tensor  # not the paper's: the mean attention of a word
 
 
 # The default recipe, whose topics are those of a codebook.
@@ -63,6 +64,12 @@ def consistency_loss(features: torch.Tensor) -> torch.Tensor:
 def distinctiveness_loss(features: torch.Tensor) -> torch.Tensor:
     """Eq. 4: minus the distance between different concepts' mean features. features: (concepts, k, hidden)"""
     return -_mean_distance(features.mean(1))
+
+
+def slot_losses(features: torch.Tensor) -> ConceptLosses:
+    """Slots meet the comprehensibility loss only in `enhance`, once a judge has highlighted words."""
+    none = features.new_zeros(())
+    return ConceptLosses(consistency_loss(features), distinctiveness_loss(features), none, none)
 
 
 def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

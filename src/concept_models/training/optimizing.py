@@ -32,7 +32,7 @@ def in_standard_units(model: ConceptPreTrainedModel, examples: TokenizedTexts) -
 @contextmanager
 def with_coupled_sides(model: ConceptPreTrainedModel) -> Iterator[None]:
     """Let the concepts of one side learn their classifier weights partly together, since each alone has few texts."""
-    if not model.config.shares_topics:
+    if not model.config.has_sides:
         yield
         return
     sides = torch.tensor(model.config.concept_sides)

@@ -6,10 +6,11 @@ from ..concepts.discovery.building import build_head, prototypes_of, sides_of
 from ..concepts.discovery.categories import find_categories
 from ..concepts.discovery.fillers import silence_fillers
 from ..concepts.discovery.given import gather_given, with_known_topics
-from ..concepts.discovery.method import Given, LearnedTopics, Rehearsed, learn_topics
+from ..concepts.discovery.method import Given, LearnedTopics, learn_topics
 from ..concepts.discovery.pairing import count_topics
-from ..concepts.discovery.prototypes import Pulls
+from ..concepts.discovery.prototypes import Prototypes, Pulls
 from ..concepts.discovery.sample import Sample
+from ..concepts.discovery.subjects import labels_are_subjects, topics_tell_labels
 from ..concepts.fitting import label_unit
 from ..concepts.notes import Notes
 from ..concepts.revising import modernise, refit_topics
@@ -18,7 +19,7 @@ from ..data.labels import REGRESSION
 from ..errors import InputError
 from ..inference.reader import ModelReader
 from ..judging.protocol import Judge
-from ..models.configuration_concept import DEFAULT_NUM_CONCEPTS, MAX_CONCEPTS
+from ..models.configuration_concept import DEFAULT_NUM_CONCEPTS, MAX_CONCEPTS, ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.token_kinds import describe_vocabulary
 from .arguments import ConceptTrainingArguments
@@ -64,13 +65,39 @@ def start_topics(
     cache()
 
     sample, total = Sample(reader, texts.train, args.seed), None if config.choose_num_concepts else config.num_concepts
-    sides = sides_of(sample, total)
-    count, is_exact = count_topics(sample.pool, given, len(sides), config.num_topics, total)
+    sides = sides_of(sample, total) if _needs_sides(sample, args) else None
+    wanted = count_topics(sample, given, len(sides or [None]), total, config.has_labels and sides is None)
     pulls = Pulls(PULL_PER_WEIGHT * args.consistency_weight, PULL_PER_WEIGHT * args.distinctiveness_weight)
-    learned = learn_topics(sample, given, count, is_exact, judge, task, pulls)
+    learned = learn_topics(sample, given, wanted, judge, task, pulls)
+    if not (sides or wanted.by_label) and _falls_short(sample, learned.prototypes, args):
+        sides = sides_of(sample, total)
     config.topics, config.other_topic = learned.records, len(learned.records) - 1
     build_head(sample, sides, learned.prototypes, {topic: [topic] for topic in range(config.other_topic)}, total)
     return sample, learned
+
+
+def _needs_sides(sample: Sample, args: ConceptTrainingArguments) -> bool:
+    if sample.texts.labels is None or args.sides == "off":
+        return False
+    return args.sides == "on" or not labels_are_subjects(sample)
+
+
+def _falls_short(sample: Sample, prototypes: Prototypes, args: ConceptTrainingArguments) -> bool:
+    """Whether topics that were not proposed within the labels cannot decide alone, and nobody said that they must."""
+    if sample.texts.labels is None or args.sides == "off":
+        return False
+    return not topics_tell_labels(sample, prototypes.logits(sample.features(sample.clauses)))
+
+
+def describe_sides(config: ConceptHeadConfig, args: ConceptTrainingArguments) -> str:
+    """What was chosen."""
+    if config.has_sides:
+        chosen = "Each topic has sides: the side decides, and the topic says what it is about."
+        reason = "Topics alone do not tell these labels. --sides off would have them decide all the same."
+    else:
+        chosen = "The model has no sides, so its topics alone decide."
+        reason = "The labels are subjects. --sides on would give it sides all the same."
+    return f"{chosen} {reason}" if args.sides == "auto" else chosen
 
 
 def continue_topics(
@@ -78,15 +105,18 @@ def continue_topics(
 ) -> tuple[Lesson, Notes]:
     """For a model that has its topics. It keeps them as they are, but for what new `examples` correct."""
     model, config = reader.model, reader.model.config
-    sample, known, rehearsed = Sample(reader, texts.train, args.seed), [], []
+    sample, known = Sample(reader, texts.train, args.seed), []
     modernise(sample)
     if args.examples is not None:
         names = [config.topic_names[topic] for topic in config.live_topics]
         examples = with_known_topics(read_examples(args.examples, names), names)
-        known, rehearsed = [refit_topics(sample, examples)], [Rehearsed(each.text) for each in examples]
-        notes = notes.with_readings(examples)
+        known, notes = [refit_topics(sample, examples)], notes.with_readings(examples)
     if not config.has_labels:
         for record in config.topics:
             record["is_fixed"] = True
-        build_head(sample, sides_of(sample, None), prototypes_of(model), config.heard_prototypes, None)
-    return make_lesson(sample, known, rehearsed), notes
+        prototypes = prototypes_of(model)
+        has_sides = _needs_sides(sample, args) or _falls_short(sample, prototypes, args)
+        build_head(sample, sides_of(sample, None) if has_sides else None, prototypes, config.heard_prototypes, None)
+    elif args.sides not in ("auto", "on" if config.has_sides else "off"):
+        raise InputError(f"This model has {'' if config.has_sides else 'no '}sides already; sides is for a new one.")
+    return make_lesson(sample, known, notes.readings if known else ()), notes

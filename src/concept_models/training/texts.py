@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from ..concepts.discovery.sides import targets_of
+from ..concepts.fitting import targets_of
 from ..data.encoded import EncodedDataset
 from ..data.labelling import DatasetEncoder
 from ..data.labels import SINGLE_LABEL

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import os
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +19,6 @@ from transformers.trainer_utils import TrainOutput
 
 from ..concepts.fitting import task_scale
 from ..concepts.notes import Notes
-from ..data.encoded import plain_rows
 from ..data.labelling import describe_task, require_labels
 from ..errors import DivergenceError, InputError
 from ..inference.batching import batches_by_length
@@ -31,12 +29,12 @@ from ..judging.local_judge import LocalJudge, can_write
 from ..judging.protocol import Judge
 from ..metrics.task import task_metrics
 from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
-from ..models.placement import Inputs, on_cpu, send
+from ..models.placement import on_cpu
 from . import checkpoints, losses
 from .arguments import ConceptTrainingArguments
 from .enhancement.enhancing import Enhancer
 from .enhancement.progress import Round
-from .finishing import consult_judge, describe_context, describe_gaps, finish_training
+from .finishing import advice, consult_judge, finish_training
 from .freezing import FrozenLayers
 from .lesson import Lesson, make_lesson
 from .optimizing import follow_new_head, in_standard_units, parameter_groups, with_coupled_sides
@@ -44,17 +42,16 @@ from .processes import GlobalBatch, SharedJudge
 from .recipes import PAPER, recipe_of
 from .sampling import LengthGroupedSampler
 from .sharing import SharingTrainer
-from .starting import continue_topics, start_slots, start_topics
+from .starting import continue_topics, describe_sides, start_slots, start_topics
 from .texts import TrainingTexts
+from .topic_losses import TopicLosses
 
 logger = logging.getLogger(__name__)
 
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
 FOR_A_NEW_MODEL = ("codebook", "seed_concepts", "topic_column", "keep")
-REHEARSED_SHARE = float(os.environ.get("X_REH", 0.5))  # sorted examples in a step, for each of its texts
-GATE_COST = float(os.environ.get("X_GATE", 0.2))  # of a word's attention, so that a word which says nothing gets none
-X_STOCK = 1.0
+GATE_COST = 0.2  # of a word's attention, so that a word which says nothing gets none
 ENHANCING_SPEED = 0.3  # of the first training's rates, since the model has little left to learn
 STEPS_BETWEEN_CHECKS = 25  # of whether the loss is finite, each of which makes a GPU wait
 
@@ -179,10 +176,8 @@ class ConceptTrainer(SharingTrainer):
         if self._judge is not None and self.model.has_topics:
             consult_judge(self._reader, self._texts, description, self.notes, self._judge, self._task, self.args.seed)
         if self.is_world_process_zero():
-            for advice in filter(
-                None, [describe_context(self.model), describe_gaps(self.model, self._texts.validation)]
-            ):
-                logger.warning(advice)
+            for sentence in advice(self.model, self._texts.validation):
+                logger.warning(sentence)
         self._release_cache()
         return output
 
@@ -224,11 +219,14 @@ class ConceptTrainer(SharingTrainer):
         super()._hp_search_setup(trial)
         self._reader.forget_samples()
         self._lesson = lesson = self._next_lesson or self._start()
+        if lesson and not (self.model.config.is_trained or self._checkpoint) and self.is_world_process_zero():
+            logger.info(describe_sides(self.model.config, self.args))
         model, train = self.model, self._texts.train
-        self._rehearsed = None
-        if lesson is not None and lesson.rehearsed:
-            self._rehearsed = TokenizedTexts(plain_rows(lesson.rehearsed), train.tokenizer)
-            self._frozen.cache_too(self._rehearsed)
+        self._topic_losses = lesson and TopicLosses(
+            lesson, self._reader, train.tokenizer, self._batch, self._texts_per_step
+        )
+        if self._topic_losses is not None:
+            self._frozen.cache_too(self._topic_losses.rehearsed)
         self._frozen.freeze()
         if not model.has_topics:
             model.slots.prototype_gates.requires_grad_(False)  # the paper has none
@@ -258,7 +256,7 @@ class ConceptTrainer(SharingTrainer):
             else:
                 sample, learned = start_topics(reader, texts, args, self._judge, self._task, self._cache_frozen_layers)
                 self.notes = learned.notes
-                return make_lesson(sample, learned.known, learned.rehearsed)
+                return make_lesson(sample, learned.known, learned.notes.readings)
         self._cache_frozen_layers()
         if not model.has_topics:
             return None
@@ -323,56 +321,21 @@ class ConceptTrainer(SharingTrainer):
         output = model(**texts, features_top_k=args.top_k, frozen_states=frozen_states, return_dict=True)
         whole = self._batch.join_output(output, args.top_k)
         task = self._label_loss(whole, self._batch.join(labels))
-        concepts = self._topic_losses(output, texts) if self.model.has_topics else self._slot_losses(whole)
+        if self._topic_losses is None:
+            concepts = losses.slot_losses(whole.concept_features[self.model.config.live_concepts])
+        else:
+            concepts = self._topic_losses(output.topic_states, texts, self.state.global_step)
         loss = (
             self._task_scale * task
             + args.consistency_weight * concepts.consistency
             + args.distinctiveness_weight * concepts.distinctiveness
             + args.comprehensibility_weight * concepts.comprehensibility
+            + GATE_COST * concepts.gate
         )
-        terms = {"task": task, **concepts._asdict()}
-        if self.model.has_topics:
-            words = send(self.model.token_weights(texts), self.model.device)
-            terms["gate"] = self._batch.ratio(output.concept_activations, words)
-            loss = loss + GATE_COST * terms["gate"]
-        for name, term in terms.items():
+        for name, term in {"task": task, **concepts._asdict()}.items():
             self._terms[f"{name}_loss"].append(term.detach())
         loss = loss * len(labels) / (num_items_in_batch or len(labels))
         return (loss, output) if return_outputs else loss
-
-    def _topic_losses(self, output: Any, texts: Inputs) -> losses.ConceptLosses:
-        """Over the phrases of the batch, and over some sorted examples. Each of the two counts alike."""
-        assert self._lesson is not None
-        model, head, parts = self.model, self.model.topics, [(output.topic_states, texts)]
-        on_stock = 0
-        if self._rehearsed is not None and REHEARSED_SHARE:
-            count = max(1, round(REHEARSED_SHARE * self._texts_per_step))
-            rows = (self.state.global_step * count + np.arange(count)) % len(self._rehearsed)
-            examples = model.encoder_inputs(**self._rehearsed.inputs(rows.tolist()))
-            with self._reader.autocast():
-                parts.append((model.read(examples, self._reader.frozen_states), examples))
-            is_stock = send(self._lesson.is_stock(model.roles(examples), rows.tolist()), model.device)
-            on_stock = self._batch.ratio(head.parts(parts[-1][0]).sides.sum(-1) * is_stock, is_stock)
-
-        consistency, comprehensibility = [], []
-        for states, inputs in parts:
-            targets = send(self._lesson.targets(model.roles(inputs), len(head.prototypes)), model.device)
-            of_topics = targets * (torch.arange(targets.shape[-1], device=model.device) != model.config.other_topic)
-            distances = losses.topic_consistency_loss(head.parts(states).nearness, of_topics)
-            consistency.append(self._batch.ratio(distances, targets))
-            errors = losses.topic_comprehensibility_loss(head.scores(states), targets)
-            comprehensibility.append(self._batch.ratio(errors, targets))
-        distinctiveness = losses.topic_distinctiveness_loss(head.directions())
-        return losses.ConceptLosses(
-            torch.stack(consistency).mean(), distinctiveness, torch.stack(comprehensibility).mean() + X_STOCK * on_stock
-        )
-
-    def _slot_losses(self, output: Any) -> losses.ConceptLosses:
-        """Slots meet the comprehensibility loss only in `enhance`, once a judge has highlighted words."""
-        features = output.concept_features[self.model.config.live_concepts]
-        return losses.ConceptLosses(
-            losses.consistency_loss(features), losses.distinctiveness_loss(features), features.new_zeros(())
-        )
 
     def _require_finite(self, values: Sequence[torch.Tensor]) -> None:
         if values and not torch.stack(list(values)).isfinite().all():

@@ -68,7 +68,9 @@ def discover(
     args, rows = run.args, load_every_text(data, run.data)
     set_seed(args.seed)
     topics, tokenizer = load_untrained(str(model), has_labels=False, **run.model.settings, **label_settings(NO_TASK))
-    inputs = fingerprint(model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column), given_topics(args))
+    inputs = fingerprint(
+        model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column), given_topics(args)
+    )
     folder = OutputFolder(output, overwrite, ["discover", chosen_options(options)], inputs, model)
     judge = run.judging.make(output=output)
     texts = TrainingTexts(topics.to(usual_device()), tokenizer, args, _sample(rows, args), [], is_new=True)
@@ -90,9 +92,7 @@ def discover(
     topics.config.summary["settings"]["training_texts"] = len(rows)
     with folder.replacing() as draft:
         write_model(topics, description.exemplars, learned.notes, draft)
-        write_report(
-            build_report(topics, tokenizer, found, None, metrics, folder.path.absolute().name), draft / REPORT_NAME
-        )
+        write_report(build_report(topics, found, None, metrics, folder.path.absolute().name), draft / REPORT_NAME)
     if args.push_to_hub:
         topics.push_to_hub(args.hub_model_id or folder.path.absolute().name, private=args.hub_private_repo)
     folder.finish()

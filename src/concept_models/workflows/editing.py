@@ -12,6 +12,7 @@ from ..concepts.auditing import audit
 from ..concepts.editing import Concept, edit_concepts
 from ..concepts.evidence import NAMING_EXEMPLARS, read_exemplars, top_passages
 from ..concepts.growing import grow_concepts
+from ..concepts.moves import Moves, find_moves
 from ..concepts.notes import Notes
 from ..concepts.refitting import refit_classifier
 from ..data.codebook import read_examples
@@ -48,6 +49,7 @@ class Edit:
     changes: dict[str, tuple[float, float]]  # by metric: before and after. Empty unless `data` has labels.
     measured_on: str | None
     flipped: list[int]  # the concepts that now push the labels the other way
+    moves: Moves | None = None  # after `examples`: the held-out clauses whose topics changed
 
 
 @workflow
@@ -89,36 +91,37 @@ def edit(
         held_out = load_scored_data(data, columns, saved, None, needs_labels=not config.is_stand_in)
 
     notes = _edited_notes(Path(model), saved, edited, examples)
-    title, changes, measured_on = folder.path.absolute().name, {}, None
+    title, changes, measured_on, moves = folder.path.absolute().name, {}, None, None
     if held_out is None:
         earlier = read_exemplars(Path(model, EXEMPLARS_NAME))
         exemplars = {concept: earlier[concept] for concept in edited.config.live_concepts if concept in earlier}
         report = report_without_data(edited, exemplars, title)
     else:
         found, metrics = measure(edited, tokenizer, held_out.columns)
-        changes = _record_change(saved, edited, tokenizer, held_out, found)
+        before = survey(saved, tokenizer, held_out.inputs["text"], held_out.inputs.get("text_pair"))
+        changes = _record_change(edited, held_out, before, found)
+        moves = None if examples is None else find_moves(config, before.sample, edited.config, found.sample)
         measured_on = measured_texts(found.basis.record) if found.basis else None
         _score_names(edited, tokenizer, held_out, notes, judging, folder.path)
         exemplars = {
             concept: [passage.exemplar for passage in top_passages(found.readings, concept, NAMING_EXEMPLARS)]
             for concept in edited.config.live_concepts
         }
-        report = build_report(edited, tokenizer, found, held_out.labels, metrics, title)
+        report = build_report(edited, found, held_out.labels, metrics, title)
     with folder.replacing() as draft:
         write_model(edited, exemplars, notes, draft)
         write_report(report, draft / REPORT_NAME)
     folder.finish()
     logger.info(f"Saved the edited model in {output}, with a new report.")
-    return Edit(edited, changes, measured_on, _flips(saved, edited))
+    return Edit(edited, changes, measured_on, _flips(saved, edited), moves)
 
 
 def _record_change(
-    model: ConceptPreTrainedModel, edited: ConceptPreTrainedModel, tokenizer: Any, rows: EncodedDataset, found: Survey
+    edited: ConceptPreTrainedModel, rows: EncodedDataset, earlier: Survey, found: Survey
 ) -> dict[str, tuple[float, float]]:
     if rows.labels is None or found.basis is None:
         return {}
-    earlier = survey(model, tokenizer, rows.inputs["text"], rows.inputs.get("text_pair"))
-    before, after = (found.basis.metrics(each.logits, rows.labels, model.problem_type) for each in (earlier, found))
+    before, after = (found.basis.metrics(each.logits, rows.labels, edited.problem_type) for each in (earlier, found))
     if edited.config.is_trained:
         edited.config.forget_metrics()
         publish(edited, "edited", after, found.basis)

@@ -16,7 +16,7 @@ from ..deploying.bulk import explain_to_file, parts_folder
 from ..deploying.writers import WRITERS
 from ..devices import usual_device
 from ..errors import InputError
-from ..inference.explanation import Explainer
+from ..inference.explanation import Explainer, Explanation
 from ..inference.reader import read_texts
 from ..models.configuration_concept import ConceptHeadConfig
 from ..storage.fingerprints import fingerprint, model_fingerprint, prediction_fingerprint
@@ -47,19 +47,22 @@ class LoadedModel:
 
 
 @workflow
-def load(model: Name, *, without: Collection[int | str] = (), use_cpu: bool = False) -> LoadedModel:
+def load(
+    model: Name, *, without: Collection[int | str] = (), set_concepts: Mapping[int | str, float] | None = None,
+    label: str | None = None, use_cpu: bool = False,
+) -> LoadedModel:  # fmt: skip
     """Load a trained model, an exported one or a learned explainer, to explain with it many times."""
     if learned := load_explainer(str(model)):
-        if without:
-            raise InputError("--without is for a concept model, not for a learned explainer.")
+        if without or set_concepts or label is not None:
+            raise InputError("--without, --set and --label are for a concept model, not for a learned explainer.")
         from ..scaffolding.learned import expected_inputs, explainer_fingerprint  # here, so that others start quickly
 
         return LoadedModel(learned, partial(explainer_fingerprint, learned), None, **expected_inputs(learned))
     loaded, tokenizer = load_for_prediction(str(model))
-    explainer = Explainer(loaded, without)
+    explainer, question = Explainer(loaded, without, set_concepts, label), repr([without, set_concepts, label])
     return LoadedModel(
         lambda texts, pairs: map(explainer, read_texts(loaded, tokenizer, texts, pairs)),
-        lambda: fingerprint(prediction_fingerprint(loaded, tokenizer), loaded.config.to_json_string(), list(without)),
+        lambda: fingerprint(prediction_fingerprint(loaded, tokenizer), loaded.config.to_json_string(), question),
         loaded.config,
         loaded.config.reads_pairs,
     )
@@ -68,7 +71,8 @@ def load(model: Name, *, without: Collection[int | str] = (), use_cpu: bool = Fa
 @workflow
 def explain(
     model: Name, texts: Sequence[str] = (), *, input: Any = None, text_pair: Sequence[str] | None = None,
-    output: Name | None = None, without: Collection[int | str] = (), split: str | None = None,
+    output: Name | None = None, without: Collection[int | str] = (),
+    set_concepts: Mapping[int | str, float] | None = None, label: str | None = None, split: str | None = None,
     overwrite: bool = False, **options: Any,
 ) -> Iterator[Mapping[str, Any]]:  # fmt: skip
     """Explain some `texts`, or every row of the data `input`, in order and as they are asked for.
@@ -84,7 +88,7 @@ def explain(
         check_output_file(Path(output), WRITERS, [input], overwrite or parts_folder(Path(output)).exists())
     elif processes.num_processes > 1:
         raise InputError("With several processes, give --output FILE.")
-    loaded = load(model, without=without, use_cpu=options.get("use_cpu", False))
+    loaded = load(model, without=without, set_concepts=set_concepts, label=label, use_cpu=options.get("use_cpu", False))
     chunks: Iterable[EncodedDataset] = (
         [plain_rows(texts, text_pair)]
         if input is None
@@ -96,7 +100,7 @@ def explain(
         if input is None:
             return explanations
         places = zip(explanations, rows.other_cells(), rows.numbers, strict=True)
-        return [{**explanation, "row": cells, "row_number": number} for explanation, cells, number in places]
+        return [Explanation(explanation, row=cells, row_number=number) for explanation, cells, number in places]
 
     if not output:
         return chain.from_iterable(map(explain_rows, chunks))

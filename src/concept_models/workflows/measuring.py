@@ -68,7 +68,7 @@ def report(model: Name, data: Any, output: Name, *, split: str | None = None, **
         trained, tokenizer = load_trained(str(model))
         rows = load_scored_data(data, columns, trained, split, needs_labels=False)
         found, metrics = measure(trained, tokenizer, rows.columns)
-        write_report(build_report(trained, tokenizer, found, rows.labels, metrics, title), path)
+        write_report(build_report(trained, found, rows.labels, metrics, title), path)
     logger.info(f"Wrote {path}.")
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
-from ..data.codebook import read_codebook, read_examples
 from ..data.encoded import EncodedDataset
 from ..data.loading import DataOptions
 from ..devices import usual_device
@@ -150,9 +149,7 @@ class TrainingRun:
         assert found.basis is not None
         publish(model, self._held_out_name, metrics, found.basis)
         model.config.summary["overview"] = make_overview(model, found, self.held_out.labels)
-        report = build_report(
-            model, trainer.processing_class, found, self.held_out.labels, metrics, folder.path.absolute().name
-        )
+        report = build_report(model, found, self.held_out.labels, metrics, folder.path.absolute().name)
         with folder.replacing() as draft:
             write_model(model, trainer.concept_exemplars, trainer.notes, draft)
             write_report(report, draft / REPORT_NAME)

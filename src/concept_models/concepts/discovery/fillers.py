@@ -10,7 +10,7 @@ from ...inference.tokenized import TokenizedTexts
 from ...inference.tokenizing import Words
 from ...inference.words import is_punctuation
 from ...models.modeling_concept import ConceptPreTrainedModel
-from .sides import targets_of
+from ..fitting import targets_of
 
 MOST_FILLERS = 200
 MOST_OF_VOCABULARY = 0.08  # with few distinct words, fewer of them are silenced

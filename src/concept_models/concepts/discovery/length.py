@@ -3,7 +3,7 @@
 import torch
 
 from ...data.labels import REGRESSION
-from ..fitting import fit_linear, text_scores
+from ..fitting import fit_linear
 from .clause_states import Clauses
 from .sides import PROBE_PENALTY
 
@@ -23,12 +23,13 @@ def regression_length(clauses: Clauses, values: torch.Tensor, num_labels: int, u
     does add up over a text. A rating does not: it is more like the mean of what the clauses say.
     """
 
-    def fit(length: int) -> float:
+    def error(length: int) -> float:
         features = clauses.text_means * clauses.text_words.clamp(max=length)[:, None]  # (texts, hidden)
         probe = fit_linear(features, values, num_labels, REGRESSION, PROBE_PENALTY)
-        return float(text_scores(probe(features), values, REGRESSION).mean())
+        targets = values.view(len(values), -1)
+        return float(((probe(features) - targets).square() / targets.var(0).clamp_min(1e-30)).mean())
 
-    return max(usual, _words_at(clauses, AVERAGING_QUANTILE), key=fit)
+    return min(usual, _words_at(clauses, AVERAGING_QUANTILE), key=error)
 
 
 def _words_at(clauses: Clauses, quantile: float) -> int:

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch.nn import functional as F
 
@@ -12,12 +10,12 @@ from ...data.codebook import Entry, Example
 from ...data.labels import category_key
 from ...inference.excerpts import ConceptEvidence, Exemplar, Span
 from ...judging.prompts import codebook_request
-from ...judging.protocol import CodebookJudge, Judge
-from ...models.configuration_concept import OTHER, VERDICT_TOPIC, Topic
+from ...judging.protocol import CodebookJudge, Group, Judge
+from ...models.configuration_concept import MAX_TOPICS, OTHER, VERDICT_TOPIC, Topic
 from ..evidence import NAMING_EXEMPLARS
 from ..notes import Notes
-from .headings import choose_topics
-from .proposing import cluster, describe_group, form_letters
+from .headings import Chosen, Headings
+from .proposing import centre_of, cluster, describe_group, form_letters
 from .prototypes import (
     ExampleClauses,
     Prototypes,
@@ -32,12 +30,11 @@ from .prototypes import (
 )
 from .sample import Pool, Sample
 from .stock import stock_text
-from .vocabulary import Vocabulary
+from .subjects import groups_within_labels
 
 GROUPS_FOR_A_JUDGE = 3  # for each topic. A judge joins what is one subject far better than the encoder does.
 MOST_SHOWN_GROUPS = 200
 READ_CLAUSES = 900
-GREETED_CLAUSES = 600
 # Against one sorted clause:
 DEFINITION_WEIGHT = 2.0
 STOCK_WEIGHT = 0.3
@@ -52,57 +49,69 @@ class Given:
     is_whole: bool = False  # whether these are all the topics, unless a larger number is asked for
 
 
-class Rehearsed(NamedTuple):
-    """A text whose topic is known, which training goes on reading."""
+@dataclass(frozen=True)
+class Wanted:
+    """How many topics there should be, "other" aside."""
 
-    text: str
-    stock: str = ""  # the start of it that says nothing
+    count: int  # at most or, with `is_exact`, as near to it as can be
+    is_exact: bool
+    by_label: Sequence[int] = ()  # how many of them to propose within each label, where the labels are subjects
 
 
 @dataclass(frozen=True)
 class LearnedTopics:
     records: list[Topic]
     prototypes: Prototypes
-    rehearsed: list[Rehearsed]
-    known: list[Sorted]  # their clauses
+    known: list[Sorted]  # the clauses whose topics are no guess. A later part outranks an earlier one.
     notes: Notes
 
 
 def learn_topics(
-    sample: Sample, given: Given, count: int, is_exact: bool, judge: Judge | None, task: str, pulls: Pulls
+    sample: Sample, given: Given, wanted: Wanted, judge: Judge | None, task: str, pulls: Pulls
 ) -> LearnedTopics:
-    """At most `count` topics or, with `is_exact`, that many; and then "other"."""
-    pool, vocabulary = sample.pool, Vocabulary(sample)
-
+    """The codebook, and a prototype for each of its topics. `ConceptTrainer` goes on from those."""
     # 1. Propose.
-    clusters = cluster(pool.features, pool.weights, min(GROUPS_FOR_A_JUDGE * count, MOST_SHOWN_GROUPS), sample.seed)
-    groups = [describe_group(pool, vocabulary, members) for members in clusters]
+    groups = propose(sample, wanted)
 
     # 2. Write. Where no judge does, the encoder chooses headings.
-    codebook, written, chosen = list(given.codebook), [], []
+    codebook, count, written = list(given.codebook), wanted.count, []
     if len(codebook) < count:
         codebook += _unlike(codebook, form_letters(sample))[: count - len(codebook) - 1]
-    if len(codebook) < count and isinstance(judge, CodebookJudge):
+    if len(codebook) < count <= MAX_TOPICS and isinstance(judge, CodebookJudge):
         written = _unlike(codebook, judge.write_codebook(groups, count - len(codebook), codebook, task))
         codebook += written[: count - len(codebook)]
     is_sorted = {example.text for example in given.examples}
     examples = [*given.examples, *(example for example in examples_of(codebook) if example.text not in is_sorted)]
-    if len(codebook) < count and (is_exact or not written):
-        chosen = choose_topics(sample, vocabulary, codebook, examples, count, is_exact)
-        codebook += chosen if judge is None or written else name_one_by_one(judge, chosen, codebook, task)
+    chosen: list[Chosen] = []
+    if len(codebook) < count and (wanted.is_exact or not written):
+        by_label = () if written else wanted.by_label
+        chosen = Headings(sample).choose(codebook, examples, count, wanted.is_exact, by_label)
+        entries = [each.entry for each in chosen]
+        codebook += entries if judge is None or written else name_one_by_one(judge, entries, codebook, task)
 
     # 3. Read.
-    examples += read(judge, codebook, unsorted_clauses(pool, examples)[:READ_CLAUSES], task)
+    examples += read(judge, codebook, unsorted_clauses(sample.pool, examples)[:READ_CLAUSES], task)
 
-    # 4. Learn. ConceptTrainer goes on from here.
-    typical = examples_of(codebook[len(codebook) - len(chosen) :])
-    prototypes, known, rehearsed = _fit(sample, codebook, examples + typical, given, pulls)
+    # 4. Learn.
+    prototypes, known = _fit(sample, codebook, examples, chosen, given, pulls)
 
     fixed = len(given.codebook)
     records = [Topic(name=e.name, definition=e.definition, is_fixed=at < fixed) for at, e in enumerate(codebook)]
     records.append(Topic(name=OTHER, definition="", is_fixed=True))
     notes = Notes(list(dict.fromkeys(examples)), codebook_request(groups, count - fixed, given.codebook, task))
-    return LearnedTopics(records, prototypes, rehearsed, known, notes)
+    return LearnedTopics(records, prototypes, known, notes)
+
+
+def propose(sample: Sample, wanted: Wanted) -> list[Group]:
+    """More groups than there will be topics, for a judge to read."""
+    pool, names = sample.pool, sample.model.config.id2label
+    count, groups = min(GROUPS_FOR_A_JUDGE * wanted.count, MOST_SHOWN_GROUPS), []
+    if wanted.by_label and wanted.count <= MAX_TOPICS:
+        counts = [topics * count // wanted.count for topics in wanted.by_label]
+        for label, own in enumerate(groups_within_labels(sample, counts)):
+            groups += [describe_group(sample, members, names[label]) for members in own]
+    whole_pool = cluster(pool.features, pool.weights, max(1, count - len(groups)), sample.seed)
+    return groups + [describe_group(sample, members) for members in whole_pool]
 
 
 def _unlike(codebook: Sequence[Entry], new: Sequence[Entry]) -> list[Entry]:
@@ -142,43 +151,31 @@ def read(judge: Judge | None, codebook: Sequence[Entry], clauses: Sequence[str],
 
 
 def _fit(
-    sample: Sample, codebook: list[Entry], examples: list[Example], given: Given, pulls: Pulls
-) -> tuple[Prototypes, list[Sorted], list[Rehearsed]]:
-    """The prototypes; the clauses whose topics are known; and the texts that those lie in."""
-    names, other = [*(entry.name for entry in codebook), OTHER], len(codebook)
+    sample: Sample, codebook: list[Entry], examples: list[Example], chosen: list[Chosen], given: Given, pulls: Pulls
+) -> tuple[Prototypes, list[Sorted]]:
+    """The prototypes, and the clauses whose topics are known. The `chosen` topics are the codebook's last."""
+    pool, names, other = sample.pool, [*(entry.name for entry in codebook), OTHER], len(codebook)
+    grouped = dict(enumerate((each.members for each in chosen), other - len(chosen)))
+    examples = examples + examples_of([codebook[topic] for topic, members in grouped.items() if not len(members)])
     # The user's "none of these" leaves open which of the discovered topics a text has.
     is_open = {each for each in given.examples if each.topic == OTHER and len(codebook) > len(given.codebook)}
     own = ExampleClauses(sample, [example for example in examples if example not in is_open], names)
     stock = ExampleClauses(sample, [Example(text, OTHER) for text in stock_text().stock], names)
+
     definitions = embed_definitions(sample, codebook)
-    seeds = F.normalize(F.pad(definitions, (0, 0, 0, 1)) + own.means(), dim=-1)
+    seeds = F.pad(definitions, (0, 0, 0, 1)) + own.means()
+    for topic, members in grouped.items():
+        seeds[topic] += centre_of(pool, members)
     seeds[other] = stock.means()[other]
-    directions = spread(sample, seeds, other, pulls)
+    directions = spread(sample, F.normalize(seeds, dim=-1), other, pulls)
 
     left_open = ExampleClauses(sample, [each for each in given.examples if each in is_open], names).sort(directions)
     discovered = directions * (torch.arange(len(names)) >= len(given.codebook))[:, None]
     left_open = replace(left_open, topics=nearest_topics(left_open.features, discovered, other))
-    known = [stock.sort(directions), left_open, own.sort(directions)]
-    guesses = nearest_topics(sample.pool.features, directions, other)
+    known = [stock.sort(directions), Sorted.of_groups(pool, grouped), left_open, own.sort(directions)]
     parts = [
         (definitions, torch.arange(other), DEFINITION_WEIGHT),
-        (sample.pool.features, guesses, guess_weights(sample)),
-        *((each.features, each.topics, weight) for each, weight in zip(known, (STOCK_WEIGHT, 1, 1), strict=True)),
+        (pool.features, nearest_topics(pool.features, directions, other), guess_weights(sample)),
+        *((each.features, each.topics, weight) for each, weight in zip(known, (STOCK_WEIGHT, 1, 1, 1), strict=True)),
     ]
-    blank = Prototypes(torch.zeros_like(seeds), torch.zeros(len(names)))
-    greetings = _greeted(sample, fit_prototypes(parts, blank), names)
-    greeted = ExampleClauses(sample, list(greetings), names).sort(directions)
-    prototypes = fit_prototypes([*parts, (greeted.features, greeted.topics, STOCK_WEIGHT)], blank)
-    rehearsed = [Rehearsed(text, text) for text in stock_text().stock]
-    rehearsed += [Rehearsed(example.text, greetings.get(example, "")) for example in (*examples, *greetings)]
-    return prototypes, [greeted, *known], list(dict.fromkeys(rehearsed))
-
-
-def _greeted(sample: Sample, prototypes: Prototypes, names: list[str]) -> dict[Example, str]:
-    """Clauses that a greeting opens with no comma, each with that greeting. The model learns that it changes nothing."""
-    pool, stock, random = sample.pool, stock_text(), np.random.default_rng(sample.seed)
-    chosen = pool.originals[-GREETED_CLAUSES:]
-    topics = prototypes.logits(pool.features[chosen]).argmax(1).tolist()
-    openings = [random.choice(stock.greetings).format(random.choice(stock.addressees)) for _ in chosen]
-    greeted = zip(openings, chosen, topics, strict=True)
-    return {Example(f"{opening} {pool.texts[at]}", names[topic]): opening for opening, at, topic in greeted}
+    return fit_prototypes(parts, Prototypes.blank(*seeds.shape)), known

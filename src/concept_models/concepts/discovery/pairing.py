@@ -5,35 +5,53 @@ from torch.nn import functional as F
 
 from ...errors import InputError
 from ...models.configuration_concept import MAX_CONCEPTS
-from .method import Given
-from .sample import Pool
+from .method import Given, Wanted
+from .sample import Sample
 
 FEW_SIDES = 3  # with no more, every topic is on every side
 SHARE_OF_TOPIC = 0.1  # with more, a pair needs this share of its topic's evidence,
 SHARE_OF_SIDE = 0.15  # or this share of its side's
 USUAL_TOPICS, LEAST_TOPICS, MOST_CHOSEN_TOPICS = 20, 8, 100
+X_TOPICS = 1.5
+TOPICS_PER_LABEL = 3  # at least, where the labels are subjects
 CLAUSES_PER_TOPIC = 40  # different ones; with fewer, there are fewer topics
 LEAST_DISCOVERED = 1 / 3  # of the usual number of topics, however many seeds and categories there are
 
 
-def count_topics(pool: Pool, given: Given, sides: int, asked: int | None, total: int | None) -> tuple[int, bool]:
-    """How many topics there should be, and whether exactly so many. The user may ask for that, or for a `total`."""
-    own = len(given.codebook)
+def count_topics(sample: Sample, given: Given, sides: int, total: int | None, within_labels: bool) -> Wanted:
+    """The user may ask for a number of topics, or for a `total` of concepts."""
+    config, own = sample.model.config, len(given.codebook)
     wanted = min(max(USUAL_TOPICS, sides // 2), MOST_CHOSEN_TOPICS)
-    usual = max(LEAST_TOPICS, min(wanted, len(pool.originals) // CLAUSES_PER_TOPIC))
-    if asked is not None and asked < own:
-        raise InputError(f"You gave {own} topics, but num_topics is only {asked}.")
-    asked = asked or (own if given.is_whole else None)
-    if total is None:
-        return (asked, True) if asked else (max(usual, own + round(LEAST_DISCOVERED * usual)), False)
+    usual = max(LEAST_TOPICS, min(wanted, len(sample.pool.originals) // CLAUSES_PER_TOPIC))
+    if config.num_topics is not None and config.num_topics < own:
+        raise InputError(f"You gave {own} topics, but num_topics is only {config.num_topics}.")
+    asked = config.num_topics or (own if given.is_whole else None)
+    if total is not None:
+        asked = _fitting_in(total, sides, own, asked, usual)
+    if not within_labels:
+        return Wanted(asked, True) if asked else Wanted(max(usual, own + round(LEAST_DISCOVERED * usual)), False)
 
+    labels, general = config.num_labels, round(LEAST_DISCOVERED * usual)
+    room = (
+        asked - own
+        if asked
+        else min(MAX_CONCEPTS - 1 - own - general, max(X_TOPICS * usual, TOPICS_PER_LABEL * labels))
+    )
+    if room < labels:
+        return Wanted(asked or own + usual, bool(asked))
+    by_label = [int(room) // labels] * labels
+    return Wanted(asked or own + sum(by_label) + general, bool(asked), by_label)
+
+
+def _fitting_in(total: int, sides: int, own: int, asked: int | None, usual: int) -> int:
+    """The number of topics for a `total` of concepts."""
     room = total - sides  # each side has its "other"
     if max(asked or 0, own) > room:
         raise InputError(f"{total} concepts have room for {room} topics, not {asked or own}. Raise num_concepts.")
     if asked and asked * sides < room:
         raise InputError(f"{asked} topics on {sides} sides do not make {total} concepts. Give only one of the numbers.")
     sides_of_topic = 1 if sides > FEW_SIDES else sides
-    return asked or max(1, own, -(-room // sides), min(usual, room // sides_of_topic)), True
+    return asked or max(1, own, -(-room // sides), min(usual, room // sides_of_topic))
 
 
 def pair_up(evidence: torch.Tensor, room: int | None) -> list[tuple[int, int]]:

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from ...data.codebook import Entry
 from ...judging.protocol import Group
 from .sample import Pool, Sample
-from .vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -37,19 +36,20 @@ def centre_of(pool: Pool, members: torch.Tensor) -> torch.Tensor:
     return F.normalize(pool.weights[members] @ pool.features[members], dim=0)
 
 
-def typical_clauses(pool: Pool, members: torch.Tensor, count: int) -> tuple[str, ...]:
+def typical_members(pool: Pool, members: torch.Tensor, count: int) -> torch.Tensor:
     """From the half that is nearest to the group's centre. The very nearest would all say the same."""
     is_original = torch.isin(members, torch.tensor(pool.originals))
     distinct = members[is_original] if is_original.sum() >= count else members
     nearness = pool.features[distinct] @ centre_of(pool, members)
     nearer = distinct[nearness.topk(max(min(count, len(distinct)), len(distinct) // 2)).indices]
-    return tuple(pool.texts[at] for at in nearer.sort().values[:count].tolist())
+    return nearer.sort().values[:count]
 
 
-def describe_group(pool: Pool, vocabulary: Vocabulary, members: torch.Tensor) -> Group:
+def describe_group(sample: Sample, members: torch.Tensor, label: str | None = None) -> Group:
+    pool = sample.pool
     share = float(pool.weights[members].sum() / pool.weights.sum())
-    words = tuple(vocabulary.key_words(members, SHOWN_WORDS))
-    return Group(share, words, typical_clauses(pool, members, SHOWN_CLAUSES))
+    clauses = tuple(pool.texts[at] for at in typical_members(pool, members, SHOWN_CLAUSES).tolist())
+    return Group(share, tuple(sample.vocabulary.key_words(members, SHOWN_WORDS)), clauses, label)
 
 
 def form_letters(sample: Sample) -> list[Entry]:

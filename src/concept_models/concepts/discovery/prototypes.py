@@ -1,6 +1,6 @@
 """Step 4, before the first training step: from words and sorted clauses to a prototype for each topic."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ...data.codebook import Entry, Example
 from ...errors import InputError
 from ...models.configuration_concept import OTHER
 from ..fitting import minimize
-from .sample import Sample
+from .sample import Pool, Sample
 
 SPREADING_STEPS = 3
 LEAST_NEARNESS = 0.2  # a clause that is this near to no definition is about none
@@ -35,6 +35,10 @@ class Prototypes:
     weight: torch.Tensor  # (topics, hidden)
     bias: torch.Tensor  # (topics,)
 
+    @classmethod
+    def blank(cls, topics: int, hidden: int) -> "Prototypes":
+        return cls(torch.zeros(topics, hidden), torch.zeros(topics))
+
     def logits(self, features: torch.Tensor) -> torch.Tensor:
         """(clauses, hidden) -> (clauses, topics)"""
         return F.linear(features, self.weight, self.bias)
@@ -47,6 +51,13 @@ class Sorted:
     features: torch.Tensor  # (clauses, hidden)
     keys: torch.Tensor  # (clauses,)
     topics: torch.Tensor  # (clauses,)
+
+    @classmethod
+    def of_groups(cls, pool: Pool, groups: Mapping[int, torch.Tensor]) -> "Sorted":
+        """From the indices of each topic's clauses in the pool."""
+        pairs = [(clause, topic) for topic, members in groups.items() for clause in members.tolist()]
+        clauses, topics = torch.tensor(pairs, dtype=torch.long).reshape(-1, 2).unbind(1)
+        return cls(pool.features[clauses], pool.keys[clauses], topics)
 
 
 class ExampleClauses:
@@ -128,10 +139,11 @@ def fit_prototypes(
 ) -> Prototypes:
     """A logistic regression, which a penalty keeps near `start`.
 
-    Each part has features (clauses, hidden), their topics (clauses,) and their weights.
+    Each part has features (clauses, hidden), their topics (clauses,) or their shares of each (clauses, topics), and
+    their weights.
     """
     features = torch.cat([features for features, _, _ in parts])
-    topics = torch.cat([topics for _, topics, _ in parts])
+    topics = torch.cat([own if own.dim() == 2 else F.one_hot(own, len(start.bias)).float() for _, own, _ in parts])
     weights = torch.cat([torch.ones(len(features)) * weight for features, _, weight in parts])
     first_logits = start.logits(features) / CONFIDENCE
     change, shift = (torch.zeros_like(part, requires_grad=True) for part in (start.weight, start.bias))

@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from ...data.encoded import plain_rows
+from ...data.labels import REGRESSION
 from ...errors import InputError
 from ...inference.reader import SAMPLE_TOKENS, ModelReader
 from ...inference.tokenized import TokenizedTexts
 from ...models.codebook_head import topic_features
 from ..copies import first_copies
+from ..fitting import label_matrix
 from .clause_states import Clauses, clause_texts, read_clauses
+from .vocabulary import Vocabulary
 
+ROWS_PER_LABEL = 6
 MOST_POOL_CLAUSES = 8000
 FULL_CLAUSE_WORDS = 8  # a shorter clause says less about what the topics are
 
@@ -25,6 +30,7 @@ class Pool:
     texts: list[str]
     rows: list[int]  # which text each comes from
     features: torch.Tensor  # (clauses, hidden), as the head computes them
+    keys: torch.Tensor  # (clauses,) as `phrase_keys` gives them
     weights: torch.Tensor  # (clauses,) near copies share one
     originals: list[int]  # one of each group of near copies
 
@@ -32,15 +38,19 @@ class Pool:
 class Sample:
     """Reads a bounded sample of the texts. A model with a codebook keeps its centre; any other gets the sample's."""
 
-    def __init__(self, reader: ModelReader, texts: TokenizedTexts, seed: int) -> None:
+    def __init__(self, reader: ModelReader, texts: TokenizedTexts, seed: int, tokens: int = SAMPLE_TOKENS) -> None:
         self.reader, self.model, self.texts, self.seed = reader, reader.model, texts, seed
-        self.rows = texts.sample(SAMPLE_TOKENS, seed)
+        of_each_label = self._of_each_label()
+        self.rows = sorted({*texts.sample(tokens, seed), *of_each_label})
         clauses = read_clauses(reader, texts, self.rows, "Finding topics")
         self.clauses = clauses[clauses.words > 0]
         if not len(self.clauses):
             raise InputError("The texts hold no words that the tokenizer knows. Is the text column the right one?")
         _, firsts = np.unique(self.clauses.keys.numpy(), return_index=True)
-        drawn = self.clauses[torch.from_numpy(np.random.default_rng(seed).permutation(firsts)[:MOST_POOL_CLAUSES])]
+        order = np.random.default_rng(seed).permutation(firsts)
+        is_needed = np.isin(np.array(self.rows)[self.clauses.texts.numpy()[order]], of_each_label)
+        kept = np.argsort(~is_needed, kind="stable")[:MOST_POOL_CLAUSES]
+        drawn = self.clauses[torch.from_numpy(order[np.sort(kept)])]
         written = self.written(drawn)
         originals, groups, copies = np.unique(first_copies(written), return_inverse=True, return_counts=True)
         weights = drawn.words.clamp(max=FULL_CLAUSE_WORDS) / torch.from_numpy(copies[groups])
@@ -48,7 +58,30 @@ class Sample:
             self.centre = self.model.topics.centre.float().cpu()
         else:
             self.centre = weights @ drawn.embeddings / weights.sum()
-        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), weights, originals.tolist())
+        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), drawn.keys, weights, originals.tolist())
+
+    def _of_each_label(self) -> list[int]:
+        """A few rows of each, which a sample of many texts might lack."""
+        labels = self.texts.labels
+        if labels is None or self.model.problem_type == REGRESSION:
+            return []
+        order = np.random.default_rng(self.seed).permutation(len(labels))
+        shuffled, every = labels.numpy()[order], range(self.model.config.num_labels)
+        has_label = (shuffled == label if shuffled.ndim == 1 else shuffled[:, label] > 0 for label in every)
+        return [row for has in has_label for row in order[has][:ROWS_PER_LABEL].tolist()]
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        fillers = self.texts.tokenizer.decode([[token] for token in self.model.config.silent_token_ids])
+        return Vocabulary(
+            self.pool.texts, self.pool.rows, self.pool.weights, {each.strip().lower() for each in fillers}
+        )
+
+    @cached_property
+    def label_matrix(self) -> torch.Tensor:
+        """(texts, labels), as numbers."""
+        assert self.texts.labels is not None
+        return label_matrix(self.texts.labels[self.rows], self.model.config.num_labels, self.model.problem_type)
 
     def written(self, clauses: Clauses) -> list[str]:
         """For some of `self.clauses`."""

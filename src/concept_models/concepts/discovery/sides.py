@@ -1,7 +1,6 @@
 """Finding the sides of a task: the few ways in which a clause can speak for the labels."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -9,7 +8,7 @@ from torch.nn import functional as F
 
 from ...data.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ...models.modeling_concept import ConceptPreTrainedModel
-from ..fitting import fit_linear
+from ..fitting import fit_linear, label_matrix
 from .clause_states import Clauses
 from .proposing import cluster
 
@@ -38,25 +37,6 @@ class Sides:
         """(clauses, sides): how strongly each clause takes its side, and zero for the other sides."""
         strengths, sides = ((clauses.means - self.centre) @ self.probe).max(1)
         return F.one_hot(sides, len(self)) * (strengths.clamp_min(1e-6) * clauses.words.sqrt())[:, None]
-
-
-def label_matrix(labels: torch.Tensor, num_labels: int, problem_type: str) -> torch.Tensor:
-    """The labels as numbers: (texts, labels)."""
-    numbers = F.one_hot(labels, num_labels) if problem_type == SINGLE_LABEL else labels
-    return numbers.float().view(len(labels), -1)
-
-
-def targets_of(labels: Any, count: int, model: ConceptPreTrainedModel) -> torch.Tensor:
-    """`label_matrix`, or for `count` texts without labels, one that tells nothing."""
-    if labels is None:
-        return torch.zeros(count, 1)
-    return label_matrix(torch.as_tensor(labels), model.config.num_labels, model.problem_type)
-
-
-def one_side(clauses: Clauses) -> Sides:
-    """Without labels, a clause only mentions its topic."""
-    hidden = clauses.means.shape[1]
-    return Sides(torch.zeros(hidden, 1), torch.zeros(hidden), torch.ones(1, 1))
 
 
 def find_sides(

@@ -11,7 +11,6 @@ from scipy.sparse import csr_array
 
 from ...inference.words import MAX_WORD_CHARACTERS, is_english, lower_words
 from ..copies import widely_said
-from .sample import Sample
 
 ENGLISH_DETERMINERS = {"the", "a", "an", "my", "our", "your", "their", "his", "her", "its"}
 DETERMINERS = ENGLISH_DETERMINERS | {
@@ -39,20 +38,22 @@ def _words_of(text: str) -> list[str]:
 
 
 class Vocabulary:
-    """`words` are those that may be saved with a model, since several different clauses have them."""
+    """`words`, and `pairs` of them, may be saved with a model, since several different clauses have them.
 
-    def __init__(self, sample: Sample) -> None:
-        pool, tokenizer = sample.pool, sample.texts.tokenizer
-        fillers = {tokenizer.decode([token]).strip().lower() for token in sample.model.config.silent_token_ids}
-        in_clauses = [_words_of(text) for text in pool.texts]
-        self._weights = pool.weights.numpy()
+    `nouns` are those of both kinds that can stand as a heading.
+    """
+
+    def __init__(self, clauses: Sequence[str], rows: Sequence[int], weights: torch.Tensor, fillers: set[str]) -> None:
+        """Each clause has the row of its text, and a weight."""
+        in_clauses = [_words_of(text) for text in clauses]
+        self._weights = weights.numpy()
         self._clauses_with: dict[str, set[int]] = defaultdict(set)  # by stem
         for at, words in enumerate(in_clauses):
             for word in words:
                 self._clauses_with[stem(word)].add(at)
 
         uses = Counter(word for words in in_clauses for word in words)
-        usable = widely_said(pool.texts, pool.rows, in_clauses) - fillers
+        usable = widely_said(clauses, rows, in_clauses) - fillers
         spellings: dict[str, str] = {}
         for word in sorted(usable, key=lambda word: (-uses[word], word)):
             if _WORD.fullmatch(word) and len(word) <= MAX_WORD_CHARACTERS and len(set(word)) > 1:
@@ -60,7 +61,7 @@ class Vocabulary:
         self.words = list(spellings.values())
         self._occurrences = self.occurrences(self.words)
 
-        determiners = ENGLISH_DETERMINERS if is_english(pool.texts) else DETERMINERS
+        determiners = ENGLISH_DETERMINERS if is_english(clauses) else DETERMINERS
         as_noun = Counter(
             word
             for words in in_clauses
@@ -68,6 +69,15 @@ class Vocabulary:
             if before in determiners and (after in fillers or not after.isalpha())
         )
         self.nouns = {word for word in self.words if as_noun[word] >= NOUN_SHARE * uses[word]}
+
+        known = set(self.words)
+        pairs = [[" ".join(pair) for pair in pairwise(lower_words(text)) if known >= set(pair)] for text in clauses]
+        self.pairs = sorted(widely_said(clauses, rows, pairs))
+        self.nouns |= {pair for pair in self.pairs if pair.split()[1] in self.nouns}
+
+    def unsaid_share(self, term: str) -> float:
+        """Of its words, those that no clause has."""
+        return float(np.mean([stem(word) not in self._clauses_with for word in term.split()]))
 
     def occurrences(self, terms: Sequence[str]) -> csr_array:
         """(terms, clauses): a clause's weight where it has all the words of a term."""

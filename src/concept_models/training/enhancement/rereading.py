@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...concepts.auditing import leading_topics
 from ...concepts.discovery.building import prototypes_of
-from ...concepts.discovery.method import Rehearsed, name_one_by_one, read, unsorted_clauses
+from ...concepts.discovery.method import name_one_by_one, read, unsorted_clauses
 from ...concepts.discovery.sample import Sample
 from ...concepts.notes import Notes
 from ...concepts.revising import codebook_of, modernise, refit_topics
@@ -38,7 +38,7 @@ def reread(sample: Sample, notes: Notes, judge: Judge, task: str) -> tuple[Lesso
     unsure = sorted(unsorted_clauses(pool, notes.readings), key=margins.__getitem__)[:UNSURE_CLAUSES]
     notes = notes.with_readings(read(judge, codebook_of(model), unsure, task))
     known = refit_topics(sample, notes.readings)
-    return make_lesson(sample, [known], [Rehearsed(example.text) for example in notes.readings]), notes
+    return make_lesson(sample, [known], notes.readings), notes
 
 
 def free_topics(model: ConceptPreTrainedModel) -> list[int]:
