@@ -111,9 +111,9 @@ def leading(model, texts):
     return leading_topics(ModelReader(model), model.find_tokenizer(), list(texts))
 
 
-def make_trainer(encoder, output, train=None, config=None, trainer=None, **arguments):
+def make_trainer(encoder, output, train=None, config=None, trainer=None, model=None, **arguments):
     set_seed(0)
-    model = ModelForConceptClassification.from_backbone(encoder, **{"num_concepts": 6, **(config or {})})
+    model = model or ModelForConceptClassification.from_backbone(encoder, **{"num_concepts": 6, **(config or {})})
     defaults = {"num_train_epochs": 2, "per_device_train_batch_size": 16, "disable_tqdm": True, "enhancement_steps": 15}
     options = {
         "eval_dataset": reviews(40, 1),

@@ -105,7 +105,7 @@ def test_a_batch_of_explanations_takes_one_pass_and_two_waits(model, tokenizer, 
     assert len(passes) == 1 and device.waits == ["cpu", "cpu"]  # for the logits, and for the attention
 
 
-def test_a_training_step_takes_one_pass_of_one_layer_and_one_wait(encoder, tmp_path, device):
+def test_a_training_step_runs_one_layer_on_its_texts_and_the_rehearsed_ones_and_waits_once(encoder, tmp_path, device):
     class Count(TrainerCallback):
         def on_step_begin(self, *_, **__):
             del device.waits[:], passes[:]
@@ -123,4 +123,4 @@ def test_a_training_step_takes_one_pass_of_one_layer_and_one_wait(encoder, tmp_p
     for number, layer in enumerate(trainer.model.base_model.encoder.layer):
         layer.output.register_forward_hook(lambda *_, number=number: passes.append(number))
     trainer.train()
-    assert steps[1:] == [([2], ["cpu"])] * 2  # for the token ids
+    assert steps[1:] == [([2, 2], ["cpu"])] * 2  # for the token ids

@@ -1,10 +1,11 @@
-"""Ignoring text, and giving a model more concepts."""
+"""Ignoring text, giving a model more topics, and correcting it by examples."""
 
 import json
+import re
 
 import pytest
 import torch
-from tiny import make_trainer, reviews
+from tiny import CLAUSES, CODEBOOK, leading, make_trainer, reviews, wordy
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoModel, AutoTokenizer, RobertaTokenizer, pipeline
 
@@ -54,22 +55,37 @@ def test_a_bad_pattern_is_refused(encoder, tmp_path):
 
 
 def test_new_concepts_follow_the_old_ones_and_take_their_clauses(cli, trained, model, data, tmp_path):
-    def top(folder, text):
-        return json.loads(cli("explain", folder, text, "--json"))["concepts"][0]["id"]
-
-    largest = max(model.config.live_concepts, key=model.config.concept_importances.__getitem__)
-    options = ["--data", data, "--judge", "none", "--refit"]
-    printed = cli(
-        "edit", trained, "--output", tmp_path / "out", "--split", largest, "--add", "gloom=dark room", *options
+    options, old = ["--data", data, "--judge", "none", "--refit"], model.config
+    printed = cli("edit", trained, "--output", tmp_path / "out", "--split", 0, "--add", "gloom=dark room", *options)
+    config = (edited := AutoModel.from_pretrained(tmp_path / "out")).config
+    assert config.concept_names[: old.num_concepts] == old.concept_names
+    assert config.topic_names[:-2] == old.topic_names and config.topic_names[-1] == "gloom"
+    assert all(
+        config.concept_importances[own[0]] + config.concept_importances[own[1]]
+        for own in [*config.live_topics.values()][-2:]
     )
-    config = AutoModel.from_pretrained(tmp_path / "out").config
-    assert (config.num_concepts, config.concept_names[7], config.fixed_names) == (8, "gloom", [7])
-    assert all(config.concept_names[c] == model.config.concept_names[c] for c in range(6) if c != largest)
-    assert config.concept_importances[6] > 0 and config.concept_names[6] != "concept 6"
-    assert top(tmp_path / "out", "dark room") == 7 != top(tmp_path / "out", "tasty food")
+    assert [topic == "gloom" for topic in leading(edited, ["dark room", "tasty food"])] == [True, False]
     assert config.training_summary["metrics"]["edited_accuracy"] > 0.8 and "flipped direction" in printed
     assert "gloom" in (tmp_path / "out" / "report.html").read_text()
     assert "needs --data" in cli("edit", trained, "--output", tmp_path / "no", "--split", 0, status=1)
+
+
+@pytest.mark.parametrize("topic", ["service", "other"])
+def test_a_correction_moves_its_like_and_says_what_changed(cli, encoder, tmp_path, topic):
+    trainer = make_trainer(encoder, tmp_path / "model", wordy(200, 0), {"num_concepts": None}, codebook=CODEBOOK)
+    trainer.train()
+    trainer.save_model()
+    wordy(400, 0).select_columns(["text", "label"]).to_csv(data := tmp_path / "data.csv")
+    corrected = ["loud room", "the room was loud", "loud room zebra", "the room was loud violin", "loud room the"]
+    (rows := tmp_path / "rows.csv").write_text(
+        "Text;Topic\n" + "".join(f"{text};{topic.title()}\n" for text in corrected)
+    )
+    printed = cli("edit", tmp_path / "model", "--examples", rows, "--data", data, "--output", tmp_path / "out")
+    edited, others = AutoModel.from_pretrained(tmp_path / "out"), [clause for clause in CLAUSES if "room" not in clause]
+    assert set(leading(edited, [*corrected, "loud room quartz"])) == {topic}
+    assert leading(edited, [*others, "cosy room"]) == [*map(CLAUSES.get, others), "room"]
+    assert re.search(rf"held-out clauses have another topic now.*\d+ +room +{topic} ", printed, re.DOTALL)
+    assert f"loud room zebra,{topic}" in (tmp_path / "out" / "readings.csv").read_text("utf-8-sig")
 
 
 def test_a_split_alone_hardly_changes_predictions(model, tokenizer):

@@ -29,9 +29,8 @@ def test_phrases_leave_out_markup_numbers_and_what_only_one_text_says(model, tok
     readings = dict(enumerate(read_texts(model, tokenizer, texts)))
     found = find_phrases(find_clauses(readings), readings)
     phrases = {phrase for own in found.values() for phrase in own}
-    assert "dark room" in phrases and set(" ".join(phrases).split()) <= set(
-        ["dark", "room", "food", "and", "it", "was", "so"]
-    )
+    allowed = {"dark", "room", "food", "and", "it", "was", "so"}
+    assert "dark room" in phrases and set(" ".join(phrases).split()) <= allowed
 
 
 def test_phrases_do_not_break_off_or_rest_on_a_passing_proper_noun(model, tokenizer):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny import CLAUSES, leading, reviews
+from tiny import CLAUSES, CODEBOOK, leading, reviews
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, edit_concepts, workflows
+from concept_models.data.codebook import read_codebook, read_examples
 from concept_models.models.configuration_concept import FORMAT_VERSION as MODEL_VERSION
 from concept_models.scaffolding.learned import FORMAT_VERSION as EXPLAINER_VERSION
 
@@ -50,9 +51,20 @@ def test_roberta_the_papers_recipe_learned_cut_offs_and_an_export_explain_as_the
     assert_holds(workflows.load(HERE / name)([each["text"] for each in expected]), expected)
 
 
-def test_a_model_of_topics_alone_finds_what_it_did():
-    expected = json.loads((HERE / "model-3-topics" / "expected.json").read_text())
-    find = pipeline("concept-classification", model=str(HERE / "model-3-topics"))
+def test_the_codebook_and_the_readings_beside_a_model_can_be_given_back():
+    codebook = read_codebook(HERE / "model-4" / "codebook.yaml")
+    assert [(entry.name, entry.definition) for entry in codebook] == [
+        (each["name"], each["definition"]) for each in CODEBOOK
+    ]
+    assert {(each.text, each.topic) for each in read_examples(HERE / "model-4" / "readings.csv")} == {
+        (text, each["name"]) for each in CODEBOOK for text in each["examples"]
+    }
+
+
+@pytest.mark.parametrize("name", ["model-3-topics", "model-4-topics", "model-4-subjects"])
+def test_a_model_without_sides_finds_what_it_did(name):
+    expected = json.loads((HERE / name / "expected.json").read_text())
+    find = pipeline("concept-classification", model=str(HERE / name))
     assert_holds(find([each["text"] for each in expected]), expected)
 
 

@@ -107,10 +107,11 @@ def test_hyperparameter_search(encoder, tokenizer, tmp_path):
     assert best.hyperparameters == {"max_steps": 51}
 
 
-def test_hundreds_of_labels(encoder, tmp_path):
+def test_hundreds_of_sides(encoder, tmp_path):
     pairs = [f"{first} {second}" for first in WORDS[:15] for second in WORDS[:15]]
     data = Dataset.from_dict({"text": pairs * 2, "label": pairs * 2})
-    config = train(encoder, tmp_path, data, {"num_concepts": None}, {"eval_dataset": None}, max_steps=2).model.config
+    trainer = train(encoder, tmp_path, data, {"num_concepts": None}, {"eval_dataset": None}, sides="on", max_steps=2)
+    config = trainer.model.config
     assert config.num_labels == len(config.side_names) == len(config.other_concepts) == 225
 
 

@@ -72,21 +72,21 @@ def make_lesson(sample: Sample, known: Sequence[Sorted] = (), examples: Sequence
     The `examples` are rehearsed, and so is stock text, both alone and before some of the sample's clauses.
     """
     prototypes, texts = prototypes_of(sample.model), sample.texts
-    greeted, greeted_clauses = _greeted(sample, prototypes)
+    greeted, greeted_keys, greeted_topics = _greeted(sample, prototypes)
     kept = min(KEPT_TOPICS, len(prototypes.bias))
 
     def guessed(clauses: Clauses) -> tuple[torch.Tensor, ...]:
         logits, topics = prototypes.logits(sample.features(clauses)).topk(kept)
         return clauses.keys, topics.short(), logits.softmax(1)
 
-    def given(clauses: Sorted) -> tuple[torch.Tensor, ...]:
-        shares = F.pad(torch.ones(len(clauses.keys), 1), (0, kept - 1))
-        return clauses.keys, clauses.topics.short()[:, None].expand(-1, kept), shares
+    def given(keys: torch.Tensor, topics: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return keys, topics.short()[:, None].expand(-1, kept), F.pad(torch.ones(len(keys), 1), (0, kept - 1))
 
     unread = np.setdiff1d(np.arange(len(texts)), sample.rows)
     chunks = np.array_split(unread, 1 + texts.lengths[unread].sum() // SAMPLE_TOKENS)
     rest = (read_clauses(sample.reader, texts, rows.tolist(), "Sorting clauses") for rows in chunks if len(rows))
-    parts = [*map(given, reversed(known)), guessed(sample.clauses), *map(guessed, rest), given(greeted_clauses)]
+    parts = [given(clauses.keys, clauses.topics) for clauses in reversed(known)]
+    parts += [guessed(sample.clauses), *map(guessed, rest), given(greeted_keys, greeted_topics)]
     keys, topics, shares = map(torch.cat, zip(*parts, strict=True))
     _, firsts = np.unique(keys.numpy(), return_index=True)
 
@@ -98,12 +98,16 @@ def make_lesson(sample: Sample, known: Sequence[Sorted] = (), examples: Sequence
     return Lesson(keys[firsts], topics[firsts], shares[firsts], drawn, stock_tokens)
 
 
-def _greeted(sample: Sample, prototypes: Prototypes) -> tuple[dict[str, str], Sorted]:
-    """Clauses that a greeting opens with no comma, each with that greeting; and the topics that they had without it."""
+def _greeted(sample: Sample, prototypes: Prototypes) -> tuple[dict[str, str], torch.Tensor, torch.Tensor]:
+    """Clauses that a greeting opens with no comma, each with that greeting.
+
+    Also the keys of their phrases, and the topics that those had with no greeting: both (any,).
+    """
     pool, stock, random = sample.pool, stock_text(), np.random.default_rng(sample.seed)
     chosen = pool.originals[-GREETED_CLAUSES:]
     greetings = [random.choice(stock.greetings).format(random.choice(stock.addressees)) for _ in chosen]
     texts = [f"{greeting} {pool.texts[at]}" for greeting, at in zip(greetings, chosen, strict=True)]
-    clauses = sample.read(texts)
-    topics = prototypes.logits(pool.features[chosen]).argmax(1)[clauses.texts]
-    return dict(zip(texts, greetings, strict=True)), Sorted(sample.features(clauses), clauses.keys, topics)
+    roles = sample.model.roles(sample.tokenize(texts).inputs(range(len(texts))))
+    keys, in_text = phrase_keys(roles.ids, roles.phrases), roles.phrases.in_text
+    topics = prototypes.logits(pool.features[chosen]).argmax(1)[:, None].expand_as(keys)
+    return dict(zip(texts, greetings, strict=True)), keys[in_text], topics[in_text]

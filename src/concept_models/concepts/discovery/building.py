@@ -22,8 +22,7 @@ FIRST_WEIGHT = 1.5  # of a side on the label that it speaks for most
 MANY_SIDES = 8
 # Where the topics alone decide:
 ROOT = 0.5  # of a text's length divides its activations, so that one line says as much as a page with some chatter
-DECIDING_SHARPNESS = 0.7  # a clause between two topics is evidence for both
-HALF_OPEN = 0.5  # a gate with no bias
+DECIDING_SHARPNESS = 0.3  # a clause between two topics is evidence for both
 TOPICS_PENALTY = 0.1
 OF_THE_OLD_CONCEPTS = (
     *("concept_name_scores", "concept_remarks", "concept_words", "concept_importances", "concept_thresholds"),
@@ -109,16 +108,17 @@ def _reference_length(sample: Sample) -> int:
 def _first_topic_weights(sample: Sample, prototypes: Prototypes) -> dict[str, torch.Tensor]:
     """With no sides, every word counts alike at first, and the classifier is fitted to the topics as they are."""
     model, config, clauses, labels = sample.model, sample.model.config, sample.clauses, sample.texts.labels
+    gate_bias = torch.tensor([0.0 if labels is None else FIRST_GATE_BIAS])
     weight, bias = torch.ones(1, config.num_concepts), torch.zeros(1)  # with no labels, the sum of the activations
     if labels is not None:
         shares = sparsemax(config.topic_sharpness * prototypes.logits(sample.features(clauses))) @ concept_routes(
             config
         )
         totals = clauses.text_totals(shares * clauses.words[:, None])  # (texts, concepts)
-        activations = HALF_OPEN * totals / clauses.text_words.clamp_min(1)[:, None] ** ROOT
+        activations = gate_bias.sigmoid() * totals / clauses.text_words.clamp_min(1)[:, None] ** ROOT
         fitted = fit_linear(activations, labels[sample.rows], config.num_labels, model.problem_type, TOPICS_PENALTY)
         weight, bias = fitted.weight, fitted.bias
-    return {"topics.word_gate.bias": torch.zeros(1), "classifier.weight": weight, "classifier.bias": bias}
+    return {"topics.word_gate.bias": gate_bias, "classifier.weight": weight, "classifier.bias": bias}
 
 
 def _first_side_weights(sample: Sample, sides: Sides) -> dict[str, torch.Tensor]:

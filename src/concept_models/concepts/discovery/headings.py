@@ -23,7 +23,7 @@ GROUPS_PER_TOPIC, SPARE_GROUPS = 1.3, 4  # some will be joined, and some are no 
 OVERLAP_WEIGHT = 0.5
 SYNONYM_SHARE = 0.8  # of that, for one of its everyday words in place of the heading itself
 NOUN_HANDICAP, WORD_HANDICAP = 0.05, 0.25  # the bank's headings read better, and a word that is no noun reads worst
-UNSAID_HANDICAP = 0.1  # where no text has a heading's own words. Or "our server" would make a topic of "cloud hosting".
+UNSAID_HANDICAP = 0.2  # where a group lacks a heading's own words. Or "our server" would be about "cloud hosting".
 LEAST_FIT = 0.45  # a group that no heading fits this well has no one subject
 TAKEN_BONUS = 0.17  # added to the cosine of a topic that exists already, in place of the overlap
 CANDIDATES = 12  # by overlap, for each group. Only those are embedded.
@@ -37,6 +37,7 @@ Groups = list[torch.Tensor]  # each has the indices of some clauses of the pool
 class Chosen(NamedTuple):
     entry: Entry
     members: torch.Tensor  # the clauses of the pool that are its examples. With none, it goes by the entry's.
+    is_of_label: bool = False  # if so, it has no other clauses of the pool
 
 
 class Headings:
@@ -51,7 +52,7 @@ class Headings:
         own_terms = [term for term in (*vocabulary.words, *vocabulary.pairs) if _key(term) not in listed]
         self._names = [*self._bank, *own_terms]
         self._keys = list(map(_key, self._names))
-        handicaps = [UNSAID_HANDICAP * vocabulary.unsaid_share(heading) for heading in self._bank]
+        handicaps = [0.0] * len(self._bank)
         handicaps += [NOUN_HANDICAP if term in vocabulary.nouns else WORD_HANDICAP for term in own_terms]
         self._handicaps = np.array(handicaps)
 
@@ -75,7 +76,7 @@ class Headings:
         # A group gives no new topic if it is one that exists, bare verdicts, stock text, or nothing in particular.
         of_labels = self._within_labels(by_label, rivals) if by_label else []
         taken += self._sample.model.config.id2label.values() if by_label else ()
-        chosen = list(map(Chosen, self.name(of_labels, taken), of_labels))
+        chosen = [Chosen(*each, is_of_label=True) for each in zip(self.name(of_labels, taken), of_labels, strict=True)]
         taken += [each.entry.name for each in chosen]
         room = count - len(codebook) - len(chosen)
         if room <= 0:
@@ -151,9 +152,11 @@ class Headings:
 
         fits = np.full_like(overlaps, -1)
         for at, (members, own) in enumerate(zip(groups, candidates, strict=True)):
-            centre = centre_of(self._pool, members)
+            centre, clauses = centre_of(self._pool, members), set(members.tolist())
             cosines = np.array([float(self._vectors[heading] @ centre) for heading in own])
-            fits[at, own] = cosines + OVERLAP_WEIGHT * overlaps[at, own] - self._handicaps[own]
+            unsaid = np.array([self._vocabulary.unsaid_share(self._names[heading], clauses) for heading in own])
+            handicaps = self._handicaps[own] + UNSAID_HANDICAP * unsaid
+            fits[at, own] = cosines + OVERLAP_WEIGHT * overlaps[at, own] - handicaps
         return fits
 
     def _are_taken(self, taken: Sequence[str]) -> np.ndarray:

@@ -38,6 +38,7 @@ READ_CLAUSES = 900
 # Against one sorted clause:
 DEFINITION_WEIGHT = 2.0
 STOCK_WEIGHT = 0.3
+LABEL_GROUP_WEIGHT = 0.25  # such a group has all its clauses, and not only the typical ones
 
 
 @dataclass(frozen=True)
@@ -172,10 +173,21 @@ def _fit(
     left_open = ExampleClauses(sample, [each for each in given.examples if each in is_open], names).sort(directions)
     discovered = directions * (torch.arange(len(names)) >= len(given.codebook))[:, None]
     left_open = replace(left_open, topics=nearest_topics(left_open.features, discovered, other))
-    known = [stock.sort(directions), Sorted.of_groups(pool, grouped), left_open, own.sort(directions)]
+    in_groups, stock_clauses, sorted_clauses = (
+        Sorted.of_groups(pool, grouped),
+        stock.sort(directions),
+        own.sort(directions),
+    )
+
+    # A clause that speaks for no label, such as a line of a log, has no label's topic, however near it lies to one.
+    of_labels = [topic for topic, each in zip(grouped, chosen, strict=True) if each.is_of_label]
+    guesses = nearest_topics(pool.features, directions.index_fill(0, torch.tensor(of_labels).long(), 0), other)
+    is_guessed = ~torch.isin(pool.keys, in_groups.keys)
     parts = [
         (definitions, torch.arange(other), DEFINITION_WEIGHT),
-        (pool.features, nearest_topics(pool.features, directions, other), guess_weights(sample)),
-        *((each.features, each.topics, weight) for each, weight in zip(known, (STOCK_WEIGHT, 1, 1, 1), strict=True)),
+        (stock_clauses.features, stock_clauses.topics, STOCK_WEIGHT),
+        (in_groups.features, in_groups.topics, LABEL_GROUP_WEIGHT if of_labels else 1),
+        (pool.features, guesses, guess_weights(sample) * is_guessed),
+        *((each.features, each.topics, 1) for each in (left_open, sorted_clauses)),
     ]
-    return fit_prototypes(parts, Prototypes.blank(*seeds.shape)), known
+    return fit_prototypes(parts, Prototypes.blank(*seeds.shape)), [stock_clauses, in_groups, left_open, sorted_clauses]

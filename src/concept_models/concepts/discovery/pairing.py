@@ -12,8 +12,8 @@ FEW_SIDES = 3  # with no more, every topic is on every side
 SHARE_OF_TOPIC = 0.1  # with more, a pair needs this share of its topic's evidence,
 SHARE_OF_SIDE = 0.15  # or this share of its side's
 USUAL_TOPICS, LEAST_TOPICS, MOST_CHOSEN_TOPICS = 20, 8, 100
-X_TOPICS = 1.5
-TOPICS_PER_LABEL = 3  # at least, where the labels are subjects
+SUBJECT_TOPICS = 1.5  # times the usual number, where the labels are subjects
+TOPICS_PER_LABEL = 3  # and at least so many
 CLAUSES_PER_TOPIC = 40  # different ones; with fewer, there are fewer topics
 LEAST_DISCOVERED = 1 / 3  # of the usual number of topics, however many seeds and categories there are
 
@@ -35,7 +35,7 @@ def count_topics(sample: Sample, given: Given, sides: int, total: int | None, wi
     room = (
         asked - own
         if asked
-        else min(MAX_CONCEPTS - 1 - own - general, max(X_TOPICS * usual, TOPICS_PER_LABEL * labels))
+        else min(MAX_CONCEPTS - 1 - own - general, max(SUBJECT_TOPICS * usual, TOPICS_PER_LABEL * labels))
     )
     if room < labels:
         return Wanted(asked or own + usual, bool(asked))

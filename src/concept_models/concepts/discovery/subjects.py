@@ -8,7 +8,6 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
-from torch.nn import functional as F
 
 from ...data.labels import REGRESSION
 from ...inference.words import lower_words
@@ -23,6 +22,8 @@ LEAST_TOLD = 0.05  # of the labels' variance. Where even the whole text tells le
 # Of what the whole text tells. docs/method.md has the figures of subjects and of tones.
 TOLD_BY_NOUNS, TOLD_BY_GROUPS, TOLD_BY_TOPICS = 0.55, 0.85, 0.6
 LEAST_GROUPS = 8
+RIDGE_PENALTY = 10.0
+CLEAR_EVIDENCE = 1.0  # in standard deviations
 CLAUSES_PER_GROUP = 3  # at least, on average
 
 
@@ -87,15 +88,17 @@ def _share_told(sample: Sample, part: Any, whole: Any) -> float:
 
 def groups_within_labels(sample: Sample, counts: Sequence[int]) -> list[list[torch.Tensor]]:
     """For each label, up to so many groups of the pool's clauses that speak for it. Most clauses speak for none."""
-    pool, labels, texts = sample.pool, sample.label_matrix, _text_features(sample)
-    probe = torch.from_numpy(Ridge().fit(texts.numpy(), labels.numpy()).coef_).float().reshape(labels.shape[1], -1)
-    evidence = (pool.features - texts.mean(0)) @ probe.T  # (clauses, labels)
-    evidence /= evidence.std(0, correction=0).clamp_min(1e-9)
-    rows = torch.tensor(pool.rows)
-    strengths, own_labels = evidence.masked_fill(labels[rows] == 0, -torch.inf).max(1)
-    strongest_in_text = torch.zeros(len(labels)).scatter_reduce(0, rows, strengths, "amax", include_self=False)
-    tells = strengths.isfinite() & ((own_labels == evidence.argmax(1)) | (strengths == strongest_in_text[rows]))
-    weights = pool.weights * F.softplus(strengths).square()
+    pool, rows = sample.pool, torch.tensor(sample.pool.rows)
+    labels = sample.label_matrix[rows]  # (clauses, labels), of their texts
+    # Fitted to clauses, and not to whole texts, so that a line which every label has speaks for none.
+    probe = Ridge(RIDGE_PENALTY).fit(pool.features.numpy(), labels.numpy(), sample_weight=pool.weights.numpy())
+    chances = torch.from_numpy(probe.predict(pool.features.numpy())).float().reshape(labels.shape)
+    evidence = (chances - chances.mean(0)) / chances.std(0, correction=0).clamp_min(1e-9)
+    strengths, own_labels = evidence.masked_fill(labels == 0, -torch.inf).max(1)
+    strongest_in_text = torch.zeros(len(sample.rows)).scatter_reduce(0, rows, strengths, "amax", include_self=False)
+    is_clear = (own_labels == evidence.argmax(1)) & (strengths > CLEAR_EVIDENCE)
+    tells = is_clear | ((strengths == strongest_in_text[rows]) & (strengths > 0))
+    weights = pool.weights * strengths.clamp_min(0).square()
 
     def groups_of(label: int, count: int) -> list[torch.Tensor]:
         members = (tells & (own_labels == label)).nonzero()[:, 0]

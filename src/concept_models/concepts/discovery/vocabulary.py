@@ -75,9 +75,9 @@ class Vocabulary:
         self.pairs = sorted(widely_said(clauses, rows, pairs))
         self.nouns |= {pair for pair in self.pairs if pair.split()[1] in self.nouns}
 
-    def unsaid_share(self, term: str) -> float:
-        """Of its words, those that no clause has."""
-        return float(np.mean([stem(word) not in self._clauses_with for word in term.split()]))
+    def unsaid_share(self, term: str, members: set[int]) -> float:
+        """Of its words, those that none of these clauses has."""
+        return float(np.mean([members.isdisjoint(self._clauses_with.get(stem(word), ())) for word in term.split()]))
 
     def occurrences(self, terms: Sequence[str]) -> csr_array:
         """(terms, clauses): a clause's weight where it has all the words of a term."""
