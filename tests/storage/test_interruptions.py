@@ -24,7 +24,7 @@ from concept_models.storage import writing
 from concept_models.storage.folders import result_files
 
 USERS = {"notes.txt": b"mine", "helper.py": b"mine too", "out.csv.parts/1": b"and this"}
-OPERATIONS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate"}
+OPERATIONS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.truncate"}
 _watchers = []
 
 
@@ -63,10 +63,9 @@ def leftovers(folder):
 
 def phase(folder):
     """What a rerun meets: the names in the folder and in its drafts, but not how far a run of like steps has come."""
-    paths = [*folder.glob("*"), *folder.glob("_concept-models-*/*")]
-    links = sum(path.is_symlink() for path in folder.iterdir())
-    names = {re.sub(r"\d+-[0-9a-f]+", "", str(path.relative_to(folder))) for path in paths if not path.is_symlink()}
-    return frozenset(name for name in names if name.startswith(("_", "checkpoint")) and "/" not in name), links > 0
+    names = {re.sub(r"\d+-[0-9a-f]+", "", path.name) for path in folder.glob("*")}
+    is_moving = any(folder.glob("_concept-models-*/moving.json"))
+    return frozenset(name for name in names if name.startswith(("_", "checkpoint"))), is_moving
 
 
 @pytest.fixture(scope="module")
@@ -105,28 +104,44 @@ def command(request, trained, encoder, tmp_path, monkeypatch):
 
 def restore(copy, folder):
     shutil.rmtree(folder)
-    shutil.copytree(copy, folder, symlinks=True)
+    shutil.copytree(copy, folder)
 
 
-def test_a_kill_at_any_operation_leaves_one_whole_result_and_a_rerun_finishes(cli, command, tmp_path):
+def test_a_kill_at_any_operation_leaves_no_mix_that_loads_and_a_rerun_finishes(cli, command, tmp_path):
     arguments, folder = command
-    old, seen, copies = result(folder), [], {}
+    old, loadable, copies = result(folder), [], {}
 
     def look(event, given):
-        seen.append(result(folder))
+        if loads := (folder / "config.json").exists():
+            loadable.append(result(folder))
         assert all((folder / name).read_bytes() == content for name, content in USERS.items())
-        if (key := (phase(folder), seen[-1] == old)) not in copies:
-            copies[key] = shutil.copytree(folder, tmp_path / f"killed-{len(copies)}", symlinks=True)
+        if (key := (phase(folder), loads, loadable[-1] == old)) not in copies:
+            copies[key] = shutil.copytree(folder, tmp_path / f"killed-{len(copies)}")
 
     with watching(look):
         cli(*arguments)
     new = result(folder)
-    assert new != old and len(seen) > 8 and all(state in (old, new) for state in seen)
+    assert new != old and len(loadable) > 8 and all(state in (old, new) for state in loadable)
     for copy in copies.values():
         restore(copy, folder)
         cli(*arguments)
         assert result(folder) == new and not leftovers(folder), copy
-        assert not any(path.is_symlink() for path in folder.iterdir())
+        writing.clear_drafts(copy)
+        assert result(copy) in (old, new)
+
+
+def test_no_file_is_moved_or_removed_while_it_is_open_since_windows_forbids_that(cli, command):
+    (arguments, folder), touched = command, []
+
+    def look(event, given):
+        if event in ("os.rename", "os.remove") and str(folder) in given[0]:
+            touched.append(paths := given[: 2 if event == "os.rename" else 1])
+            held = [Path(file.path) for file in psutil.Process().open_files()]
+            assert not [path for path in held if any(map(path.is_relative_to, paths))]
+
+    with watching(look):
+        cli(*arguments)
+    assert touched
 
 
 def test_a_disk_that_fills_at_any_stage_leaves_one_whole_result(cli, command, tmp_path):
@@ -135,12 +150,8 @@ def test_a_disk_that_fills_at_any_stage_leaves_one_whole_result(cli, command, tm
     start = shutil.copytree(folder, tmp_path / "start")
 
     def fill(event, given):
-        needs_room = event in ("open", "os.mkdir", "os.symlink") and any(str(folder) in each for each in given)
-        if (
-            needs_room
-            and not os.path.isdir(given[0])
-            and (is_full or (stage := (phase(folder), event == "os.symlink")) not in tried)
-        ):
+        needs_room = event in ("open", "os.mkdir") and any(str(folder) in each for each in given)
+        if needs_room and not os.path.isdir(given[0]) and (is_full or (stage := phase(folder)) not in tried):
             if not is_full:
                 tried.add(stage)
                 is_full.append(True)
@@ -155,7 +166,7 @@ def test_a_disk_that_fills_at_any_stage_leaves_one_whole_result(cli, command, tm
             break
         assert all((folder / name).read_bytes() == content for name, content in USERS.items())
         failures.append((status, result(folder)))
-        last = shutil.copytree(folder, tmp_path / f"full-{len(failures)}", symlinks=True)
+        last = shutil.copytree(folder, tmp_path / f"full-{len(failures)}")
     new = result(folder)
     assert failures and all(failure in ((1, old), (1, new), (0, new)) for failure in failures)
     restore(last, folder)
@@ -172,32 +183,16 @@ def test_a_full_disk_in_a_library_gets_a_plain_message(cli, trained, tmp_path, m
     assert not list(tmp_path.iterdir())
 
 
-def test_a_file_system_without_links_still_gets_the_result(model, tmp_path, monkeypatch):
-    model.save_pretrained(tmp_path / "plain")
-
-    def refuse(*_, **__):
-        raise PermissionError
-
-    monkeypatch.setattr(Path, "symlink_to", refuse)
-    for _ in range(2):
-        model.save_pretrained(tmp_path / "out")
-    assert result(tmp_path / "out") == result(tmp_path / "plain") and not leftovers(tmp_path / "out")
-
-
 @pytest.fixture
-def as_on_windows(monkeypatch, tmp_path):
-    """A folder with an older model, where no link may be switched."""
-    monkeypatch.setattr(writing, "_CAN_SWITCH_LINKS", False)
+def older(tmp_path):
+    """A folder with an older model."""
     return shutil.copytree(Path(__file__).parents[1] / "formats" / "model-1", tmp_path / "out")
 
 
-def test_without_links_a_kill_never_loses_the_only_copy_nor_leaves_a_mix_that_loads(
-    cli, model, as_on_windows, tmp_path
-):
-    folder, old, copies = as_on_windows, result(as_on_windows), []
+def test_a_kill_between_two_moves_is_undone_by_the_next_command(cli, model, older, tmp_path):
+    folder, old, copies = older, result(older), []
 
     def look(event, given):
-        assert event not in ("os.symlink", "os.link")
         if event == "os.rename":
             copies.append(shutil.copytree(folder, tmp_path / f"killed-{len(copies)}"))
 
@@ -212,53 +207,24 @@ def test_without_links_a_kill_never_loses_the_only_copy_nor_leaves_a_mix_that_lo
         assert result(copy) == old and leftovers(copy) == {"expected.json"}
 
 
-def test_under_windows_rules_a_kill_of_any_command_loses_nothing_and_a_rerun_finishes(
-    cli, command, tmp_path, monkeypatch
-):
-    """No link is made, and no file that is open is moved, replaced or removed."""
-    (arguments, folder), copies = command, {}
-    monkeypatch.setattr(writing, "_CAN_SWITCH_LINKS", False)
-
-    def look(event, given):
-        assert event not in ("os.symlink", "os.link")
-        if event in ("os.rename", "os.remove") and str(folder) in given[0]:
-            touched = [Path(name) for name in given[: 2 if event == "os.rename" else 1]]
-            held = [file.path for file in psutil.Process().open_files()]
-            assert not [path for path in held if any(map(Path(path).is_relative_to, touched))]
-            state = phase(folder), (folder / "config.json").exists()
-            if state not in copies:
-                copies[state] = shutil.copytree(folder, tmp_path / f"killed-{len(copies)}")
-
-    old = result(folder)
-    with watching(look):
-        cli(*arguments)
-    new = result(folder)
-    for copy in copies.values():
-        writing.clear_drafts(copy)
-        assert result(copy) in (old, new) and all((copy / name).read_bytes() == USERS[name] for name in USERS)
-    restore(copy, folder)
-    cli(*arguments)
-    assert result(folder) == new != old and not leftovers(folder)
-
-
-def test_a_file_that_another_program_holds_open_leaves_the_old_model(model, as_on_windows):
-    old = result(as_on_windows)
+def test_a_file_that_another_program_holds_open_leaves_the_old_model(model, older):
+    old = result(older)
 
     def refuse(event, given):
-        if event in ("os.rename", "os.remove") and str(as_on_windows / "model.safetensors") in given:
+        if event in ("os.rename", "os.remove") and str(older / "model.safetensors") in given:
             raise PermissionError(errno.EACCES, "The file is being used by another process")
 
     with watching(refuse), pytest.raises(PermissionError):
-        model.save_pretrained(as_on_windows)
-    assert result(as_on_windows) == old and leftovers(as_on_windows) == {"expected.json"}
+        model.save_pretrained(older)
+    assert result(older) == old and leftovers(older) == {"expected.json"}
 
 
-def test_a_link_that_cannot_be_followed_still_gets_its_file_back(tmp_path):
+def test_a_draft_that_a_models_files_are_linked_to_stays(tmp_path):
     draft = tmp_path / f"_concept-models-{os.getpid()}-{'0' * 32}"
     (draft / "old").mkdir(parents=True)
     (draft / "old" / "config.json").write_text("the only copy")
     (draft / "current").symlink_to("old")
-    (tmp_path / "config.json").symlink_to(f"{draft.name}/not/followed")
+    (tmp_path / "config.json").symlink_to(f"{draft.name}/current/config.json")
     writing.clear_drafts(tmp_path)
     assert (tmp_path / "config.json").read_text() == "the only copy"
 

@@ -1,4 +1,4 @@
-"""Writing a file, or a set of files in a folder, so that a reader finds the old result or the new one and never a mix.
+"""Writing a file, or a set of files in a folder, so that what loads is the old result or the new one and never a mix.
 
 Work in progress lies in a draft folder beside its target. Its writer holds a lock on it. A process that is killed
 leaves its draft unlocked, and the next one that writes there clears it.
@@ -18,8 +18,6 @@ from filelock import FileLock
 
 NO_ROOM = "The disk is full, or a quota or file-size limit is reached"
 _DRAFT = re.compile(r"_concept-models-\d+-[0-9a-f]{32}(\.lock)?")
-# Windows cannot replace a link to a folder, and does not follow one that is written with forward slashes.
-_CAN_SWITCH_LINKS = os.name != "nt"
 _PLAN_NAME = "moving.json"  # in a draft, while its files are being moved one by one
 
 
@@ -90,44 +88,17 @@ def discard(folder: Path) -> None:
 
 
 def switch(draft: Path, stale: Collection[str]) -> None:
-    """Put the files of `draft/new` in the draft's folder, and take the `stale` ones out, in one step.
+    """Put the files of `draft/new` in the draft's folder, and take the `stale` ones out.
 
-    A file system renames only one thing at a time. So each name first becomes a link, through `current`, to what it
-    holds now. One rename then points `current` at the new files, and `_settle` turns the links into files again.
-    """
-    folder, old, new = draft.parent, draft / "old", draft / "new"
-    for file in new.iterdir():
-        _finish(file)
-    names = sorted({*stale, *(file.name for file in new.iterdir())})
-    old.mkdir()
-    if not _CAN_SWITCH_LINKS:
-        return _switch_without_links(draft, names)
-    try:
-        (draft / "current").symlink_to("old", target_is_directory=True)
-        for name in names:
-            if (folder / name).exists():
-                (old / name).hardlink_to((folder / name).resolve())
-    except OSError as error:
-        if is_full_disk(error):
-            raise
-        return _switch_without_links(draft, names)
-    for name in names:
-        _point(folder / name, f"{draft.name}/current/{name}", draft)
-    _point(draft / "current", "new", draft)
-
-
-def _point(link: Path, destination: str, draft: Path) -> None:
-    (draft / "link").symlink_to(destination, target_is_directory=link.parent == draft)
-    (draft / "link").replace(link)
-
-
-def _switch_without_links(draft: Path, names: list[str]) -> None:
-    """Move the old files into the draft and the new ones out of it. Until the plan is gone, `_settle` undoes that.
-
-    Without its config.json a folder does not load, so that goes first and comes last: a mix never loads.
+    A file system renames only one thing at a time, so the old files move into the draft and the new ones out of it.
+    Until the plan is gone, `_settle` undoes that. Without its config.json a folder does not load, so that goes first
+    and comes last: a mix never loads.
     """
     folder, kept, new = draft.parent, draft / "kept", draft / "new"
-    ordered = sorted(names, key=lambda name: name != "config.json")
+    for file in new.iterdir():
+        _finish(file)
+    names = {*stale, *(file.name for file in new.iterdir())}
+    ordered = sorted(names, key=lambda name: (name != "config.json", name))
     kept.mkdir()
     (unfinished := draft / "plan").write_text(json.dumps({name: (folder / name).exists() for name in ordered}))
     _finish(unfinished)
@@ -157,15 +128,9 @@ def _settle(draft: Path) -> None:
     """Leave whole files in the draft's folder, and only then remove the draft, which may hold their only copy."""
     if (draft / _PLAN_NAME).exists():
         _undo_moves(draft)
-    if (draft / "current").is_symlink():
-        current = draft / (draft / "current").readlink()
-        for link in list(draft.parent.iterdir()):
-            if link.is_symlink() and link.readlink().parts[:1] == (draft.name,):
-                if (current / link.name).exists():  # not through the link, which Windows may fail to follow
-                    (current / link.name).replace(link)
-                else:
-                    link.unlink()
-    shutil.rmtree(draft, ignore_errors=True)
+    # In a stored folder, a model's files may be links that lead through here.
+    if not (draft / "current").is_symlink():
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _finish(file: Path) -> None:
