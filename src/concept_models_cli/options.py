@@ -57,9 +57,12 @@ def add_judge_options(parser: argparse.ArgumentParser, default: str) -> None:
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--every", choices=PERIODS, help="the period to group dates by (default: month)")
     parser.add_argument(
-        "--dates", choices=("day-first", "month-first", "none"), help="how dates are written, if any are"
+        "--dates", action="append", metavar="[COLUMN=]FORMAT",
+        help="day-first, month-first, year-first, spreadsheet or none; with a column, its codes are dates too",
+    )  # fmt: skip
+    parser.add_argument(
+        "--where", action="append", metavar="COLUMN=VALUE", help="only those rows; also != < <= > >=; may be repeated"
     )
-    parser.add_argument("--where", action="append", metavar="COLUMN=VALUE", help="only those rows; may be repeated")
     parser.add_argument("--label", help="only the texts for which the model predicts this")
     parser.add_argument("--no-cache", dest="cache", action="store_false", help="keep nothing for later questions")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

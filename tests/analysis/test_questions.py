@@ -9,8 +9,11 @@ from huggingface_hub import constants
 from tiny import varied
 
 from concept_models import InputError, compare, themes, workflows
-from concept_models.data.groups import Grouping, rows_with
+from concept_models.analysis.questions import ChosenRows, Question, chunks_of
+from concept_models.data.groups import Grouping
 from concept_models.data.periods import first_day
+
+DAYS = ["1/3/2026 9:00", "2/3/2026", "30/4/2026"]
 
 
 @pytest.fixture
@@ -24,6 +27,11 @@ def table():
 def file(table, tmp_path):
     table.to_csv(tmp_path / "rows.csv", index=False)
     return tmp_path / "rows.csv"
+
+
+def rows_where(where, **columns):
+    rows = pd.DataFrame(columns).assign(text="fine")
+    return ChosenRows(chunks_of(rows), Question(where=where)).is_chosen.tolist()
 
 
 def counts(group):
@@ -68,7 +76,62 @@ def test_a_month_has_no_day():
     ],
 )
 def test_a_date_chooses_its_whole_period(value, expected):
-    assert rows_with("day", ["1/3/2026 9:00", "2/3/2026", "30/4/2026"], [value], None).tolist() == expected
+    assert rows_where(f"day={value}", day=DAYS) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("region!=north", [0, 1, 1]),
+        (["region != North", "region!=South"], [0, 0, 1]),
+        ("region!=East", [1, 1, 1]),
+        ("stars=4", [1, 0, 0]),
+        ("stars!=4", [0, 1, 1]),
+        ("stars>=4", [1, 1, 0]),
+        ("stars > 4", [0, 1, 0]),
+        ("stars<10", [1, 0, 0]),
+        ("stars<=10", [1, 1, 0]),
+        (["stars>3.5", "stars<4.5"], [1, 0, 0]),
+        ({"stars>": 4}, [0, 1, 0]),
+        ("age=<18", [1, 0, 0]),
+        ("day>2026-03", [0, 0, 1]),
+        ("day>=2026-03", [1, 1, 1]),
+        ("day<=2026-Q1", [1, 1, 0]),
+        ("day<2/3/2026", [1, 0, 0]),
+        ("day>=2026-W10", [0, 1, 1]),
+        ("day!=2026-03", [0, 0, 1]),
+    ],
+)
+def test_where_compares(where, expected):
+    columns = {"region": ["North", "South", ""], "stars": ["4.0", "10", "n/a"], "age": ["<18", "18+", "18+"]}
+    assert rows_where(where, day=DAYS, **columns) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("region>North", "numbers or dates.*'North' is neither"),
+        ("size>2", "'3 kg' is neither"),
+        ("price>2", "'1,250' could be for decimals or thousands"),
+        ("euros>2", "'2.401' could be for decimals or thousands"),
+        ("day>2026-02-30", "holds dates, and '2026-02-30' is none"),
+        ("day>2027", "No row has a value that is above '2027'"),
+        ("region~=North", "--where takes"),
+        ("region==North", "No row has '=North'"),
+    ],
+)
+def test_a_comparison_that_cannot_be_made_is_refused(where, message):
+    numbers = {"size": ["1", "2", "3 kg"], "price": ["1", "3", "1,250"], "euros": ["1", "1.200,5", "2.401"]}
+    with pytest.raises(InputError, match=message):
+        rows_where(where, day=DAYS, region=["North"] * 3, **numbers)
+
+
+def test_the_order_of_dates_makes_no_date_of_a_code(cli, trained, tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,store,date\nloud room,40001,03/04/2026\ncalm room,40002,05/06/2026\n")
+    flags = ["--by", "store", "--by", "date", "--dates", "day-first", "--where", "date>=2026-05", "--json"]
+    result = json.loads(cli("themes", trained, path, *flags))
+    assert [group["name"] for group in result["groups"]] == ["40002 / 2026-06"]
+    assert result["filters"] == ["date is at least 2026-05"]
 
 
 def test_a_group_is_counted_as_its_rows_alone_would_be(cli, trained, model, tokenizer, table, file):
@@ -137,6 +200,7 @@ def test_a_changed_file_or_model_is_read_again(trained, table, tmp_path):
         ("themes --where branch=East", "which holds 'North', 'South'"),
         ("themes --label awful", "only 'bad', 'good', 'mixed'"),
         ("themes --by branch --every day", "holds none"),
+        ("themes --by day --dates dya=none", "no column 'dya'"),
         ("themes --by a --by b --by c", "at most two"),
         ("compare --by branch --before North", "Give either"),
         ("compare --by day --before 2026-03 --after 2026-03-02", "belong both"),

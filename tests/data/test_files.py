@@ -33,6 +33,7 @@ FORMS = {
     "bom.csv": CSV.encode("utf-8-sig"),
     "windows.csv": SEMICOLONS.encode("cp1252"),
     "unicode.txt": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "fenced.csv": f"```csv\n{CSV}```\n",
     "pipes.csv": SEMICOLONS.replace(";", "|"),
     "old-mac.csv": CSV.replace("\n", "\r"),
     "declared.csv": "sep=;\r\n" + SEMICOLONS,
@@ -101,6 +102,7 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path, caplog):
         ("a.csv", "text,label\nGood, really,b\nBad, sadly,a\n", "line 2 has 3 cells"),
         ("a.csv", "text,label,note\nfine,a,\nGood, really,b,\nok,a,\n", "line 3 has 4 cells"),
         ("a.csv", "text,label\nfine,a\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        ("a.csv", "text\n美味しい、とても\n".encode("shift-jis"), "Name its encoding with --encoding"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b"\n{"text": "c"}', "not valid JSON.*line 3"),
         ("a.jsonl", '{"text": "a"}\n\n7', "line 3: expected an object"),
         ("a.json", "[]", "no rows of data"),
@@ -189,4 +191,5 @@ def test_any_text_survives_a_round_trip(tmp_path_factory, rows, form, encoding):
             file.writelines(json.dumps({"text": t, "label": label}, ensure_ascii=False) + "\n" for t, label in rows)
         else:
             csv.writer(file, delimiter=form).writerows([("text", "label"), *rows])
-    assert list(zip(*read_file(path).columns.values(), strict=True)) == rows
+    named = encoding if encoding == "utf-8" else None  # a few random characters do not show their encoding
+    assert list(zip(*read_file(path, named).columns.values(), strict=True)) == rows

@@ -1,12 +1,13 @@
 """A large file, read in parts, gives what it would give whole."""
 
 import json
+import tracemalloc
 
 import pandas as pd
 import pytest
 
 from concept_models import InputError
-from concept_models.data import delimited, files, streaming
+from concept_models.data import files, loading
 from concept_models.data.loading import stream_inputs
 
 TEXTS = [*(f'plain, "{n}"; text\nover two lines' for n in range(60)), "", "café NA", *map(str, range(9))]
@@ -24,10 +25,8 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(streaming, "WHOLE_FILE_BYTES", 200)
-    monkeypatch.setattr(streaming, "ROWS_PER_TABLE", 7)
-    monkeypatch.setattr(files, "PARQUET_ROWS", 7)
-    monkeypatch.setattr(delimited, "LAYOUT_CHARACTERS", 500)
+    monkeypatch.setattr(files, "SAMPLE_BYTES", 200)
+    monkeypatch.setattr(loading, "ROWS_PER_TABLE", 7)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -35,7 +34,7 @@ def test_parts_add_up_to_the_file(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
     chunks = [chunk.inputs["text"] for chunk in stream_inputs(tmp_path / name)]
     assert [text for chunk in chunks for text in chunk] == TEXTS
-    assert len(chunks) == 1 if name == "document.json" else max(map(len, chunks)) < 14
+    assert max(map(len, chunks)) == (len(TEXTS) if name == "document.json" else 7)
 
 
 def test_empty_rows_survive_wherever_the_parts_end(tmp_path):
@@ -58,3 +57,27 @@ def test_a_late_mistake_is_named_by_its_line(tmp_path, name, row, bad):
     (tmp_path / name).write_text(("text,id\n" if name == "a.csv" else row) + row * 99 + bad + row)
     with pytest.raises(InputError, match="line 10[12]"):
         list(stream_inputs(tmp_path / name))
+
+
+@pytest.mark.parametrize("count", [6, 7, 8, 14])
+def test_only_the_last_row_is_taken_for_a_total_wherever_the_parts_end(tmp_path, count):
+    (tmp_path / "a.csv").write_text("text,id\n" + "Total,5\n" * (count + 1))
+    assert sum(map(len, stream_inputs(tmp_path / "a.csv"))) == count
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_the_sample_for_the_encoding_cuts_no_character(tmp_path, encoding, shift):
+    text = "x" * shift + "很好吃😀" * 40
+    (tmp_path / "a.csv").write_text(f"text\n{text}\n", encoding)
+    assert next(stream_inputs(tmp_path / "a.csv")).inputs["text"] == [text]
+
+
+@pytest.mark.parametrize(("name", "header", "row"), [("a.csv", "text\n", "%s\n"), ("a.jsonl", "", '{"text": "%s"}\n')])
+def test_a_large_file_is_never_held_whole(tmp_path, name, header, row):
+    (path := tmp_path / name).write_text(header + row % ("some words " * 100) * 3000)
+    tracemalloc.start()
+    count = sum(map(len, stream_inputs(path)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 3000 and peak < path.stat().st_size / 4

@@ -8,7 +8,7 @@ import pytest
 from datasets import Dataset
 
 from concept_models import InputError
-from concept_models.data import streaming
+from concept_models.data import loading
 from concept_models.data.groups import Grouping, group_order
 from concept_models.data.labels import MULTI_LABEL
 from concept_models.data.loading import DataOptions, load_training_data, read_inputs, stream_inputs
@@ -40,7 +40,15 @@ def groups(column, cells, dates=None):
         ("when", ["03/04/2026"], "day-first", ["2026-04"]),
         ("when", ["03.04.2026"], "month-first", ["2026-03"]),
         ("Datum", ["5.2.10"], None, ["2010-02"]),
-        ("posted", [40001], "day-first", ["2009-07"]),
+        ("posted", [40001], "posted=spreadsheet", ["2009-07"]),
+        ("Posted", ["5.2.10"], {"posted": "month-first"}, ["2010-05"]),
+        ("orderDate", [40001], None, ["2009-07"]),
+        ("when", ["26-03-04", "26-04-20"], "year-first", ["2026-03", "2026-04"]),
+        ("when", ["26-03-04"], ["month-first", "when=day-first"], ["2004-03"]),
+        ("when", ["25/03/26", "02/04/26"], None, ["2026-03", "2026-04"]),
+        ("release", ["2024.1.5"], "release=year-first", ["2024-01"]),
+        ("when", ["2024.01.05"], None, ["2024-01"]),
+        ("when", [20260304, "20260420"], None, ["2026-03", "2026-04"]),
         ("created_at", [40001], None, ["2009-07"]),
     ],
 )
@@ -54,6 +62,12 @@ def test_dates(column, cells, dates, expected):
         ("app_version", ["5.2.9", "5.2.10", "6.2.10", "5.3.10"], None),
         ("app_version", ["5.2.10", "6.2.10"], None),
         ("created_by", ["40001", "40002", "40003"], None),
+        ("candidate_id", ["40001", "40002"], None),
+        ("response_time", ["40001", "40002"], None),
+        ("store", ["40001", "40002"], ["day-first", "date=spreadsheet"]),
+        ("order_id", ["20260304", "20260305"], None),
+        ("order", ["20260304", "20260305", "20260399"], None),
+        ("version", ["2024.1.5", "2024.1.6"], "version=none"),
         ("day", ["24 Nov", "Nov 25"], None),  # which year, only the clock could say
         ("batch", ["2026-03-04", "2026-03-05"], "none"),
     ],
@@ -62,10 +76,55 @@ def test_not_dates(column, cells, dates):
     assert groups(column, cells, dates) == cells
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Wed Mar 04 23:17:00 +0000 2026",
+        "Wed Mar  4 23:17:00 PST 2026",
+        "Wed, 04 Mar 2026 23:17:00 -0800",
+        "Wed Mar 04 2026 23:17:00 GMT+0100 (Central European Standard Time)",
+        "Wednesday, March 4th, 2026 at 9pm",
+        "04/Mar/2026:23:17:00 +0000",
+        "04MAR2026",
+        "2026/03/04 1:00:00 PM GMT+1",
+        "2026-03-04T23:17:00.123456-08:00",
+        "2026-03-04 23.17.00",
+        "20260304",
+        "20260304T231700Z",
+    ],
+)
+def test_a_day_as_programs_write_it(cell):
+    assert Grouping("posted", [cell], every="day")(cell) == "2026-03-04"
+
+
+@pytest.mark.parametrize(
+    ("cells", "dates", "advice"),
+    [
+        (["26-03-04", "26-03-15", "26-04-20"], None, "--dates when=day-first or --dates when=year-first"),
+        (["26/03/04", "26/03/15", "26/04/20"], None, "--dates when=year-first"),
+        (["99-12-31"], None, "Pass --dates when=year-first"),
+        (["2024.1.5", "2024.10.12"], None, "version.*--dates when=year-first.*--dates when=none"),
+        (["2024.1.5"], "day-first", "version"),
+        (["25/03/2026", "03/25/2026", "03/04/2026"], None, "day or with its month"),
+        (["03/25/2026", "03/04/2026"], "day-first", "'03/25/2026' is none"),
+        (["40001"], "spreadsheet", "Name the column"),
+        (["40001"], "dayfirst", "one of day-first"),
+    ],
+)
+def test_a_refusal_says_how_to_give_the_format(cells, dates, advice):
+    with pytest.raises(InputError, match=advice):
+        Grouping("when", cells, dates)
+
+
+def test_a_whole_number_is_one_group_however_it_is_written():
+    cells = ["5", "5.0", 5.0, "5,00", "05", "5.000", "5.1", "5.10"]
+    assert groups("stars", cells) == ["5", "5", "5", "5", "05", "5.000", "5.1", "5.10"]
+
+
 def test_an_unclear_column_is_refused_and_a_choice_is_announced(caplog):
     with pytest.raises(InputError, match="--dates day-first"):
         Grouping("when", ["25.03.2026", "03/04/2026"])
-    with pytest.raises(InputError, match="'31/31/2026' is none.*--dates none"):
+    with pytest.raises(InputError, match="'31/31/2026' is none.*--dates when=none"):
         Grouping("when", ["25/03/2026", "26/03/2026", "31/31/2026"])
     with caplog.at_level(logging.INFO):
         Grouping("when", [f"2026-03-04T10:00:{second:04}" for second in range(2000)])
@@ -101,6 +160,38 @@ def test_further_rows_of_headings_are_named_and_can_be_skipped(tmp_path, cli, tr
     assert len(texts_of(path, skip_rows=0)) == 30 + count
 
 
+@pytest.mark.parametrize(("count", "answers"), [(1, 12), (2, 12), (2, 2)])
+def test_numbered_questions_are_headings(tmp_path, count, answers):
+    headings = [("1. How was it, from 1 to 5?", "2. Why?"), ('{"ImportId":"QID1"}', '{"ImportId":"QID2_TEXT"}')]
+    rows = [(f"{at % 5} stars", text) for at, text in enumerate(TEXTS[:answers])]
+    path = write(tmp_path / "a.csv", [("Q1", "Q2"), *headings[:count], *rows])
+    with pytest.raises(InputError, match=f"--skip-rows {count} "):
+        texts_of(path)
+    assert texts_of(path, skip_rows=count, text_column="Q2") == TEXTS[:answers]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        lambda text: {"role": "user", "content": text},
+        lambda text: {"from": "human", "value": text},
+        lambda text: {"role": "user", "content": [{"type": "image_url"}, {"type": "text", "text": text}]},
+    ],
+)
+def test_the_turns_of_a_conversation_are_joined(tmp_path, turn):
+    silent = {"role": "assistant", "content": None}
+    records = [{"id": at, "messages": [turn("Hello"), silent, turn(text)]} for at, text in enumerate(TEXTS)]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert texts_of(path) == texts_of(path, text_column="messages") == [f"Hello\n{text}" for text in TEXTS]
+
+
+@pytest.mark.parametrize("cell", [["The", "soup"], {"body": "The soup"}, [{"role": "user", "words": "The soup"}]])
+def test_a_column_that_would_be_refused_is_not_suggested(tmp_path, cell):
+    (path := tmp_path / "a.json").write_text(json.dumps([{"id": at, "parts": cell} for at in range(3)]))
+    with pytest.raises(InputError, match="lists or objects in 'parts', which are not texts"):
+        texts_of(path)
+
+
 def test_one_word_among_numbers_is_no_heading(tmp_path):
     rows = [("text", "stars"), *((text, at % 5 if at else "unknown") for at, text in enumerate(TEXTS))]
     assert texts_of(write(tmp_path / "a.csv", rows)) == TEXTS
@@ -124,8 +215,7 @@ def test_annotation_exports(tmp_path, caplog):
 
 
 def test_a_field_may_first_come_late_in_a_large_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "WHOLE_FILE_BYTES", 500)
-    monkeypatch.setattr(streaming, "ROWS_PER_TABLE", 8)
+    monkeypatch.setattr(loading, "ROWS_PER_TABLE", 8)
     records = [{"text": text} | ({"date": "2026-03-04"} if at > 20 else {}) for at, text in enumerate(TEXTS)]
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
     cells = [row["date"] for chunk in stream_inputs(path) for row in chunk.other_cells()]

@@ -14,7 +14,7 @@ from typing import Any
 from ..errors import InputError
 from ..models.configuration_concept import MAX_TOPICS, OTHER
 from .columns import find_column, require_column
-from .files import detect_encoding, read_file
+from .files import find_encoding, read_file, read_lines
 from .labels import category_key, category_names, read_categories, resolve_ids
 from .outline import Node, outline_of, read_outline
 from .sources import find_splits, table_from_dataset
@@ -128,7 +128,7 @@ def _file_outline(path: Path) -> Node:
         return _table_outline(read_file(path, wanted=list(_FIELDS)))
     if data.startswith((b"PK\3\4", b"{\\rtf", b"%PDF")):
         raise InputError(f"{path} is a formatted document. Save it as plain text.")
-    return read_outline(str(path), data.decode(detect_encoding(path, data)).removeprefix("\ufeff"))
+    return read_outline(str(path), "".join(read_lines(path, find_encoding(path))))
 
 
 def _table_outline(table: Table) -> Node:

@@ -4,6 +4,7 @@ import logging
 import random
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from ..errors import InputError, NoLabelsError
 from .tables import LABEL_NAMES, TEXT_NAMES, Table, cell_text, is_blank, listing, name_key
@@ -17,6 +18,31 @@ FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 USUAL_TEXT_COLUMNS = ("text", "content", "sentence", "review", "sentence1", "text1", "premise")
 USUAL_LABEL_COLUMNS = ("labels", "label")
 _SAMPLE_ROWS = 1_000
+_SPEAKER_KEYS = {"role", "from", "speaker", "author", "sender"}
+_SAID_KEYS = ("content", "text", "value", "message", "body")
+
+
+def text_in(cell: Any) -> str | None:
+    """A conversation's turns are joined, each on its own line. Any other list or object is no text."""
+    if not isinstance(cell, list | dict | bytes):
+        return cell_text(cell)
+    if not isinstance(cell, list) or not all(map(_is_turn, cell)):
+        return None
+    said = _said(cell)
+    return said if said or not cell else None  # else its words are under some other key
+
+
+def _is_turn(item: Any) -> bool:
+    return isinstance(item, dict) and not _SPEAKER_KEYS.isdisjoint(item)
+
+
+def _said(turn: Any) -> str:
+    """A turn may be made of parts, and one with only a picture or a call of a function says nothing."""
+    if isinstance(turn, list):
+        return "\n".join(filter(None, map(_said, turn)))
+    if isinstance(turn, dict):
+        return _said(next((turn[key] for key in _SAID_KEYS if turn.get(key)), None))
+    return cell_text(turn)
 
 
 def find_column(table: Table, name: str) -> str | None:
@@ -54,6 +80,11 @@ def find_text_column(table: Table, name: str | None, taken: Sequence[str | None]
         return named[0]
     if not named and len(table.columns) == 1 and _with_known_name(list(table.columns), LABEL_NAMES):
         raise InputError(f"{table.source} has no column of texts, only {listing(list(table.columns))}.")
+    if not (named or prose) and (nested := [column for column in free if text_in(table.columns[column][0]) is None]):
+        raise InputError(
+            f"{table.source} has lists or objects in {listing(nested)}, which are not texts. "
+            "Give each text a plain field, or name the column of texts with --text-column."
+        )
     if not named and not _has_header(table):
         raise InputError(
             f"{table.source} seems to have no header: it starts with {listing(list(table.columns))}. "
@@ -112,7 +143,7 @@ def _sample(table: Table, column: str) -> list[str]:
     """Cells from all over the column, since files are often sorted by label."""
     values = table.columns[column]
     drawn = random.Random(0).sample(values, min(len(values), _SAMPLE_ROWS))
-    return [cell_text(value) for value in drawn if not is_blank(value)]
+    return [text_in(value) or cell_text(value) for value in drawn if not is_blank(value)]
 
 
 def _is_wordy(cell: str) -> bool:
@@ -123,7 +154,7 @@ def _is_wordy(cell: str) -> bool:
 
 
 def _is_prose(table: Table, column: str) -> bool:
-    if not any(isinstance(value, str) for value in table.columns[column]):
+    if not any(isinstance(value, str | list) and text_in(value) for value in table.columns[column]):
         return False
     values = _sample(table, column)
     return 2 * sum(map(_is_wordy, values)) > len(values) and 2 * len(set(values)) > len(values)

@@ -1,86 +1,51 @@
 """CSV and TSV text, with whichever separator it was saved with."""
 
 import csv
-import io
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any
 
 from ..errors import InputError
-from .tables import (
-    HEADER_SEARCH_ROWS,
-    Row,
-    Table,
-    filled,
-    find_header,
-    header_score,
-    table_from_rows,
-)
+from .grids import HEADER_SEARCH_ROWS, Row, find_header, grid_tables, header_score
+from .tables import Lines, Table, batches, filled
 
 logger = logging.getLogger(__name__)
 
 SEPARATORS = "\t,;|"
-LAYOUT_CHARACTERS = 1_000_000
+MAX_CELL_CHARACTERS = 20_000_000  # the csv module's own limit is below the limit for a text
+
+_DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
 
 
-def read_delimited(source: str, text: str, wanted: Sequence[str]) -> Table:
-    # The module's own limit, 131,072 characters a cell, is below the limit for a text.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    skipped, start, dialect = _layout(source, text, wanted)
-    return _table(source, list(_rows(source, text[skipped:], **dialect)), start, dialect)
+def delimited_tables(source: str, lines: Lines, wanted: Sequence[str], size: int | None) -> Iterator[Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    declared = _DECLARED_SEPARATOR.match(next(lines()))
 
+    def rows(separator: str, **dialect: Any) -> Iterator[Row]:
+        kept = chain([""], islice(lines(), 1, None)) if declared else lines()
+        return _rows(source, kept, delimiter=separator, **dialect)
 
-def stream_delimited(source: str, file: TextIO, wanted: Sequence[str], rows_per_table: int) -> Iterator[Table]:
-    """The separator and the header are found from the start of the file."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LAYOUT_CHARACTERS))
-    opening = file.read(LAYOUT_CHARACTERS) + file.readline()
-    position = file.tell()
-    skipped, start, dialect = _layout(source, opening, wanted, file)
-    file.seek(position)
-    rows = _rows(source, chain(io.StringIO(opening[skipped:], newline=""), file), **dialect)
-    top = list(islice(rows, start + 1))
-    block = list(islice(rows, rows_per_table))
-    while block:
-        following = list(islice(rows, rows_per_table))
-        if len(following) < rows_per_table:  # the last few rows, such as a total, may be no table by themselves
-            block, following = block + following, []
-        while following and block and not filled(block[-1][1]):  # a table ends at its last filled row
-            following.insert(0, block.pop())
-        if any(filled(cells) for _, cells in block):
-            yield _table(source, top + block, len(top) - 1, dialect)
-            top = top[-1:]
-        block = following
-
-
-def _layout(source: str, text: str, wanted: Sequence[str], rest: Iterable[str] = ()) -> tuple[int, int, dict[str, Any]]:
-    """The characters before the first row, the index of the header's row, and the dialect. `rest` follows `text`."""
-    declared = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
-    skipped, separators = (declared.end(), declared[1]) if declared else (0, SEPARATORS)
-    text = text[skipped:]
-    tops = {separator: _top_rows(text, separator) for separator in separators}
+    separators = declared[1] if declared else SEPARATORS
+    tops = {separator: list(islice(rows(separator), HEADER_SEARCH_ROWS)) for separator in separators}
     if not all(any(filled(cells) for _, cells in top) for top in tops.values()):
         raise InputError(f"{source} has no rows of data.")
     separator = max(separators, key=lambda separator: _fit(tops[separator], wanted))
     start = find_header(tops[separator], wanted, source)
-    if separator == "\t" and _has_plain_quotes(chain(io.StringIO(text, newline=""), rest), start):
-        return skipped, start, {"delimiter": separator, "quoting": csv.QUOTE_NONE}
-    header = tops[separator][start][1]
-    # Spaces after a separator belong to the text, unless the header shows that they are the writer's habit.
-    spaced = len(header) > 1 and header[1].startswith(" ")
-    return skipped, start, {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
+    _, header = tops[separator][start]
+    if separator == "\t" and _has_plain_quotes(islice(rows(separator, quoting=csv.QUOTE_NONE), start, None)):
+        found = rows(separator, quoting=csv.QUOTE_NONE)
+    else:
+        # Spaces after a separator belong to the text, unless the header shows that they are the writer's habit.
+        is_spaced = len(header) > 1 and header[1].startswith(" ")
+        found = rows(separator, skipinitialspace=is_spaced, strict=True)
+    return grid_tables(source, "line", _checked(source, found, start, separator, size), start, size)
 
 
-def _table(source: str, rows: Sequence[Row], start: int, dialect: dict[str, Any]) -> Table:
-    _check_cell_counts(source, rows[start:], dialect["delimiter"])
-    _warn_of_swallowed_rows(source, rows[start:], dialect["delimiter"])
-    return table_from_rows(source, "line", rows, start)
-
-
-def _rows(source: str, text: str | Iterable[str], **dialect: Any) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline="") if isinstance(text, str) else text, **dialect)
+def _rows(source: str, lines: Iterable[str], **dialect: Any) -> Iterator[Row]:
+    reader = csv.reader(lines, **dialect)
     line = 1
     try:
         for cells in reader:
@@ -93,10 +58,6 @@ def _rows(source: str, text: str | Iterable[str], **dialect: Any) -> Iterator[Ro
         ) from error
 
 
-def _top_rows(text: str, separator: str) -> list[Row]:
-    return list(islice(_rows("", text, delimiter=separator), HEADER_SEARCH_ROWS))
-
-
 def _fit(top: Sequence[Row], wanted: Sequence[str]) -> tuple[int, bool, float]:
     """How well a separator explains the first rows: known names, several columns, rows as wide as the header."""
     header, *body = [cells for _, cells in top[find_header(top, wanted) :] if filled(cells)]
@@ -104,27 +65,33 @@ def _fit(top: Sequence[Row], wanted: Sequence[str]) -> tuple[int, bool, float]:
     return header_score(header, wanted), len(header) > 1, agreeing / max(len(body), 1)
 
 
-def _has_plain_quotes(lines: Iterable[str], start: int) -> bool:
+def _has_plain_quotes(rows: Iterable[Row]) -> bool:
     """Whether the quotes of a TSV file are ordinary characters, as in most research data."""
     widths, quoted = set(), True
-    for _, cells in islice(_rows("", lines, delimiter="\t", quoting=csv.QUOTE_NONE), start, None):
+    for _, cells in rows:
         widths.add(len(cells))
         for cell in (cell for cell in cells if cell.startswith('"')):
             quoted &= len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "")
     return len(widths - {0}) == 1 and max(widths) > 1 and not quoted
 
 
-def _check_cell_counts(source: str, rows: Sequence[Row], separator: str) -> None:
-    width = len(rows[0][1])
-    body = [(line, cells) for line, cells in rows[1:] if any(map(str.strip, cells))]
-    counts = Counter(len(cells) for _, cells in body)
-    for line, cells in body:
-        # Some programs end every row with a separator. In only a few rows, it may be an empty last cell pushed along.
-        if len(cells) > width and (filled(cells[width:]) or counts[len(cells)] < counts[width]):
-            raise InputError(
-                f"{source}, line {line} has {len(cells)} cells, but the header (line {rows[0][0]}) has {width}. "
-                f'A text that contains {separator!r} must be in quotes (").'
-            )
+def _checked(source: str, rows: Iterator[Row], start: int, separator: str, size: int | None) -> Iterator[Row]:
+    """The same rows. Those under the header must be no wider than it is."""
+    yield from (top := list(islice(rows, start + 1)))
+    header_line, header = top[-1]
+    width, counts = len(header), Counter[int]()
+    for block in batches(rows, size):
+        body = [(line, cells) for line, cells in block if any(map(str.strip, cells))]
+        counts.update(len(cells) for _, cells in body)
+        for line, cells in body:
+            # Some programs end every row with a separator. In a few rows, it may be an empty last cell pushed along.
+            if len(cells) > width and (filled(cells[width:]) or counts[len(cells)] < counts[width]):
+                raise InputError(
+                    f"{source}, line {line} has {len(cells)} cells, but the header (line {header_line}) has {width}. "
+                    f'A text that contains {separator!r} must be in quotes (").'
+                )
+        _warn_of_swallowed_rows(source, body, separator)
+        yield from block
 
 
 def _warn_of_swallowed_rows(source: str, rows: Sequence[Row], separator: str) -> None:

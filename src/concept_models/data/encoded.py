@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError, NoLabelsError
-from .columns import FLAGS
+from .columns import FLAGS, text_in
 from .labels import (
     MULTI_LABEL,
     Task,
@@ -150,9 +150,9 @@ def has_labels(table: Table, label_columns: Sequence[str]) -> bool:
 
 def _text(table: Table, column: str, index: int) -> str:
     value = table.columns[column][index]
-    if isinstance(value, list | dict | bytes):
+    text = text_in(value)
+    if text is None:
         raise InputError(f"{table.place(index)}: the column {column!r} holds {listing([value])}, which is not a text.")
-    text = cell_text(value)
     if len(text) > MAX_TEXT_CHARACTERS:
         raise InputError(
             f"{table.place(index)}: the text has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}."

@@ -1,22 +1,23 @@
-"""One file, of any supported format, as a table."""
+"""One file, of any supported format, as tables."""
 
 import json
 import logging
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
 
 from ..errors import InputError
-from .delimited import read_delimited
-from .records import read_records
-from .tables import Row, Table, filled, find_header, header_score, listing, name_key, table_from_rows
+from .delimited import delimited_tables
+from .grids import Row, find_header, grid_tables, header_score
+from .records import holds_json_lines, line_tables, read_document
+from .tables import Table, filled, listing, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -27,33 +28,37 @@ FASTTEXT_PREFIX = "__label__"
 PARQUET_ROWS = 256
 CELL_BYTES = 8  # the least that a cell takes in memory
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SAMPLE_BYTES = 1_000_000
 
 
 def read_file(path: Path, encoding: str | None = None, wanted: Sequence[str] = (), sheet: str | None = None) -> Table:
-    """Read `path`. `wanted` are the column names that the user gave, which help to find the header."""
+    [table] = read_tables(path, encoding, wanted, sheet)
+    return table
+
+
+def read_tables(
+    path: Path, encoding: str | None, wanted: Sequence[str], sheet: str | None, size: int | None = None
+) -> Iterator[Table]:
+    """One table of the whole file or, so that memory stays flat, tables of at most `size` rows where its format allows.
+
+    `wanted` are the column names that the user gave, which help to find the header.
+    """
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
     if sheet is not None and suffix != ".xlsx":
         raise InputError(f"--sheet is for a workbook, and {path} is not one.")
     try:
-        check_size(str(path), size := path.stat().st_size)
-        if size == 0:
-            raise InputError(f"{path} is empty.")
+        if size is None:
+            check_size(str(path), path.stat().st_size)
         if suffix == ".parquet":
-            return _read_parquet(path)
-        if suffix == ".xlsx":
-            return _read_workbook(path, wanted, sheet)
-        text = _read_text(path, encoding)
+            yield from _parquet_tables(path, size)
+        elif suffix == ".xlsx":
+            yield _read_workbook(path, wanted, sheet)
+        else:
+            yield from _text_tables(path, encoding or find_encoding(path), wanted, size)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-    if not text.strip():
-        raise InputError(f"{path} is empty.")
-    if "\0" in text[:2]:
-        raise InputError(f"{path} looks like UTF-16 with no byte-order mark. Pass --encoding utf-16-le or utf-16-be.")
-    if is_fasttext(text):
-        return _read_fasttext(str(path), text)
-    return read_records(str(path), text) if suffix in JSON_SUFFIXES else read_delimited(str(path), text, wanted)
 
 
 def check_size(source: str, size: int) -> None:
@@ -70,44 +75,63 @@ def class_names_of(features: Mapping[str, Any]) -> dict[str, list[str]]:
     return {column: found["names"] for column, found in inner.items() if "ClassLabel" in found.values()}
 
 
-def is_fasttext(text: str) -> bool:
-    return text.lstrip().startswith(FASTTEXT_PREFIX)
-
-
-def _read_fasttext(source: str, text: str) -> Table:
-    """Each line has its labels and then its text."""
-    pattern = re.compile(rf"\s*(?P<labels>({FASTTEXT_PREFIX}\S+\s*)*)(?P<text>.*)")
-    lines = {number: pattern.match(line) for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-    rows = [line for line in lines.values() if line]
-    labels: list[Any] = [[label.removeprefix(FASTTEXT_PREFIX) for label in row["labels"].split()] for row in rows]
-    if max(map(len, labels)) == 1:
-        labels = [found[0] if found else None for found in labels]
-    return Table(source, {"text": [row["text"].rstrip("\r") for row in rows], "label": labels}, list(lines), "line")
-
-
-def _read_text(path: Path, encoding: str | None) -> str:
-    data = path.read_bytes()
-    if encoding:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"{path} cannot be read with --encoding {encoding}: {error}.") from error
-    return data.decode(detect_encoding(path, data)).removeprefix("\ufeff")
-
-
-def detect_encoding(path: Path, data: bytes) -> str:
-    # No threshold: texts full of emoji and symbols look like noise to the library, and are still texts.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    if not matches:
+def find_encoding(path: Path) -> str:
+    match = charset_normalizer.from_bytes(_sample(path), cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
         raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with --encoding.")
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
     if match.encoding == "cp1252":
-        logger.warning(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, pass --encoding.")
+        logger.warning(f"{path} was read as Windows-1252, and not as UTF-8. If that is wrong, pass --encoding.")
     return match.encoding
 
 
-def parquet_tables(path: Path) -> Iterator[tuple[Table, int]]:
-    """The file a few rows at a time, each with its size. Compression and dictionaries hide that until it is read."""
+def _sample(path: Path) -> bytes:
+    """The first stretch that is more than ASCII, since a large file is never held whole. No character is cut."""
+    sample = bytearray()
+    with path.open("rb") as file:
+        while sample.isascii() and file.peek():
+            sample[:] = file.read(SAMPLE_BYTES)
+        while not sample[-1:].isascii() and file.peek():
+            sample += file.read(2)
+    return bytes(sample)
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            yield file.readline().removeprefix("\ufeff")
+            yield from file
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as {encoding}: {error}. Name its encoding with --encoding.") from error
+
+
+def _text_tables(path: Path, encoding: str, wanted: Sequence[str], size: int | None) -> Iterable[Table]:
+    source, lines = str(path), partial(read_lines, path, encoding)
+    is_json = path.suffix.lower() in JSON_SUFFIXES
+    opening = next(filter(str.strip, lines()), None)
+    if opening is None:
+        raise InputError(f"{path} is empty.")
+    if "\0" in opening[:2]:
+        raise InputError(f"{path} looks like UTF-16 with no byte-order mark. Pass --encoding utf-16-le or utf-16-be.")
+    is_fasttext = opening.lstrip().startswith(FASTTEXT_PREFIX)
+    if not (is_json or is_fasttext):
+        return delimited_tables(source, lines, wanted, size)
+    if is_json and holds_json_lines(lines):
+        return line_tables(source, lines, size)
+    check_size(source, path.stat().st_size)
+    return [_read_fasttext(source, lines()) if is_fasttext else read_document(source, "".join(lines()))]
+
+
+def _read_fasttext(source: str, lines: Iterable[str]) -> Table:
+    """Each line has its labels and then its text."""
+    pattern = re.compile(rf"\s*(?P<labels>({FASTTEXT_PREFIX}\S+\s*)*)(?P<text>[^\r\n]*)")
+    rows = {number: row for number, line in enumerate(lines, 1) if line.strip() and (row := pattern.match(line))}
+    labels: list[Any] = [row["labels"].replace(FASTTEXT_PREFIX, "").split() for row in rows.values()]
+    if max(map(len, labels)) == 1:
+        labels = [found[0] if found else None for found in labels]
+    return Table(source, {"text": [row["text"] for row in rows.values()], "label": labels}, list(rows), "line")
+
+
+def _parquet_tables(path: Path, size: int | None) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
@@ -116,23 +140,25 @@ def parquet_tables(path: Path) -> Iterator[tuple[Table, int]]:
             # Without these options, a whole row group is read at once.
             parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             metadata = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-            names, end = class_names_of(metadata.get("info", {}).get("features", {})), 1
-            for batch in parquet.iter_batches(PARQUET_ROWS) if parquet.metadata.num_rows else [parquet.read()]:
-                numbers = range(end, end := end + batch.num_rows)
-                size = max(batch.nbytes, CELL_BYTES * batch.num_rows * batch.num_columns)
-                yield Table(str(path), batch.to_pydict(), numbers, class_names=names), size
+            names = class_names_of(metadata.get("info", {}).get("features", {}))
+            numbers = range(1, parquet.metadata.num_rows + 1)
+            batches = parquet.iter_batches(min(size or PARQUET_ROWS, PARQUET_ROWS))
+            if size is None or not numbers:
+                batches = [pyarrow.Table.from_batches(_within_limit(path, batches), parquet.schema_arrow)]
+            for batch in batches:
+                yield Table(str(path), batch.to_pydict(), numbers[: batch.num_rows], class_names=names)
+                numbers = numbers[batch.num_rows :]
     except pyarrow.ArrowException as error:
         raise InputError(f"{path} is not a valid Parquet file: {error}") from error
 
 
-def _read_parquet(path: Path) -> Table:
-    columns: dict[str, list[Any]] = {}
+def _within_limit(path: Path, batches: Iterable[Any]) -> Iterator[Any]:
+    """Compression and dictionaries hide a Parquet file's size until it is read."""
     total = 0
-    for table, size in parquet_tables(path):
-        check_size(str(path), total := total + size)
-        for name, cells in table.columns.items():
-            columns.setdefault(name, []).extend(cells)
-    return replace(table, columns=columns, numbers=range(1, table.numbers[-1] + 1))
+    for batch in batches:
+        total += max(batch.nbytes, CELL_BYTES * batch.num_rows * batch.num_columns)
+        check_size(str(path), total)
+        yield batch
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
@@ -156,7 +182,8 @@ def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
     if sheet is None and (others := [name for name in sheets if name != meant[0]]):
         logger.warning(f"{path}: read the sheet {meant[0]!r}, and not {listing(others)}.")
     rows = sheets[meant[0]]
-    return table_from_rows(str(path), "row", rows, find_header(rows, wanted, str(path)))
+    [table] = grid_tables(str(path), "row", iter(rows), find_header(rows, wanted, str(path)))
+    return table
 
 
 def _sheets_with_data(sheets: Mapping[str, list[Row]], wanted: Sequence[str]) -> list[str]:

@@ -1,16 +1,16 @@
 """From a column of raw labels to a task, and to the values that a model trains on."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from ..errors import InputError
-from .numeric import as_number, read_numbers
 from .tables import cell_text, is_blank, listing, natural_key
 
 logger = logging.getLogger(__name__)
@@ -25,6 +25,9 @@ _PLACEHOLDERS = {"na", "n/a", "nan", "null", "none", "-", "?"}
 _HASH = r"(?<=\w)#(?=\w)"  # as in "food#service", but not in "C#" or "#1"
 _JOINER = re.compile(f"[;|,]|{_HASH}")
 _JSON_OBJECT = re.compile(r"""\s*\[?\s*\{\s*["'].*["']\s*:""")
+_NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[., ])\d{3}((?P=mark)\d{3})*(?P<decimals>(?!(?P=mark))[.,]\d+)?")
+_NUMBER_IN_NAME = re.compile(rf"(?:[^\W\d]+[ _])*({_NUMBER})(?:[ _-][^\W\d]+)*")
 _EXCEL_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 
 
@@ -160,6 +163,48 @@ def _split_at_commas(values: Sequence[Any]) -> list[list[Any]]:
 def category_names(cells: Iterable[Sequence[str]]) -> list[str]:
     """The distinct categories, each in its commonest spelling."""
     return _in_natural_order(_merge_spellings(Counter(name for cell in cells for name in cell)))
+
+
+def _plain(value: Any) -> str:
+    text = unicodedata.normalize("NFKC", cell_text(value)).replace("\N{MINUS SIGN}", "-").strip()
+    grouped = _GROUPED.fullmatch(text)
+    # A point or comma surely groups thousands only when the other one marks the decimals.
+    if grouped and (grouped["decimals"] or grouped["mark"] == " "):
+        return text.replace(grouped["mark"], "")
+    return text
+
+
+def as_number(value: Any) -> float | None:
+    """The value of a cell that is a number and nothing else."""
+    text = _plain(value)
+    return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else None
+
+
+def unclear_number(numbers: Collection[str]) -> str | None:
+    """One whose mark could be for thousands: 1,250 unless decimal commas stand beside it, and 1.250 if they do."""
+    unclear = [number for number in numbers if re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", number)]
+    decimal_commas = {number for number in numbers if re.search(r",\d+$", number)}.difference(unclear)
+    return next((number for number in unclear if ("." if decimal_commas else ",") in number), None)
+
+
+def read_numbers(values: Sequence[Any]) -> list[float]:
+    """Regression targets, from numbers or from names that hold one, such as "3 stars"."""
+    written = []
+    for value in values:
+        found = _NUMBER_IN_NAME.fullmatch(_plain(int(value) if isinstance(value, bool) else value))
+        if not found or not math.isfinite(float(found[1].replace(",", "."))):
+            raise InputError(f"Regression needs a plain number for each text, but one label is {listing([value])}.")
+        written.append(found[1])
+    if commas := [number for number in written if "," in number]:
+        if points := [number for number in written if "." in number]:
+            raise InputError(f"The labels mix commas and points, as in {commas[0]!r} and {points[0]!r}. Use points.")
+        if unclear_number(commas):
+            raise InputError(
+                f"The comma in the label {commas[0]!r} could mark decimals or thousands. "
+                "Write decimals with a point, and thousands with no separator."
+            )
+        logger.warning(f"Read the comma in labels such as {commas[0]!r} as a decimal mark.")
+    return [float(number.replace(",", ".")) for number in written]
 
 
 def _name(value: Any) -> str:

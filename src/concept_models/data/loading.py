@@ -5,7 +5,7 @@ A `source` is a path or a Hub id, or in Python a `Dataset`, a list, a data frame
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -14,16 +14,16 @@ from typing import Any
 from ..errors import InputError
 from .columns import find_column, find_label_columns, find_pair_column, find_text_column, require_column
 from .encoded import EncodedDataset, encode_texts, has_labels, read_labelled, with_texts
-from .files import JSON_SUFFIXES, read_file
+from .files import JSON_SUFFIXES, read_tables
+from .grids import without_subheaders
 from .labels import MULTI_LABEL, SINGLE_LABEL, Task
 from .sources import SPLIT_NAMES, WHOLE_FILE, Splits, find_splits, table_from_dataset
 from .splitting import TrainedOn, split_off_validation
-from .streaming import stream_file
-from .subheaders import without_subheaders
 from .tables import Table, listing
 
 logger = logging.getLogger(__name__)
 
+ROWS_PER_TABLE = 2048
 ROWS_PER_CHUNK = 512
 
 
@@ -106,7 +106,7 @@ def stream_inputs(
     images: bool = False, announces: bool = True,
 ) -> Iterator[EncodedDataset]:  # fmt: skip
     """One split's texts, or its images, in chunks and as given. An empty text stays, so that output lines up."""
-    splits = _open(source, options, stream_file)
+    splits = _open(source, options, ROWS_PER_TABLE)
     tables = splits[_candidate_splits(source, splits, split)[0]]()
     texts: list[str] = []
     for table in [tables] if isinstance(tables, Table) else tables:
@@ -166,17 +166,17 @@ def _images(table: Table) -> EncodedDataset:
     return EncodedDataset({"image": table.columns[column]}, None, table, range(len(table.numbers)), stored or [column])
 
 
-def _open(source: Any, options: DataOptions, read: Callable = read_file) -> Splits:
+def _open(source: Any, options: DataOptions, size: int | None = None) -> Splits:
+    """With a `size`, a file's reader gives tables of so many rows in place of one."""
     names = [options.text_column, options.text_pair_column, *(options.label_column or "").split(",")]
     wanted = [name for name in names if name]
 
     def read_data(path: Path) -> Table | Iterator[Table]:
-        found = read(path, encoding=options.encoding, wanted=wanted, sheet=options.sheet)
-        if options.skip_rows is None and path.suffix.lower() in (".parquet", *JSON_SUFFIXES):
-            return found
-        if isinstance(found, Table):
-            return without_subheaders(found, options.skip_rows)
-        return chain([without_subheaders(next(found), options.skip_rows)], found)
+        tables = read_tables(path, options.encoding, wanted, options.sheet, size)
+        first = next(tables)
+        if options.skip_rows is not None or path.suffix.lower() not in (".parquet", *JSON_SUFFIXES):
+            first = without_subheaders(first, options.skip_rows)
+        return chain([first], tables) if size else first
 
     return find_splits(source, read_data)
 

@@ -3,15 +3,39 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from ..errors import InputError
-from .tables import Table, check_width, listing
+from .tables import Lines, Table, batches, check_width, listing
 
 _NOT_SPACE = re.compile(r"\S")
 
 
-def read_records(source: str, text: str) -> Table:
+def holds_json_lines(lines: Lines) -> bool:
+    opening = list(islice(filter(str.strip, lines()), 2))
+    try:
+        return len(opening) == 2 and bool([json.loads(line, strict=False) for line in opening])
+    except (ValueError, RecursionError):
+        return False
+
+
+def line_tables(source: str, lines: Lines, size: int | None) -> Iterator[Table]:
+    """Every table has every column, though a field may first come in the last record."""
+    names: list[str] = []
+
+    def tables() -> Iterator[Table]:
+        for at, block in enumerate(batches(lines(), size)):
+            if found := list(_values(source, "".join(block), first_line=1 + at * (size or 0))):
+                numbers, records = zip(*found, strict=True)
+                yield _from_records(source, records, numbers, "line", names)
+
+    for table in tables() if size else ():
+        names = list(table.columns)
+    return tables()
+
+
+def read_document(source: str, text: str) -> Table:
     lines, values = zip(*_values(source, text), strict=True)
     if len(values) > 1:
         return _from_records(source, values, lines, "line")
@@ -26,12 +50,6 @@ def read_records(source: str, text: str) -> Table:
             document = document[wrapped[0]]
     records = document if isinstance(document, list) else [document]
     return _from_records(source, records, range(1, len(records) + 1), "record")
-
-
-def read_record_lines(source: str, text: str, first_line: int, names: Sequence[str] = ()) -> Table:
-    """Some lines of a JSON Lines file. They get the columns in `names` even if they have no such field."""
-    lines, values = zip(*_values(source, text, first_line), strict=True)
-    return _from_records(source, values, lines, "line", names)
 
 
 def _values(source: str, text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
