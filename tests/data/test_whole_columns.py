@@ -108,6 +108,7 @@ def test_a_day_as_programs_write_it(cell):
         (["25/03/2026", "03/25/2026", "03/04/2026"], None, "day or with its month"),
         (["03/25/2026", "03/04/2026"], "day-first", "'03/25/2026' is none"),
         (["40001"], "spreadsheet", "Name the column"),
+        (["04032026"], "when=day-first", "'04032026' is no date"),
         (["40001"], "dayfirst", "one of day-first"),
     ],
 )

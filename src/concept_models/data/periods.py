@@ -96,6 +96,8 @@ class DateColumn:
         self._texts = {cell: _without_time(cell) for cell in cells if self._format != NO_DATES and _DIGIT.search(cell)}
         self._dates = self._read(self._texts.values())
         found = [cell for cell, text in self._texts.items() if text in self._dates]
+        if self._texts and not found and name_key(name) in formats:
+            raise InputError(f"In the column {name!r}, {min(self._texts)!r} is no date. Write them as in 2026-03-04.")
         self.example = found[0] if found and (self._format or 2 * len(found) > len(self._texts)) else None
         if self.example and (others := self._texts.keys() - found):
             self._doubt = self._doubt or f"{min(others)!r} is none. Correct that"
@@ -122,7 +124,8 @@ class DateColumn:
 
     def _read(self, cells: Iterable[str]) -> dict[str, pd.Period]:
         """Each text that is a day or a month, with it."""
-        texts, dates = list(dict.fromkeys(cells)), {}
+        texts = list(dict.fromkeys(cells))
+        dates: dict[str, pd.Period] = {}
         for shape, formats in _SHAPES.items():
             dates |= _parse(texts, shape, formats)
         for mark in "-/.":
@@ -133,8 +136,8 @@ class DateColumn:
             days = {text: int(text[:5]) for text in texts if re.fullmatch(r"\d{5}([.,]\d+)?", text)}
             dates |= {text: SPREADSHEET_EPOCH + day for text, day in days.items() if day in SPREADSHEET_DAYS}
             return dates | compact
-        if version := next(filter(_VERSION.fullmatch, dates), None):
-            self._doubt = f"{version!r} could be a version. If it is a date, pass {self._flag('year-first')}"
+        if versions := [text for text in dates if _VERSION.fullmatch(text)]:
+            self._doubt = f"{versions[0]!r} could be a version. If it is a date, pass {self._flag('year-first')}"
         return compact if len(compact) == len(texts) and not _NAME_OF_CODES.search(self._words) else dates
 
     def _read_in_order(self, texts: Sequence[str], mark: str) -> dict[str, pd.Period]:
