@@ -140,6 +140,7 @@ def test_a_failed_judge_leaves_a_usable_model_and_the_rerun_goes_on(cli, train, 
     monkeypatch.setattr("huggingface_hub.constants.HF_HOME", str(tmp_path / "home"))
     with ScriptedServer() as server:
         command = [*train, data, "--judge", "openai:scripted", "--base-url", server.url, "--enhancement-steps", 5]
+        command[-6:-6] = ["--recipe", "paper"]  # which meets its judge after training
         server.script(wrong_key)
         assert "trained and usable" in cli(*command, status=1)
         assert json.loads(cli("explain", tmp_path / "out", "loud room", "--json"))["concepts"]
@@ -165,7 +166,7 @@ def test_a_killed_process_resumes_to_the_same_weights(cli, train, data, tmp_path
     assert process.returncode == -signal.SIGKILL
     assert "unfinished run" in cli(*command, "--seed", 1, status=1)
     with monkeypatch.context() as patch:
-        patch.setattr("concept_models.training.recipes.discover_concepts", None)  # so it cannot start over
+        patch.setattr("concept_models.training.trainer.start_topics", None)  # so it cannot start over
         cli(*command)
     cli(*command, "--output", tmp_path / "whole")
     assert_same_weights(*(AutoModel.from_pretrained(tmp_path / name) for name in ("out", "whole")))

@@ -85,7 +85,7 @@ def test_a_correction_moves_its_like_and_says_what_changed(cli, encoder, tmp_pat
     assert set(leading(edited, [*corrected, "loud room quartz"])) == {topic}
     assert leading(edited, [*others, "cosy room"]) == [*map(CLAUSES.get, others), "room"]
     assert re.search(rf"held-out clauses have another topic now.*\d+ +room +{topic} ", printed, re.DOTALL)
-    assert f"loud room zebra,{topic}" in (tmp_path / "out" / "readings.csv").read_text("utf-8-sig")
+    assert f'"loud room zebra","{topic}"' in (tmp_path / "out" / "readings.csv").read_text("utf-8-sig")
 
 
 def test_a_split_alone_hardly_changes_predictions(model, tokenizer):

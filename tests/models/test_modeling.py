@@ -6,6 +6,7 @@ from tiny import ARCHITECTURES, assert_same_weights, save_encoder
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from concept_models import ModelForConceptClassification, RobertaForConceptClassification
+from concept_models.models.configuration_concept import FORMAT_VERSION
 
 TEXTS = ["tasty food.", "the service was slow, and the room was loud.", "rude service, " * 40]
 
@@ -82,8 +83,8 @@ def test_pickled_weights_are_refused(tmp_path):
 def test_later_format_is_refused(model, tmp_path):
     model.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["concept_format_version"] == 3
-    (tmp_path / "config.json").write_text(json.dumps(config | {"concept_format_version": 4}))
+    assert config["concept_format_version"] == FORMAT_VERSION
+    (tmp_path / "config.json").write_text(json.dumps(config | {"concept_format_version": FORMAT_VERSION + 1}))
     with pytest.raises(ValueError, match="Upgrade"):
         AutoModel.from_pretrained(tmp_path)
 

@@ -70,7 +70,7 @@ def on_mails(encoder, tmp_path_factory):
     ],
 )
 def test_shapes_go_entities_are_characters_and_the_words_around_them_stay_apart(on_mails, text, left):
-    assert left_of(text, on_mails.model.config) == left
+    assert left_of(text, on_mails.model.config) == left.lower()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_shapes_go_entities_are_characters_and_the_words_around_them_stay_apart(
     ],
 )
 def test_whatever_else_was_written_is_read(on_mails, text):
-    assert left_of(text, on_mails.model.config) == text
+    assert left_of(text, on_mails.model.config) == text.lower()
     assert not any(regex.search(pattern, text) for pattern in on_mails.model.config.aside_patterns)
 
 
@@ -123,10 +123,23 @@ def test_kept_markup_is_read_as_written_and_ids_and_templates_are_still_accepted
     assert left_of("@ann <b>cold</b> &amp; #4821", config) == "<b>cold</b> &amp; #4821"
 
 
+def test_capitals_are_read_as_small_letters_unless_they_are_kept(encoder, tmp_path):
+    usual, kept = (make_trainer(encoder, tmp_path, keep=keep).model.config for keep in (None, "capitals"))
+    assert (left_of("COLD Soup", usual), left_of("COLD Soup", kept)) == ("cold soup", "COLD Soup")
+
+
+def test_texts_in_a_script_that_the_encoder_lacks_are_refused_with_one_that_has_it(encoder, tmp_path):
+    data = Dataset.from_dict(
+        {"text": ["荷物がまだ届きません。", "スープが冷めていました。"] * 10, "label": ["a", "b"] * 10}
+    )
+    with pytest.raises(InputError, match="only the Latin script.*multilingual"):
+        make_trainer(encoder, tmp_path, data, trainer={"eval_dataset": None})
+
+
 def test_a_sentence_that_tells_the_label_is_read_and_the_warning_removes_it(encoder, tmp_path, caplog):
     data = mails("{body}").map(lambda row: {"text": row["text"] + f" {SIGNATURE}" * (row["label"] == "bad")})
     config = trained_on(data, encoder, tmp_path).model.config
-    assert [left_of(text, config) for text in data["text"]] == data["text"]
+    assert [left_of(text, config) for text in data["text"]] == [text.lower() for text in data["text"]]
     config = trained_on(data, encoder, tmp_path / "again", ignore=pasted(caplog, "may be a shortcut")).model.config
     assert [left_of(text, config) for text in data["text"]] == data["body"] and "shortcut" not in caplog.text
 
@@ -179,7 +192,9 @@ def test_a_handle_that_tells_the_label_is_read_and_the_warning_removes_it(encode
 
 
 def test_an_unknown_kind_is_refused(tmp_path):
-    with pytest.raises(InputError, match="keep takes links, handles, markup, ids, templates or all, not 'emoji'"):
+    with pytest.raises(
+        InputError, match="keep takes links, handles, markup, capitals, ids, templates or all, not 'emoji'"
+    ):
         ConceptTrainingArguments(str(tmp_path), keep=["links,emoji"])
 
 

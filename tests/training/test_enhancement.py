@@ -21,7 +21,7 @@ from concept_models.training.enhancement import rounds as enhancement
 
 
 @pytest.fixture
-def fresh(tokenizer, tmp_path):
+def fresh(slots, tokenizer, tmp_path):
     def make(**settings):
         args = ConceptTrainingArguments(
             str(tmp_path),

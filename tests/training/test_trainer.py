@@ -109,6 +109,12 @@ def test_an_optimizer_of_the_users_trains_the_head_that_discovery_makes(encoder,
     assert model.topics.word_gate.weight.any()  # it starts at zero
 
 
+def test_another_run_may_replace_the_checkpoints_of_an_earlier_one(encoder, tmp_path):
+    first, second = (train(encoder, tmp_path, reviews(32, seed), max_steps=1).model for seed in (0, 1))
+    assert_same_weights(AutoModel.from_pretrained(tmp_path / "checkpoint-1").base_model, second.base_model)
+    assert not torch.equal(first.topics.centre, second.topics.centre)
+
+
 def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
     trainer = train(encoder, tmp_path, max_steps=1, save_strategy="no")
     assert list(tmp_path.glob("_frozen_layers/*"))

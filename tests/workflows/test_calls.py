@@ -45,7 +45,7 @@ def test_a_run_that_the_command_began_goes_on_in_python(cli, encoder, data, tmp_
         )
     monkeypatch.setattr("concept_models.training.trainer.ConceptTrainer.train", None)
     model = workflows.train(data, tmp_path / "out", model=encoder, judge=LocalJudge(encoder), max_steps=2)
-    assert "judge" in model.config.training_summary["settings"]
+    assert model.config.is_trained and (tmp_path / "out" / "exemplars.json").is_file()
 
 
 def test_the_other_calls_give_what_their_commands_print(cli, trained, data, tmp_path):

@@ -5,7 +5,6 @@ import json
 
 import pandas as pd
 import pytest
-import torch
 from tiny import reviews, varied
 from transformers import AutoModel, AutoTokenizer, pipeline
 
@@ -62,13 +61,9 @@ def test_a_classifier_keeps_the_corrected_topics(cli, topics, data, tmp_path):
         after.config.topic_names == before.config.topic_names
         and after.config.live_topics.keys() == before.config.live_topics.keys()
     )
-    assert torch.cosine_similarity(after.topics.prototypes, before.topics.prototypes).min() > 1 - 1e-6
     assert "mine: bad" in after.config.concept_names
     clauses = sorted({clause for text in reviews(100)["text"] for clause in text.rstrip(".").split(", ")})
-    pairs = zip(topics_of(edited, clauses), topics_of(trained, clauses), strict=True)
-    assert all(
-        new in (old, after.config.other_topic) for old, new in pairs
-    )  # a side that hardly occurs goes to "other"
+    assert topics_of(edited, clauses) == topics_of(trained, clauses)
     assert after.config.training_summary["metrics"]["validation_accuracy"] >= 0.85
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..concepts.discovery.fillers import NEGATIONS
-from ..concepts.phrases import DETERMINERS, ENGLISH_DETERMINERS, debris_mask, is_debris
+from ..concepts.discovery.vocabulary import DETERMINERS, ENGLISH_DETERMINERS
+from ..concepts.phrases import debris_mask, is_debris
 from ..inference.words import is_punctuation, lower_words, word_spans
 from .findings import Finder
 from .statistics import discoveries

@@ -116,6 +116,7 @@ def fit_temperature(logits: torch.Tensor, labels: torch.Tensor, problem_type: st
     targets = (1 - doubt) * label_matrix(labels, logits.shape[1], problem_type) + doubt * evenly
 
     def loss(log_temperature: float) -> float:
-        return float(task_loss(logits / math.exp(log_temperature), targets, problem_type))
+        return float(task_loss(logits.double() / math.exp(log_temperature), targets.double(), problem_type))
 
-    return math.exp(minimize_scalar(loss, bounds=(-math.log(MOST_COOLING), math.log(MOST_COOLING))).x)
+    limit = math.log(MOST_COOLING)
+    return math.exp(minimize_scalar(loss, bounds=(-limit, limit), options={"xatol": 1e-8}).x)

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -74,13 +73,6 @@ class EncodedDataset:
         return replace(
             self, inputs=inputs, labels=labels, positions=positions, probabilities=probabilities, categories=categories
         )
-
-    def in_content_order(self) -> "EncodedDataset":
-        """The same rows in any order, or in capitals, then give the same model."""
-        columns = zip(*self.columns.values(), strict=True)
-        contents = [repr([cell.lower() if isinstance(cell, str) else cell for cell in row]) for row in columns]
-        keys = [zlib.crc32(content.encode()) for content in contents]  # alphabetical order would group the subjects
-        return self.select(sorted(range(len(self)), key=lambda row: (keys[row], contents[row])))
 
     def with_categories(self, column: str) -> "EncodedDataset":
         cells = [self.table.columns[column][at] for at in self.positions]

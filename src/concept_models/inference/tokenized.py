@@ -1,5 +1,6 @@
 """An encoded data set as compact arrays of tokens."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -84,6 +85,15 @@ class TokenizedTexts(torch.utils.data.Dataset):
         """A random sample of examples with about that many tokens, or all of them, in their own order."""
         order = np.random.default_rng(seed).permutation(len(self) if among is None else among)
         return sorted(order[: np.searchsorted(self.lengths[order].cumsum(), tokens) + 1].tolist())
+
+
+def in_content_order(rows: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> EncodedDataset:
+    """An order that depends only on what the model reads, so that the same rows in any order give the same model."""
+    texts = TokenizedTexts(rows, tokenizer)
+    # By a checksum, since alphabetical order would group the subjects.
+    checksums = [zlib.crc32(texts.tokens["input_ids"][texts.place(row)].tobytes()) for row in range(len(texts))]
+    labels = [0] * len(rows) if rows.labels is None else rows.labels
+    return rows.select(sorted(range(len(rows)), key=lambda row: (checksums[row], labels[row])))
 
 
 def require_start_token(tokenized: EncodedDataset, tokenizer: PreTrainedTokenizerBase) -> None:

@@ -86,7 +86,7 @@ class ConceptHeadConfig(PreTrainedConfig):
         reference_length: A longer text has its attention scaled by `reference_length / length`, so that length alone
             does not make a prediction certain. It counts words that can hold a concept or, for slots, tokens. `None`
             turns the scaling off.
-        length_exponent: The power of that scale.
+        length_damping: Up to that length, attention is divided by the length to this power.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
@@ -137,7 +137,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     gated: bool = True
     window_length: int | None = None
     reference_length: int | None = None
-    length_exponent: float = 1.0
+    length_damping: float = 0.0
     silent_token_ids: list[int] | None = None
     ignored_patterns: list[str] | None = None
     ignores_once: bool = False

@@ -30,7 +30,7 @@ pipeline("text-classification", model=MODEL, trust_remote_code=True)("Your text.
 
 Either way needs transformers 5.27 or later.
 
-`MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well the model agrees with a reader who
+`MODEL` is this model's folder or Hub id. A name's score, from 0 to 1, says how well the model matches a reader who
 has only the codebook, on clauses that it was not taught. Do not rely on a name that is marked as doubtful.
 """
 

@@ -199,8 +199,9 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if self.config.reference_length is None:
             return votes
         lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
-        scale = self.config.reference_length / lengths.clamp(min=self.config.reference_length)
-        return votes * scale**self.config.length_exponent
+        reference = self.config.reference_length
+        damping = lengths.clamp(min=1, max=reference) ** self.config.length_damping
+        return votes * (reference / lengths.clamp(min=reference)) / damping
 
     def classify(self, attention: torch.Tensor, inputs: Inputs) -> dict[str, torch.Tensor]:
         """Eq. 5 and 6, from attention (batch, tokens, concepts)."""

@@ -34,6 +34,8 @@ GRAPH_WEIGHTS_NAME = "model.onnx.data"  # of a graph that is too large for one f
 GITIGNORE_NAME = ".gitignore"
 READINGS_NAME = "readings.csv"
 PROMPT_NAME = "codebook-prompt.txt"
+RUN_NAME = "training_data.json"  # in a checkpoint
+LESSON_NAME = "_lesson.safetensors"  # in a checkpoint. It quotes the data, so it is never uploaded.
 PRIVATE_NAMES = (EXEMPLARS_NAME, REPORT_NAME, READINGS_NAME, PROMPT_NAME)  # these quote the user's texts
 MODEL_CODE = [file for file in Path(model_card.__file__).parent.glob("*.py") if file.name != "__init__.py"]
 
@@ -92,7 +94,7 @@ def result_files(folder: Path) -> set[str]:
 
 def refuse_users_files(folder: Path, new: Iterable[Path | str]) -> None:
     """`new` are the files, or only their names, that are about to be written in `folder`."""
-    own = result_files(folder)
+    own = result_files(folder) | ({RUN_NAME, LESSON_NAME} if read_config(folder) else set())
     for file in new:
         old = folder / Path(file).name
         # A tokenizer is often saved first, by the user's own call.

@@ -9,10 +9,9 @@ from ..inference.tokenized import TokenizedTexts
 from ..models.configuration_concept import ConceptHeadConfig, head_settings
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.fingerprints import fingerprint
-from ..storage.folders import GITIGNORE_NAME, read_config
+from ..storage.folders import GITIGNORE_NAME, RUN_NAME, read_config
 from ..storage.writing import is_draft
 
-RUN_NAME = "training_data.json"
 STATE_NAME = "trainer_state.json"
 RUN_FORMAT_VERSION = 3  # raise it whenever the method changes, since half of each would be neither
 HEAD_SHAPE = (

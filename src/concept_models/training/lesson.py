@@ -19,8 +19,8 @@ from ..concepts.discovery.stock import stock_text
 from ..data.codebook import Example
 from ..inference.reader import SAMPLE_TOKENS
 from ..models.clauses import TokenRoles, count_before
+from ..storage.folders import LESSON_NAME
 
-LESSON_NAME = "_lesson.safetensors"  # in a checkpoint. It quotes the data, so it is never uploaded.
 KEPT_TOPICS = 4  # of a phrase's likeliest
 GREETED_CLAUSES = 1000
 MOST_REHEARSED = 3000

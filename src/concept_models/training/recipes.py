@@ -37,4 +37,4 @@ RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PAPER)}
 
 def recipe_of(model: ConceptPreTrainedModel) -> Recipe:
     """A model whose head is settled can only go on by the recipe for that head."""
-    return DEFAULT if model.has_topics else PAPER
+    return DEFAULT if model.has_topics or model.config.gated else PAPER  # format 1 gave the default recipe gated slots

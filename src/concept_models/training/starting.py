@@ -65,12 +65,15 @@ def start_topics(
     cache()
 
     sample, total = Sample(reader, texts.train, args.seed), None if config.choose_num_concepts else config.num_concepts
-    sides = sides_of(sample, total) if _needs_sides(sample, args) else None
+    topics = config.num_topics or (len(given.codebook) if given.is_whole else None)
+    implies_sides = bool(total and topics and total > topics + 1) and args.sides == "auto"
+    sides = sides_of(sample, total) if implies_sides or _needs_sides(sample, args) else None
     wanted = count_topics(sample, given, len(sides or [None]), total, config.has_labels and sides is None)
     pulls = Pulls(PULL_PER_WEIGHT * args.consistency_weight, PULL_PER_WEIGHT * args.distinctiveness_weight)
     learned = learn_topics(sample, given, wanted, judge, task, pulls)
-    if not (sides or wanted.by_label) and _falls_short(sample, learned.prototypes, args):
+    if sides is None and _falls_short(sample, learned.prototypes, args):
         sides = sides_of(sample, total)
+        count_topics(sample, given, len(sides), total, False)  # which refuses a total that has no room for the sides
     config.topics, config.other_topic = learned.records, len(learned.records) - 1
     build_head(sample, sides, learned.prototypes, {topic: [topic] for topic in range(config.other_topic)}, total)
     return sample, learned
@@ -83,7 +86,7 @@ def _needs_sides(sample: Sample, args: ConceptTrainingArguments) -> bool:
 
 
 def _falls_short(sample: Sample, prototypes: Prototypes, args: ConceptTrainingArguments) -> bool:
-    """Whether topics that were not proposed within the labels cannot decide alone, and nobody said that they must."""
+    """Whether these topics cannot decide alone, and nobody said that they must."""
     if sample.texts.labels is None or args.sides == "off":
         return False
     return not topics_tell_labels(sample, prototypes.logits(sample.features(sample.clauses)))

@@ -14,7 +14,7 @@ from ..data.loading import DataOptions
 from ..errors import InputError
 from ..inference.ignoring import as_trained, ignored_share
 from ..inference.patterns import portable
-from ..inference.tokenized import TokenizedTexts, require_start_token
+from ..inference.tokenized import TokenizedTexts, in_content_order, require_start_token
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from .arguments import ConceptTrainingArguments
@@ -39,7 +39,7 @@ class TrainingTexts:
         )
         self.encode, config = DatasetEncoder(model, columns), model.config
         self._keeps_order = args.train_sampling_strategy == "sequential"
-        encoded = None if train is None else self._in_order(self.encode.for_training(train))
+        encoded = None if train is None else self.encode.for_training(train)
         raw = encoded.inputs.get("text") if encoded else None
         if args.label_smoothing_factor and encoded and model.problem_type != SINGLE_LABEL:
             raise InputError(f"label_smoothing_factor is for a single label, and this task is {model.problem_type}.")
@@ -63,19 +63,19 @@ class TrainingTexts:
         if encoded is not None:
             if config.frames_texts and not raw:
                 require_start_token(encoded, self.tokenizer)
-            self.train = TokenizedTexts(encoded, self.tokenizer)
+            self.train = self._in_order(encoded)
         self._train_source = train
         self.evaluation: list[TokenizedTexts] = []
         self.use(train, evaluation)
 
-    def _in_order(self, rows: EncodedDataset) -> EncodedDataset:
-        return rows if self._keeps_order else rows.in_content_order()
+    def _in_order(self, rows: EncodedDataset) -> TokenizedTexts:
+        return TokenizedTexts(rows if self._keeps_order else in_content_order(rows, self.tokenizer), self.tokenizer)
 
     def use(self, train: Any, evaluation: Sequence[Any]) -> None:
         """A trainer's data sets can be replaced at any time."""
         if train is not None:
             if train is not self._train_source:
-                self.train = TokenizedTexts(self._in_order(self.encode(train)), self.tokenizer)
+                self.train = self._in_order(self.encode(train))
                 self._train_source = train
             self.evaluation = [self.of(dataset, remember=True) for dataset in evaluation]
 

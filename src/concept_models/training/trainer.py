@@ -228,7 +228,7 @@ class ConceptTrainer(SharingTrainer):
         if self._topic_losses is not None:
             self._frozen.cache_too(self._topic_losses.rehearsed)
         self._frozen.freeze()
-        if not model.has_topics:
+        if not (model.has_topics or model.config.gated):
             model.slots.prototype_gates.requires_grad_(False)  # the paper has none
         if self.optimizer is not None:
             follow_new_head(self.optimizer, model)

@@ -1,6 +1,7 @@
 """From texts with no labels to a model of named topics."""
 
 import logging
+import zlib
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -102,8 +103,8 @@ def discover(
 
 def _sample(rows: EncodedDataset, args: ConceptTrainingArguments) -> EncodedDataset:
     """Topics are found in a bounded sample, so no more than that is worth caching. Rows with a category all count."""
-    rows = rows.in_content_order()
-    order = np.random.default_rng(args.seed).permutation(len(rows))
+    checksums = [zlib.crc32(text.lower().encode(errors="replace"), args.seed) for text in rows.inputs["text"]]
+    order = np.argsort(checksums, kind="stable")  # whatever the order of the rows
     sizes = np.cumsum([len(rows.inputs["text"][row]) for row in order])
     chosen = set(order[: np.searchsorted(sizes, CHARACTERS_PER_TOKEN * SAMPLE_TOKENS) + 1].tolist())
     if args.topic_column:

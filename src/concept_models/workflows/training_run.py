@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, set_seed
 
+from ..concepts.evidence import read_exemplars
 from ..data.encoded import EncodedDataset
 from ..data.loading import DataOptions
 from ..devices import usual_device
@@ -21,7 +22,7 @@ from ..reporting.overview import make_overview
 from ..reporting.report import write_report
 from ..reporting.summary import build_report
 from ..storage.fingerprints import fingerprint, model_fingerprint
-from ..storage.folders import REPORT_NAME
+from ..storage.folders import EXEMPLARS_NAME, REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.processes import on_first_process
@@ -103,6 +104,8 @@ class TrainingRun:
             model, args, processing_class=tokenizer, judge=self.judge,
             task_description=options.judging.task_description, **datasets,
         )  # fmt: skip
+        if folder.trained_model:
+            trainer.concept_exemplars = read_exemplars(folder.trained_model / EXEMPLARS_NAME)
         if self._are_default("logging_strategy", "logging_steps", "eval_strategy"):
             trainer.remove_callback(PrinterCallback)
             trainer.remove_callback(ProgressCallback)
@@ -131,8 +134,7 @@ class TrainingRun:
         except DivergenceError:
             on_first_process(trainer.accelerator, folder.abandon)
             raise
-        if self._awaits_judge:
-            trainer.save_model(str(folder.path / TRAINED_NAME), _internal_call=True)
+        trainer.save_model(str(folder.path / TRAINED_NAME), _internal_call=True)
 
     def finish(self, enhances: bool = False) -> Survey | None:
         """Measure the model, and put it in the folder with its report. Only one process gets its survey."""

@@ -76,8 +76,8 @@ def build_head(
             ],
             "concept_names": [""] * len(pairs),  # they follow from their topics
             "side_names": sides and name_sides(sides.label_weights, config.id2label, model.problem_type),
-            "reference_length": 1 if topics_decide else _reference_length(sample),
-            "length_exponent": ROOT if topics_decide else 1.0,
+            "reference_length": _reference_length(sample),
+            "length_damping": ROOT if topics_decide else 0.0,
             "topic_sharpness": DECIDING_SHARPNESS if topics_decide else ConceptHeadConfig.topic_sharpness,
         }
     )
@@ -115,7 +115,8 @@ def _first_topic_weights(sample: Sample, prototypes: Prototypes) -> dict[str, to
             config
         )
         totals = clauses.text_totals(shares * clauses.words[:, None])  # (texts, concepts)
-        activations = gate_bias.sigmoid() * totals / clauses.text_words.clamp_min(1)[:, None] ** ROOT
+        words = clauses.text_words.clamp_min(1)[:, None]
+        activations = gate_bias.sigmoid() * totals / words * words.clamp(max=config.reference_length) ** (1 - ROOT)
         fitted = fit_linear(activations, labels[sample.rows], config.num_labels, model.problem_type, TOPICS_PENALTY)
         weight, bias = fitted.weight, fitted.bias
     return {"topics.word_gate.bias": gate_bias, "classifier.weight": weight, "classifier.bias": bias}

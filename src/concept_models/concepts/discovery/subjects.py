@@ -13,14 +13,13 @@ from ...data.labels import REGRESSION
 from ...inference.words import lower_words
 from .proposing import cluster
 from .sample import Sample
-from .stock import heading_bank
 from .vocabulary import stem
 
 MOST_TONES = 50  # no scale, and no list of moods or manners, has more labels
 TRIAL_TEXTS, LEAST_TRIAL_TEXTS, FOLDS = 2000, 40, 4
 LEAST_TOLD = 0.05  # of the labels' variance. Where even the whole text tells less, there is nothing to compare with.
 # Of what the whole text tells. docs/method.md has the figures of subjects and of tones.
-TOLD_BY_NOUNS, TOLD_BY_GROUPS, TOLD_BY_TOPICS = 0.55, 0.85, 0.6
+TOLD_BY_NOUNS, TOLD_BY_GROUPS, TOLD_BY_TOPICS = 0.45, 0.85, 0.6
 LEAST_GROUPS = 8
 RIDGE_PENALTY = 10.0
 CLEAR_EVIDENCE = 1.0  # in standard deviations
@@ -44,8 +43,7 @@ def labels_are_subjects(sample: Sample) -> bool:
     if _share_told(sample, in_groups.numpy(), embedded.numpy()) >= TOLD_BY_GROUPS:
         return True
 
-    named = [term for heading, terms in heading_bank().items() for term in (heading, *terms)]
-    subject_words = set(map(stem, [*sample.vocabulary.nouns, *named]))
+    subject_words = set(map(stem, sample.vocabulary.nouns))
     texts = sample.texts.words([sample.rows[at] for at in _trial_rows(sample)])
     stems = [[stem(word) for word in lower_words(" ".join(words.texts_as_read))] for words in texts]
     vectorizer = TfidfVectorizer(analyzer=lambda own: ["", *own], sublinear_tf=True)  # "" so that no text is empty
@@ -54,7 +52,7 @@ def labels_are_subjects(sample: Sample) -> bool:
 
 
 def topics_tell_labels(sample: Sample, logits: torch.Tensor) -> bool:
-    """For topics that were not made for these labels, and may be too few. logits: (clauses, topics)"""
+    """They may be too few, or have been made for something else. logits: (clauses, topics)"""
     if logits.shape[1] < sample.model.config.num_labels:
         return False
     if sample.model.config.num_labels > MOST_TONES:
