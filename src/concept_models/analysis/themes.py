@@ -7,7 +7,7 @@ import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 from ..data.groups import group_order
-from ..data.periods import kind_of_period
+from ..data.periods import Dates, kind_of_period
 from ..errors import InputError
 from ..models.configuration_concept import is_doubtful
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -40,14 +40,14 @@ def describe_topics(model: ConceptPreTrainedModel) -> dict[int, dict[str, Any]]:
 
 def themes(
     model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, data: Any, by: str | Sequence[str] | None = None,
-    dates: str | None = None, **question: Any,
+    dates: Dates = None, **question: Any,
 ) -> dict[str, Any]:  # fmt: skip
     """How many texts hold each topic and concept, with 95% intervals and a typical clause. This is `themes --json`.
 
     Args:
         data: A list of texts, a list of dictionaries, a data frame or a `Dataset`.
         by: One or two columns to group the texts by.
-        dates: `"day-first"` or `"month-first"` to say how dates are written, or `"none"` if there are none.
+        dates: How dates are written, as `--dates` says it: such as `"day-first"`, `"sent=year-first"` or `"none"`.
         question: `every`, `where` and `label`, as the command has them. `where` may be a dictionary.
     """
     return count_themes(Finder(model, tokenizer), chunks_of(data), Question(by, dates=dates, **question))

@@ -14,7 +14,6 @@ from .lesson import Lesson
 from .processes import GlobalBatch
 
 REHEARSED_SHARE = 0.5  # rehearsed texts in a step, for each of its training texts
-STOCK_WEIGHT = 3.0  # of the attention on stock text, which by the codebook should have none
 
 
 class TopicLosses:
@@ -43,7 +42,7 @@ class TopicLosses:
         return losses.ConceptLosses(
             consistency,
             losses.topic_distinctiveness_loss(model.topics.directions()),
-            comprehensibility + STOCK_WEIGHT * on_stock,
+            comprehensibility + on_stock,  # by the codebook, stock text is about nothing
             self._mean_gate(states, model.token_weights(texts)),
         )
 

@@ -43,13 +43,14 @@ class Chosen(NamedTuple):
 class Headings:
     """Scores the headings for any group of a sample's clauses, and chooses topics by them."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, with_pairs: bool = False) -> None:
+        """Pairs of words tell the topics of one label apart, but where labels are tones they give "great food"."""
         self._sample, self._pool, self._bank = sample, sample.pool, heading_bank()
         self._vocabulary = vocabulary = sample.vocabulary
         # "Waiter" is left to the heading that lists it, or the two would be twins.
         listed = {_key(term) for heading, terms in self._bank.items() for term in (heading, *terms)}
         listed |= set(map(_key, stock_text().vague_nouns))
-        own_terms = [term for term in (*vocabulary.words, *vocabulary.pairs) if _key(term) not in listed]
+        own_terms = [term for term in vocabulary.words + vocabulary.pairs * with_pairs if _key(term) not in listed]
         self._names = [*self._bank, *own_terms]
         self._keys = list(map(_key, self._names))
         handicaps = [0.0] * len(self._bank)

@@ -86,7 +86,9 @@ def learn_topics(
     chosen: list[Chosen] = []
     if len(codebook) < count and (wanted.is_exact or not written):
         by_label = () if written else wanted.by_label
-        chosen = Headings(sample).choose(codebook, examples, count, wanted.is_exact, by_label)
+        chosen = Headings(sample, with_pairs=bool(by_label)).choose(
+            codebook, examples, count, wanted.is_exact, by_label
+        )
         entries = [each.entry for each in chosen]
         codebook += entries if judge is None or written else name_one_by_one(judge, entries, codebook, task)
 

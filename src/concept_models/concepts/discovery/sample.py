@@ -1,6 +1,6 @@
 """The training texts that topics are found in, and the different clauses among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,6 +35,12 @@ class Pool:
     originals: list[int]  # one of each group of near copies
 
 
+def _copies(texts: Iterable[str]) -> tuple[list[int], torch.Tensor]:
+    """One index for each group of near copies, and the size of each text's group."""
+    originals, groups, sizes = np.unique(first_copies(list(texts)), return_inverse=True, return_counts=True)
+    return originals.tolist(), torch.from_numpy(sizes[groups])
+
+
 class Sample:
     """Reads a bounded sample of the texts. A model with a codebook keeps its centre; any other gets the sample's."""
 
@@ -52,13 +58,15 @@ class Sample:
         kept = np.argsort(~is_needed, kind="stable")[:MOST_POOL_CLAUSES]
         drawn = self.clauses[torch.from_numpy(order[np.sort(kept)])]
         written = self.written(drawn)
-        originals, groups, copies = np.unique(first_copies(written), return_inverse=True, return_counts=True)
-        weights = drawn.words.clamp(max=FULL_CLAUSE_WORDS) / torch.from_numpy(copies[groups])
+        originals, copies = _copies(written)
+        # The line that differs between near copies of a text, such as a signature, is no more common than the rest.
+        _, text_copies = _copies([texts.texts[row] for row in self.rows] if texts.texts else map(str, self.rows))
+        weights = drawn.words.clamp(max=FULL_CLAUSE_WORDS) / torch.maximum(copies, text_copies[drawn.texts])
         if self.model.config.has_codebook:
             self.centre = self.model.topics.centre.float().cpu()
         else:
             self.centre = weights @ drawn.embeddings / weights.sum()
-        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), drawn.keys, weights, originals.tolist())
+        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), drawn.keys, weights, originals)
 
     def _of_each_label(self) -> list[int]:
         """A few rows of each, which a sample of many texts might lack."""
