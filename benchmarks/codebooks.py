@@ -2,6 +2,8 @@
 
 python benchmarks/codebooks.py --data DIR --codebooks DIR
 python benchmarks/codebooks.py --data DIR --codebooks DIR --sets cebab --ways examples --seeds 3 --without each
+
+A set with no codebook takes only `--ways keyless`. bug_reports.py makes the set "bugs".
 """
 
 import argparse
@@ -13,21 +15,39 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import RUNS, load, make_trainer, parser, print_table, remembered
-from measures import themes_of, topic_f1
+from measures import calibration_error, themes_of, topic_f1
 
 from concept_models import ConceptTrainer
 from concept_models.concepts.auditing import leading_topics
 from concept_models.data.codebook import Entry, read_codebook
 from concept_models.inference.presence import find_present
-from concept_models.metrics.evaluation import survey
+from concept_models.metrics.evaluation import decided_by_topics, survey
 
-TRAIN_ROWS = {"airline": None, "cebab": None, "complaints": None, "scicite": 1500}
+TRAIN_ROWS = {
+    "airline": None,
+    "cebab": None,
+    "complaints": None,
+    "scicite": 1500,
+    "agnews": 4000,
+    "hwu": None,
+    "bugs": None,
+}
+VALIDATION_ROWS, MOST_SCORED_ROWS = 500, 3000
+WITH_THEMES = ("airline", "cebab", "complaints")
 WAYS = ("examples", "definitions", "keyless")
 LOSSES = ("consistency", "distinctiveness", "comprehensibility")
 # None of these is among the greetings that training puts before its clauses.
 GREETINGS = ("Dear Brightwell team ", "Hiya Priyanka, ", "Morning folks ", "To the people at Oakhurst: ")
 GREETED_TEXTS = 300
-COLUMNS = ["accuracy", "topic F1", "agreement", "moved by a greeting", "topics"]
+COLUMNS = [
+    "accuracy",
+    "topic F1",
+    "agreement",
+    "moved by a greeting",
+    "calibration error",
+    "decided by topics",
+    "topics",
+]
 
 
 def given(folder: Path, way: str) -> dict:
@@ -55,10 +75,13 @@ def measure(trainer: ConceptTrainer, name: str, rows: pd.DataFrame, audit: pd.Da
     topics = {topic: own for topic, own in config.live_topics.items() if topic != config.other_topic}
     result = {
         "accuracy": float(np.mean(found.logits.argmax(1) == labels)),
+        "calibration error": calibration_error(found.logits, np.array(labels)),
+        "decided by topics": decided_by_topics(model, found.activations),
+        "sides": config.has_sides,
         "topics": len(topics),
         "names": [config.topic_names[topic] for topic in topics],
     }
-    if name != "scicite":
+    if name in WITH_THEMES:
         present = find_present(found.activations, config)
         has_topic = np.stack([present[:, own].any(1) for own in topics.values()], axis=1)
         is_marked, themes = themes_of(name, rows)
@@ -73,11 +96,13 @@ def measure(trainer: ConceptTrainer, name: str, rows: pd.DataFrame, audit: pd.Da
 
 def run(options: argparse.Namespace, name: str, way: str, without: str | None, seed: int, folder: Path) -> dict:
     splits, task = load(options.data / name, options.train_rows or TRAIN_ROWS[name])
+    splits["validation"] = splits["validation"].shuffle(seed=0).take(min(VALIDATION_ROWS, len(splits["validation"])))
     arguments = given(options.codebooks / name, way) | ({f"{without}_weight": 0.0} if without else {})
     trainer = make_trainer(splits, task, options.model, seed, trainable_layers=options.trainable_layers, **arguments)
     trainer.train()
     trainer.save_model(folder)
     rows = pd.read_parquet(options.data / name / f"{options.split}.parquet")
+    rows = rows.sample(MOST_SCORED_ROWS, random_state=0) if len(rows) > MOST_SCORED_ROWS else rows
     audit = None if way == "keyless" else pd.read_csv(options.codebooks / name / "audit.csv")
     return measure(trainer, name, rows, audit)
 
@@ -85,7 +110,7 @@ def run(options: argparse.Namespace, name: str, way: str, without: str | None, s
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--codebooks", type=Path, required=True, help="a folder with one folder per set")
-    arguments.add_argument("--sets", nargs="+", default=list(TRAIN_ROWS), choices=TRAIN_ROWS)
+    arguments.add_argument("--sets", nargs="+", default=WITH_THEMES, choices=TRAIN_ROWS)
     arguments.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
     arguments.add_argument("--without", choices=[*LOSSES, "each"], help="switch this loss off, or each in turn")
     arguments.add_argument("--seeds", type=int, default=1)

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 from scipy.stats import rankdata
 
 from concept_models.concepts.evidence import WordCounts
@@ -122,6 +123,13 @@ def topic_f1(present: np.ndarray, themes: dict[str, np.ndarray]) -> dict[str, fl
     """Each theme gets one whole topic, chosen on the even rows and scored on the odd ones. present: (rows, topics)"""
     chosen = {name: _f1(present[::2], truth[::2]).argmax() for name, truth in themes.items()}
     return {name: float(_f1(present[1::2], truth[1::2])[chosen[name]]) for name, truth in themes.items()}
+
+
+def calibration_error(logits: np.ndarray, labels: np.ndarray, bins: int = 10) -> float:
+    """The expected gap between a prediction's probability and how often such predictions are right."""
+    confidences, is_right = softmax(logits, axis=1).max(1), logits.argmax(1) == labels
+    gaps = np.bincount((confidences * bins).astype(int).clip(max=bins - 1), confidences - is_right)
+    return float(np.abs(gaps).sum() / len(labels))
 
 
 def stability(first: np.ndarray, second: np.ndarray) -> float:

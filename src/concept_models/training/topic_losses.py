@@ -13,7 +13,7 @@ from . import losses
 from .lesson import Lesson
 from .processes import GlobalBatch
 
-REHEARSED_SHARE = 0.5  # rehearsed texts in a step, for each of its training texts
+REHEARSED_SHARE = 0.25  # rehearsed texts in a step, for each of its training texts
 
 
 class TopicLosses:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ...data.codebook import Entry, Example
 from ...inference.words import lower_words
 from ...models.configuration_concept import OTHER, VERDICT_TOPIC
-from .proposing import centre_of, cluster, typical_members
+from .proposing import centre_of, groups_of, typical_members
 from .prototypes import ExampleClauses, embed_definitions, examples_of
 from .sample import Sample
 from .stock import heading_bank, stock_text
@@ -26,6 +26,7 @@ NOUN_HANDICAP, WORD_HANDICAP = 0.05, 0.25  # the bank's headings read better, an
 UNSAID_HANDICAP = 0.2  # where a group lacks a heading's own words. Or "our server" would be about "cloud hosting".
 LEAST_FIT = 0.45  # a group that no heading fits this well has no one subject
 TAKEN_BONUS = 0.17  # added to the cosine of a topic that exists already, in place of the overlap
+REPEAT_MARGIN = 0.12  # two sentences are nearer than a sentence and its heading
 CANDIDATES = 12  # by overlap, for each group. Only those are embedded.
 DEFINING_WORDS = 6
 EXAMPLES = 24
@@ -84,11 +85,12 @@ class Headings:
             return chosen
         rivals = torch.cat([rivals, *(centre_of(pool, members)[None] for members in of_labels)])
         proposed = round(GROUPS_PER_TOPIC * (len(codebook) + room)) + SPARE_GROUPS
-        groups = cluster(pool.features, pool.weights, proposed, self._sample.seed)
+        groups = groups_of(self._sample, proposed)
         fits = self._fits(groups)
         nearness, nearest = (part.numpy() for part in (self._centres(groups) @ rivals.T).max(1))
         margins = fits.max(1) - np.maximum(nearness + TAKEN_BONUS, LEAST_FIT)
-        margins[self._are_taken(taken)[fits.argmax(1)]] = -np.inf
+        lines = [*stock.stock, *(text for entry in codebook for text in entry.examples)]
+        margins[self._are_taken(taken)[fits.argmax(1)] | self._repeat(groups, fits.argmax(1), lines)] = -np.inf
 
         has_verdicts = ((nearest == len(codebook)) & (nearness + TAKEN_BONUS > fits.max(1).clip(min=LEAST_FIT))).any()
         if has_verdicts and room > 1 and all(entry.name.casefold() != VERDICT_TOPIC for entry in codebook):
@@ -113,6 +115,13 @@ class Headings:
             shown = [self._pool.texts[clause] for clause in typical_members(self._pool, members, EXAMPLES).tolist()]
             entries.append(Entry(name, ", ".join(words), tuple(shown)))
         return entries
+
+    def _repeat(self, groups: Groups, headings: np.ndarray, lines: Sequence[str]) -> np.ndarray:
+        """(groups,): whether each is far nearer to one of these lines, whose topics are known, than to its heading."""
+        self._embed(sorted(set(headings.tolist()) - self._vectors.keys()))
+        centres, vectors = self._centres(groups), torch.stack([self._vectors[at] for at in headings.tolist()])
+        to_lines, to_headings = (centres @ self._sample.embed(lines).T).amax(1), (centres * vectors).sum(1)
+        return (to_lines > to_headings + REPEAT_MARGIN).numpy()
 
     def _within_labels(self, counts: Sequence[int], rivals: torch.Tensor) -> Groups:
         """The groups of two labels are never joined, whatever they are called."""

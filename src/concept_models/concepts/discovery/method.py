@@ -15,7 +15,7 @@ from ...models.configuration_concept import MAX_TOPICS, OTHER, VERDICT_TOPIC, To
 from ..evidence import NAMING_EXEMPLARS
 from ..notes import Notes
 from .headings import Chosen, Headings
-from .proposing import centre_of, cluster, describe_group, form_letters
+from .proposing import centre_of, describe_group, form_letters, groups_of
 from .prototypes import (
     ExampleClauses,
     Prototypes,
@@ -107,13 +107,13 @@ def learn_topics(
 
 def propose(sample: Sample, wanted: Wanted) -> list[Group]:
     """More groups than there will be topics, for a judge to read."""
-    pool, names = sample.pool, sample.model.config.id2label
+    names = sample.model.config.id2label
     count, groups = min(GROUPS_FOR_A_JUDGE * wanted.count, MOST_SHOWN_GROUPS), []
     if wanted.by_label and wanted.count <= MAX_TOPICS:
         counts = [topics * count // wanted.count for topics in wanted.by_label]
         for label, own in enumerate(groups_within_labels(sample, counts)):
             groups += [describe_group(sample, members, names[label]) for members in own]
-    whole_pool = cluster(pool.features, pool.weights, max(1, count - len(groups)), sample.seed)
+    whole_pool = groups_of(sample, max(1, count - len(groups)))
     return groups + [describe_group(sample, members) for members in whole_pool]
 
 

@@ -17,9 +17,10 @@ logger = logging.getLogger(__name__)
 RESTARTS = 4
 SHOWN_CLAUSES = 8
 SHOWN_WORDS = 6
-LEAST_LETTER_COPIES = 10
-LEAST_LETTER_SHARE = 0.02  # of the texts
+LEAST_COPIES = 10
+LEAST_COPY_SHARE = 0.02  # of the texts
 LEAST_LETTER_CLAUSES = 3
+SIGNATURES = 300  # or whatever else the copies add. As examples, they swell no other topic.
 LETTER_PART = 0.7  # of a copy's words are the letter's; the rest is a signature, or a line of the sender's own
 
 
@@ -29,6 +30,21 @@ def cluster(points: torch.Tensor, weights: torch.Tensor, count: int, seed: int) 
     means = KMeans(count, n_init=RESTARTS, max_iter=40, random_state=seed % 2**32)
     labels = torch.from_numpy(means.fit_predict(points.numpy(), sample_weight=weights.numpy()))
     return [(labels == label).nonzero()[:, 0] for label in labels.unique()]
+
+
+def groups_of(sample: Sample, count: int) -> list[torch.Tensor]:
+    """About so many groups of the pool's clauses.
+
+    Copies count once, so a sentence that stands out by how many texts have it would be lost. It is a group by itself.
+    """
+    pool = sample.pool
+    least = max(LEAST_COPIES * int(pool.uses.median()), LEAST_COPY_SHARE * sample.clauses.text_count)
+    is_refrain = pool.uses >= least
+    rest = (~is_refrain).nonzero()[:, 0]
+    # Some encoders put "slow" nearer to "bland" than to "quick".
+    subjects = F.normalize(pool.features - torch.outer(pool.features @ sample.tone, sample.tone), dim=-1)
+    groups = cluster(subjects[rest], pool.weights[rest], count, sample.seed)
+    return [*(rest[members] for members in groups), *is_refrain.nonzero()]
 
 
 def centre_of(pool: Pool, members: torch.Tensor) -> torch.Tensor:
@@ -55,7 +71,7 @@ def describe_group(sample: Sample, members: torch.Tensor, label: str | None = No
 def form_letters(sample: Sample) -> list[Entry]:
     """A topic for each text that many people sent. Copies count once, so clustering alone would scatter its clauses."""
     clauses = sample.clauses
-    least = max(LEAST_LETTER_COPIES, LEAST_LETTER_SHARE * clauses.text_count)
+    least = max(LEAST_COPIES, LEAST_COPY_SHARE * clauses.text_count)
     uses = Counter(clauses.keys.tolist())
     is_common = torch.tensor([uses[key] >= least for key in clauses.keys.tolist()])
     common = clauses[is_common]
@@ -74,7 +90,9 @@ def form_letters(sample: Sample) -> list[Entry]:
         is_whole = len(found) >= max(least, LETTER_PART * np.median([uses[key] for key in keys]))
         if is_whole and len(keys) >= LEAST_LETTER_CLAUSES:
             name = f"form letter {len(letters) + 1}" if letters else "form letter"
-            written = sample.written(common[torch.tensor(found[0])])
+            in_copies = torch.isin(clauses.texts, common.texts[[own[0] for own in found]])
+            added = clauses[(in_copies & ~is_common).nonzero()[:SIGNATURES, 0]]
+            written = [*sample.written(common[torch.tensor(found[0])]), *sample.written(added)]
             logger.warning(f"{len(found):,} texts are near copies of {written[0][:80]!r}. Their topic is {name!r}.")
             letters.append(Entry(name, "Near copies of one text.", tuple(written)))
     return letters

@@ -16,6 +16,7 @@ from ...models.codebook_head import topic_features
 from ..copies import first_copies
 from ..fitting import label_matrix
 from .clause_states import Clauses, clause_texts, read_clauses
+from .stock import stock_text
 from .vocabulary import Vocabulary
 
 ROWS_PER_LABEL = 6
@@ -32,6 +33,7 @@ class Pool:
     features: torch.Tensor  # (clauses, hidden), as the head computes them
     keys: torch.Tensor  # (clauses,) as `phrase_keys` gives them
     weights: torch.Tensor  # (clauses,) near copies share one
+    uses: torch.Tensor  # (clauses,) how often the sample has each
     originals: list[int]  # one of each group of near copies
 
 
@@ -52,7 +54,7 @@ class Sample:
         self.clauses = clauses[clauses.words > 0]
         if not len(self.clauses):
             raise InputError("The texts hold no words that the tokenizer knows. Is the text column the right one?")
-        _, firsts = np.unique(self.clauses.keys.numpy(), return_index=True)
+        keys, firsts, uses = np.unique(self.clauses.keys.numpy(), return_index=True, return_counts=True)
         order = np.random.default_rng(seed).permutation(firsts)
         is_needed = np.isin(np.array(self.rows)[self.clauses.texts.numpy()[order]], of_each_label)
         kept = np.argsort(~is_needed, kind="stable")[:MOST_POOL_CLAUSES]
@@ -66,7 +68,8 @@ class Sample:
             self.centre = self.model.topics.centre.float().cpu()
         else:
             self.centre = weights @ drawn.embeddings / weights.sum()
-        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), drawn.keys, weights, originals)
+        own_uses = torch.from_numpy(uses[np.searchsorted(keys, drawn.keys.numpy())])
+        self.pool = Pool(written, drawn.texts.tolist(), self.features(drawn), drawn.keys, weights, own_uses, originals)
 
     def _of_each_label(self) -> list[int]:
         """A few rows of each, which a sample of many texts might lack."""
@@ -80,10 +83,19 @@ class Sample:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        fillers = self.texts.tokenizer.decode([[token] for token in self.model.config.silent_token_ids])
-        return Vocabulary(
-            self.pool.texts, self.pool.rows, self.pool.weights, {each.strip().lower() for each in fillers}
+        pool, tokenizer = self.pool, self.texts.tokenizer
+        silent = tokenizer.decode([[token] for token in self.model.config.silent_token_ids])
+        fillers, tokens = (
+            {word.strip().lower() for word in silent},
+            {token.lstrip("▁") for token in tokenizer.get_vocab()},
         )
+        return Vocabulary(pool.texts, pool.rows, pool.weights, fillers, tokens)
+
+    @cached_property
+    def tone(self) -> torch.Tensor:
+        """(hidden,): the direction in which bare praise and blame differ most."""
+        verdicts = self.embed(stock_text().verdicts)
+        return torch.linalg.svd(verdicts - verdicts.mean(0), full_matrices=False).Vh[0]
 
     @cached_property
     def label_matrix(self) -> torch.Tensor:

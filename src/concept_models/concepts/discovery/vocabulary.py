@@ -21,7 +21,7 @@ DETERMINERS = ENGLISH_DETERMINERS | {
     *("de", "het", "een", "mijn"),  # Dutch
 }
 NOUN_SHARE = 0.15  # of a word's uses follow "the" or "my", and end the phrase or precede a function word
-_ENDING = regex.compile(r"(?<=\w{3})(?:ations?|ing|ed|es|s|e)$")
+_ENDING = regex.compile(r"(?<=\w{4})(?:ations?|ing|ed|es|e)$|(?<=\w{3})s$")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}|[\p{Han}\p{Hangul}\p{Katakana}]{2}")
 
@@ -43,8 +43,10 @@ class Vocabulary:
     `nouns` are those of both kinds that can stand as a heading.
     """
 
-    def __init__(self, clauses: Sequence[str], rows: Sequence[int], weights: torch.Tensor, fillers: set[str]) -> None:
-        """Each clause has the row of its text, and a weight."""
+    def __init__(
+        self, clauses: Sequence[str], rows: Sequence[int], weights: torch.Tensor, fillers: set[str], tokens: set[str]
+    ) -> None:
+        """Each clause has the row of its text, and a weight. `tokens` are the tokenizer's."""
         in_clauses = [_words_of(text) for text in clauses]
         self._weights = weights.numpy()
         self._clauses_with: dict[str, set[int]] = defaultdict(set)  # by stem
@@ -54,6 +56,9 @@ class Vocabulary:
 
         uses = Counter(word for words in in_clauses for word in words)
         usable = widely_said(clauses, rows, in_clauses) - fillers
+        of_ideographs = set(filter(_IDEOGRAPH.match, usable))
+        if any(len(word) > 1 for word in of_ideographs & tokens):  # it knows which pairs are words
+            usable -= of_ideographs - tokens
         spellings: dict[str, str] = {}
         for word in sorted(usable, key=lambda word: (-uses[word], word)):
             if _WORD.fullmatch(word) and len(word) <= MAX_WORD_CHARACTERS and len(set(word)) > 1:
