@@ -7,7 +7,6 @@ MODEL_HELP = "a trained concept model: a folder or a Hub id"
 PRIVACY_HELP = "a new repository is private unless this is false"
 JUDGES = "local, local:ENCODER, phrases, hf:NAME, openai:NAME or none"
 # The library has these too, but importing it takes seconds. A test keeps them the same.
-DEFAULT_ENCODER = "sentence-transformers/all-distilroberta-v1"
 CONTEXTS = ("clause", "sentence", "text")
 PERIODS = ("day", "week", "month", "quarter", "year")
 PROBLEM_TYPES = ("single_label_classification", "multi_label_classification", "regression")

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .options import CONTEXTS, DATA_HELP, DEFAULT_ENCODER, PRIVACY_HELP, add_data_options, add_judge_options, reword
+from .options import CONTEXTS, DATA_HELP, PRIVACY_HELP, add_data_options, add_judge_options, reword
 
 # What `--help` shows, with a help text that fits on one line.
 COMMON = {
@@ -88,7 +88,9 @@ def add_training_options(parser: argparse.ArgumentParser, first: tuple[str, str]
 
 
 def add_model_options(parser: argparse.ArgumentParser, num_concepts: bool = True) -> None:
-    parser.add_argument("--model", default=DEFAULT_ENCODER, help="the pretrained encoder: a folder or a Hub id")
+    parser.add_argument(
+        "--model", help="the pretrained encoder, a folder or a Hub id; by default one for the texts' script"
+    )
     parser.add_argument("--num-topics", type=int, help=COMMON["num_topics"][1])
     if num_concepts:
         parser.add_argument("--num-concepts", type=int, help=COMMON["num_concepts"][1])

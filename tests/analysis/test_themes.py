@@ -1,15 +1,16 @@
 import csv
 import datetime
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
 from tiny import reviews
-from transformers import pipeline
+from transformers import AutoModel, pipeline
 
-from concept_models import InputError, compare, themes
+from concept_models import InputError, compare, grow_concepts, themes
 from concept_models.analysis.findings import topic_fits
 from concept_models.concepts.editing import merge_in_place
 from concept_models.data.groups import Grouping
@@ -91,9 +92,14 @@ def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
     assert 0 < np.mean([each["low"] > 0 or each["high"] < 0 for found in results for each in found]) < 0.12
 
 
-def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch):
-    known, new = topic_fits(model, tokenizer, ["loud room", "zebra"])
-    monkeypatch.setattr("concept_models.analysis.findings.LEAST_TOPIC_FIT", (known + new) / 2)
+@pytest.mark.parametrize("has_other", [True, False])
+def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch, has_other):
+    if has_other:
+        model = grow_concepts(model, tokenizer, reviews(100), examples=[{"text": "zebra", "topic": "other"}])
+    else:
+        model = AutoModel.from_pretrained(Path(__file__).parents[1] / "formats" / "model-2")
+        known, new = topic_fits(model, tokenizer, ["loud room", "zebra"])
+        monkeypatch.setattr("concept_models.analysis.findings.LEAST_TOPIC_FIT", (known + new) / 2)
     usual, unusual = ([f"{text}{'.' * count}" for count in range(9)] for text in ("loud room", "zebra"))
     found = compare(model, tokenizer, usual, usual + unusual)["uncovered"]
     assert found["before"] == 0 < found["after"] and found["phrases"] == [{"phrase": "zebra", "before": 0, "after": 9}]
@@ -114,3 +120,10 @@ def test_the_commands_print_and_write_the_same_figures(cli, trained, tmp_path):
     assert "--overwrite" in cli("compare", trained, before, after, "--output", tmp_path / "c.csv", status=1)
     assert "being read" in cli("themes", trained, before, "--output", before, "--overwrite", status=1)
     assert "no column 'when'" in cli("themes", trained, before, "--by", "when", status=1)
+
+
+def test_copies_do_not_narrow_an_interval(model, tokenizer):
+    texts = ["stale food", "tasty food", "loud room"]
+    once, often = (themes(model, tokenizer, texts * times)["groups"][0]["topics"][0] for times in (1, 200))
+    assert often["texts"] == 200 * once["texts"] and once["high"] - once["low"] > 0.5
+    assert (often["low"], often["high"]) == pytest.approx((once["low"], once["high"]))

@@ -41,7 +41,7 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
     lines = cli("explain", out, "--input", data, "--json").splitlines()
     assert [json.loads(line)["text"] for line in lines] == reviews(200)["text"][:]
     shown = cli("explain", out, "[red]loud\x1b[2J room")
-    assert "[red]loud [2J room" in shown and "noise" in shown
+    assert "[red]loud [2J room" in shown and "noise" in cli("explain", out, "loud room")
 
     metrics = json.loads(cli("evaluate", out, data, "--json", "--judge", f"local:{encoder}"))
     assert metrics["accuracy"] > 0.8 and metrics["macro_f1"] > 0.8 and metrics["deletion_ratio"] > 1

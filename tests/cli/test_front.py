@@ -9,7 +9,6 @@ from concept_models.cli import field_parser, main
 from concept_models.data.labels import PROBLEM_TYPES
 from concept_models.data.periods import PERIODS
 from concept_models.models.configuration_concept import CONTEXTS
-from concept_models.training.new_model import DEFAULT_ENCODER
 from concept_models.workflows.options import JUDGES
 from concept_models_cli import options
 from concept_models_cli.parsing import build_parser
@@ -58,6 +57,6 @@ def test_the_quick_help_lists_real_flags():
 
 
 def test_the_copies_of_the_librarys_constants_are_true():
-    assert (options.DEFAULT_ENCODER, options.CONTEXTS) == (DEFAULT_ENCODER, CONTEXTS)
+    assert options.CONTEXTS == CONTEXTS
     assert (options.JUDGES, options.PERIODS) == (JUDGES, PERIODS)
     assert tuple(PROBLEM_TYPES) == options.PROBLEM_TYPES

@@ -60,10 +60,8 @@ def test_new_concepts_follow_the_old_ones_and_take_their_clauses(cli, trained, m
     config = (edited := AutoModel.from_pretrained(tmp_path / "out")).config
     assert config.concept_names[: old.num_concepts] == old.concept_names
     assert config.topic_names[:-2] == old.topic_names and config.topic_names[-1] == "gloom"
-    assert all(
-        config.concept_importances[own[0]] + config.concept_importances[own[1]]
-        for own in [*config.live_topics.values()][-2:]
-    )
+    new_topics = [*config.live_topics.values()][-2:]
+    assert all(sum(config.concept_importances[concept] for concept in own) > 0 for own in new_topics)
     assert [topic == "gloom" for topic in leading(edited, ["dark room", "tasty food"])] == [True, False]
     assert config.training_summary["metrics"]["edited_accuracy"] > 0.8 and "flipped direction" in printed
     assert "gloom" in (tmp_path / "out" / "report.html").read_text()

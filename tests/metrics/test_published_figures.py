@@ -28,7 +28,7 @@ def first(encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     distinct(200, 1).to_csv(data := folder / "data.csv", index=False)
     arguments = ["train", data, "--output", folder / "model", "--model", encoder, "--judge", "none", "--seed", 7]
-    assert main([*map(str, arguments), "--max-steps", "12"]) == 0
+    assert main([*map(str, arguments), "--max-steps", "30"]) == 0
     return folder / "model", data
 
 

@@ -126,18 +126,12 @@ def test_killed_mid_round_it_resumes(fresh):
     assert resumed.model.config.concept_names == whole.model.config.concept_names
 
 
-@pytest.mark.parametrize(("scores", "share"), [([0.9, 0.86], 1), ([0.9, 0.8, 0.86], 0.5), ([0.9, 0.8, 0.8, 0.8], 0)])
-def test_a_costly_round_is_halved_or_undone_but_not_over_two_texts(fresh, model, monkeypatch, scores, share):
-    whole, trainer, scores = (
-        fresh(enhancement_rounds=1),
-        fresh(enhancement_rounds=1, max_accuracy_drop=0.005),
-        iter(scores),
-    )
-    whole.enhance(RestlessJudge())
+@pytest.mark.parametrize(("later_score", "kept"), [(0.86, True), (0.8, False)])
+def test_a_costly_round_is_undone_but_not_over_two_texts(fresh, model, monkeypatch, later_score, kept):
+    trainer, scores = fresh(enhancement_rounds=1, max_accuracy_drop=0.005), iter([0.9, later_score])
     monkeypatch.setattr(enhancement, "headline_score", lambda *_: next(scores))
-    assert [done.kept for done in trainer.enhance(RestlessJudge())] == [share > 0]
-    expected = torch.lerp(model.slots.prototypes, whole.model.slots.prototypes, share)
-    torch.testing.assert_close(trainer.model.slots.prototypes, expected)
+    assert [done.kept for done in trainer.enhance(RestlessJudge())] == [kept]
+    assert torch.equal(trainer.model.slots.prototypes, model.slots.prototypes) != kept
 
 
 def test_a_meaningless_concept_gets_zero_targets(fresh, judge, server, monkeypatch):

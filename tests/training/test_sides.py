@@ -54,7 +54,7 @@ def test_subjects_get_no_sides_and_each_has_topics_that_are_not_its_name(router,
 
 def test_one_line_does_not_lose_to_the_baseline_nor_a_long_text_to_its_chatter(router):
     texts = [f"the {subject} was {words[0][0]}" for subject, words in TOPICS.items()]
-    texts += [f"{text}. {'zebra quartz. ' * 8}" for text in texts]
+    texts += [f"{text}. {'zebra quartz. the umbrella was the violin. ' * 4}" for text in texts]
     found = pipeline("concept-classification", model=str(router))(texts)
     assert [each["label"] for each in found] == [*TOPICS] * 2
 

@@ -70,7 +70,8 @@ def test_a_plain_clause_holds_one_topic_and_a_list_one_for_each_item(model):
     assert held(model, "stale food and slow service") == {"Food", "service"}
 
 
-def test_a_clause_about_nothing_known_holds_no_topic_and_the_sum_is_exact(model):
+def test_a_clause_that_is_sorted_as_other_holds_no_topic_and_the_sum_is_exact(model):
+    model = grow_concepts(model, model.find_tokenizer(), reviews(100), examples=[{"text": PLANTED, "topic": "other"}])
     found = explain(model, PLANTED)
     assert found["concepts"] and all(each["name"].startswith("other: ") for each in found["concepts"])
     assert not held(model, PLANTED)
@@ -94,7 +95,7 @@ def test_the_command_lists_topics_and_takes_the_column_for_no_label(cli, encoder
     assert "--num-topics is out of range" in cli(*refused, "--num-topics", 0, status=1)
 
 
-@pytest.mark.parametrize("total", [4, 5, 9, 14])
+@pytest.mark.parametrize("total", [2, 5, 9, 14])
 def test_the_number_of_concepts_is_the_total(encoder, tmp_path, total):
     trainer = make_trainer(encoder, tmp_path, reviews(60), {"num_concepts": total}, max_steps=1)
     trainer.train()
@@ -149,7 +150,7 @@ def test_an_added_concept_takes_only_what_is_its_own(model):
 
 
 def test_themes_counts_a_text_once_for_a_topic(model):
-    [group] = themes(model, model.find_tokenizer(), ["tasty food, stale food", "slow service", PLANTED])["groups"]
+    [group] = themes(model, model.find_tokenizer(), ["tasty food, stale food", "slow service", "hello"])["groups"]
     assert {each["name"]: each["texts"] for each in group["topics"] if each["texts"]} == {"Food": 1, "service": 1}
     assert not any(each["name"].startswith("other") for each in group["concepts"])
     json.dumps(group)

@@ -67,6 +67,23 @@ def test_a_classifier_keeps_the_corrected_topics(cli, topics, data, tmp_path):
     assert after.config.training_summary["metrics"]["validation_accuracy"] >= 0.85
 
 
+def test_a_merge_counts_a_text_once_or_not_at_all_and_keeps_a_name_for_either_part(cli, topics, tmp_path):
+    varied(300, 0).select_columns("text").to_csv(data := tmp_path / "texts.csv")
+    for name, flags in (("counted", ["--data", data]), ("uncounted", [])):
+        assert "mine" in cli(
+            "edit", topics, "--merge", "0,1", "--rename", "1=mine", "--output", tmp_path / name, *flags
+        )
+    before, counted, uncounted = (
+        AutoModel.from_pretrained(each).config for each in (topics, tmp_path / "counted", tmp_path / "uncounted")
+    )
+    union = json.loads(cli("themes", tmp_path / "counted", data, "--json"))["groups"][0]["topics"]
+    assert counted.concept_shares[0] == pytest.approx(
+        next(each["share"] for each in union if each["id"] == 0), abs=1e-5
+    )
+    assert counted.concept_shares[0] < sum(before.concept_shares[:2]) and uncounted.concept_shares[0] is None
+    assert uncounted.topic_names[0] == "mine"
+
+
 def test_the_trainer_keeps_them_too(topics, tmp_path):
     model, args = AutoModel.from_pretrained(topics), ConceptTrainingArguments(str(tmp_path), max_steps=2)
     names = list(model.config.topic_names)
@@ -95,3 +112,13 @@ def test_what_needs_labels_says_so(cli, topics, data, tmp_path):
     assert "its topics already" in cli(
         "train", data, "--model", topics, "--num-topics", 4, "--output", tmp_path / "d", status=1
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "chosen"), [("the parcel is late", "DEFAULT"), ("荷物がまだ届きません", "MULTILINGUAL")]
+)
+def test_the_encoder_is_chosen_by_the_script_of_the_texts(cli, tmp_path, monkeypatch, text, chosen):
+    monkeypatch.setattr(f"concept_models.training.scripts.{chosen}_ENCODER", "./chosen")
+    pd.DataFrame({"text": [text] * 40, "label": ["a", "b"] * 20}).to_csv(data := tmp_path / "a.csv", index=False)
+    for command in ("discover", "train"):
+        assert "no model at ./chosen" in cli(command, data, "--output", tmp_path / "out", status=1)

@@ -9,10 +9,16 @@ Z = 1.959963984540054  # intervals are of 95%
 FALSE_DISCOVERY_RATE = 0.05
 
 
-def wilson_interval(count: int, total: int) -> tuple[float, float]:
+def effective_size(copies: Counter[int]) -> float:
+    """How many different texts these are worth, by Kish's rule. `copies` has the number of each."""
+    return copies.total() ** 2 / max(1, sum(number**2 for number in copies.values()))
+
+
+def wilson_interval(share: float, total: float) -> tuple[float, float]:
+    count = share * total
     centre, reach = count + Z**2 / 2, Z * (count * (total - count) / total + Z**2 / 4) ** 0.5
     low, high = ((centre + sign * reach) / (total + Z**2) for sign in (-1, 1))
-    return (low if count else 0.0), (high if count < total else 1.0)
+    return (low if count else 0.0), (high if share < 1 else 1.0)
 
 
 def standard_errors(moments: np.ndarray, old: Counter[int], new: Counter[int]) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import list_topics
 from .findings import Finder
 from .questions import ChosenRows, Chunks, Key, Question, chunks_of
-from .statistics import chance_of_excess, discoveries, wilson_interval
+from .statistics import chance_of_excess, discoveries, effective_size, wilson_interval
 from .tally import Tally, read_chunks
 
 TOPIC_WORDS = 3
@@ -120,11 +120,12 @@ def _list_groups(
 ) -> list[dict[str, Any]]:
     """`of_topics` has further fields for the topics, each (groups, topics)."""
     sizes, further = tally.texts.tolist(), {name: values.tolist() for name, values in of_topics.items()}
-    of_topic = describe_topics(model)
+    of_topic, evidence = describe_topics(model), list(map(effective_size, tally.copies))
     described = {concept: describe(model, concept) for concepts in tally.topics.values() for concept in concepts}
 
     def figures(group: int, count: int, concepts: list[int]) -> dict[str, Any]:
-        (low, high), examples = wilson_interval(count, sizes[group]), tally.examples.of((group, c) for c in concepts)
+        low, high = wilson_interval(count / sizes[group], evidence[group])
+        examples = tally.examples.of((group, concept) for concept in concepts)
         example = examples[0].clause if examples else None
         return {"texts": count, "share": count / sizes[group], "low": low, "high": high, "example": example}
 

@@ -48,8 +48,15 @@ def edit_concepts(
         disable_in_place(edited, concept)
     if not config.live_concepts:
         raise InputError("These edits would leave the model without a concept.")
-    rename_topics_in_place(edited, topic_names)
-    rename_in_place(edited, names)
+    # A name for what has just been merged away is meant for the whole.
+    heirs = dict(config.merged_concepts or ())
+    topic_heirs = {
+        topic: config.concept_topics[heirs.get(own[0], own[0])]
+        for topic, own in model.config.live_topics.items()
+        if topic not in config.live_topics
+    }
+    rename_topics_in_place(edited, {topic_heirs.get(topic, topic): name for topic, name in topic_names.items()})
+    rename_in_place(edited, {heirs.get(concept, concept): name for concept, name in names.items()})
     if groups or disabled:
         config.forget_results()
     return edited
@@ -158,5 +165,5 @@ def merge_in_place(model: ConceptPreTrainedModel, group: Sequence[int]) -> None:
         for source in sources:
             config.concept_importances[target] += config.concept_importances[source]
             config.concept_importances[source] = 0.0
-    if config.concept_shares:  # a text that held two of them counts twice, until the shares are measured again
-        config.concept_shares[target] = min(1.0, sum(config.concept_shares[concept] for concept in group))
+    if config.concept_shares:  # their sum would count a text twice if it held two of them
+        config.concept_shares[target] = None

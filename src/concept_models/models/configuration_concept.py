@@ -102,7 +102,8 @@ class ConceptHeadConfig(PreTrainedConfig):
         concept_words: The words that each concept attends to most.
         concept_importances: Each concept's share of the total importance (Eq. 8) on the training data.
         concept_thresholds: For each concept, the activation from which a text counts as holding it.
-        concept_shares: For each concept, the share of the training texts that reach its threshold.
+        concept_shares: For each concept, the share of the training texts that reach its threshold. `None` after a
+            merge, until it is measured again.
         disabled_concepts: Ids of the concepts that get no attention.
         merged_concepts: `[source, target]` pairs of ids; the target receives the source's attention.
         training_summary: What the model card says about training. `None` until the model is trained.
@@ -151,7 +152,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     concept_words: list[list[str]] | None = None
     concept_importances: list[float] | None = None
     concept_thresholds: list[float] | None = None
-    concept_shares: list[float] | None = None
+    concept_shares: list[float | None] | None = None
     disabled_concepts: list[int] | None = None
     merged_concepts: list[list[int]] | None = None
     training_summary: dict[str, Any] | None = None

@@ -81,7 +81,7 @@ def _concept_table(model: Any) -> str:
 
 def _topic_table(config: Any, topics: list[ListedTopic]) -> str:
     def row(topic: ListedTopic) -> list[str]:
-        shares = topic.describe_sides() if config.has_sides else f"{topic.sides[0].share:.0%}"
+        shares = topic.describe_sides() if config.has_sides else topic.sides[0].shown_share
         return [str(topic.id), topic.shown_name, config.topic_definitions[topic.id], f"{topic.importance:.0%}", shares]
 
     return markdown_table(
@@ -123,7 +123,7 @@ def _front_matter(metadata: dict[str, Any]) -> str:
 
 def _card_of_topics(config: Any, metadata: dict[str, Any]) -> str:
     topics = list_topics(config)
-    rows = [[str(each.id), each.shown_name, f"{each.sides[0].share:.0%}", ", ".join(each.words[:8])] for each in topics]
+    rows = [[str(each.id), each.shown_name, each.sides[0].shown_share, ", ".join(each.words[:8])] for each in topics]
     sections = [
         _front_matter(metadata),
         "# Topics\n\nThis model finds what a text is about, and shows the words behind each topic. It has no labels.\n",

@@ -13,10 +13,14 @@ SHOWN_SIDES = 5
 class ListedSide:
     concept: int
     name: str  # the side's with its remark, or the concept's own if it has one
-    share: float  # of the training texts
+    share: float | None  # of the training texts; `None` if it is unknown
+
+    @property
+    def shown_share(self) -> str:
+        return "" if self.share is None else f"{self.share:.{0 if self.share >= 0.0095 else 1}%}"
 
     def __str__(self) -> str:
-        return f"{self.name} {self.share:.{0 if self.share >= 0.0095 else 1}%}"
+        return f"{self.name} {self.shown_share}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,15 @@ class ListedTopic:
 
     def describe_sides(self, with_ids: bool = False) -> str:
         """Those that any training text has, or else the first."""
-        held = [side for side in self.sides if side.share] or self.sides[:1]
+        held = [side for side in self.sides if side.share != 0] or self.sides[:1]
         shown = [f"{side} #{side.concept}" if with_ids else str(side) for side in held[:SHOWN_SIDES]]
         rest = len(held) - len(shown)
         return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def commonest_first(share: float | None) -> float:
+    """A sorting key. A share is unknown after a merge, and is then likely to be large."""
+    return -1 if share is None else -share
 
 
 def list_topics(config: Any) -> list[ListedTopic]:
@@ -57,7 +66,7 @@ def list_topics(config: Any) -> list[ListedTopic]:
         return ListedSide(concept, name, config.concept_shares[concept])
 
     def listed(topic: int, concepts: list[int]) -> ListedTopic:
-        concepts = sorted(concepts, key=lambda concept: -config.concept_shares[concept])
+        concepts = sorted(concepts, key=lambda concept: commonest_first(config.concept_shares[concept]))
         score = config.concept_name_scores[min(concepts, key=lambda concept: concept in fixed)]
         importance = sum(config.concept_importances[concept] for concept in concepts)
         in_turn = chain.from_iterable(zip_longest(*(config.concept_words[concept] for concept in concepts)))

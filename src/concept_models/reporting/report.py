@@ -59,7 +59,7 @@ class ConceptSummary:
 class TopicSummary:
     id: int
     name: str  # as it is shown
-    share: float  # of the texts
+    share: float | None  # of the texts
     concepts: Sequence[int]
     sides: Sequence[ListedSide]  # the commonest first
     words: Sequence[str]  # of its commonest side

@@ -19,7 +19,7 @@ from ..metrics.evaluation import Survey
 from ..models.configuration_concept import VERDICT_TOPIC
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.sentences import deciding_sentence, quality_sentence, trust_sentence
-from ..models.topic_list import list_topics
+from ..models.topic_list import commonest_first, list_topics
 from .overview import make_overview
 from .report import Report, TopicSummary, summarize_concepts
 
@@ -46,14 +46,14 @@ def _summarize_topics(config: Any, found: Survey | None, quotes: Mapping[int, st
     topics = []
     for topic in (topic for topic in list_topics(config) if topic.id != config.other_topic):
         concepts, sides = config.live_topics[topic.id], topic.sides
-        share = min(1.0, sum(side.share for side in sides))
+        share = sides[0].share if len(sides) == 1 else None  # a text may be on two sides, so theirs do not add up
         if is_held is not None:
             share = float(is_held[:, concepts].any(1).mean())
             counted = (replace(side, share=float(is_held[:, side.concept].mean())) for side in sides)
-            sides = sorted((side for side in counted if side.share), key=lambda side: -side.share)
+            sides = sorted((side for side in counted if side.share), key=lambda side: commonest_first(side.share))
         quote, sides = quotes.get(concepts[0], ""), sides if config.has_sides else []
         topics.append(TopicSummary(topic.id, topic.shown_name, share, concepts, sides, topic.main_words, quote))
-    return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, -topic.share))
+    return sorted(topics, key=lambda topic: (topic.name == VERDICT_TOPIC, commonest_first(topic.share)))
 
 
 class _Predictions(Sequence):

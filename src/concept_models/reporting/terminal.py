@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..concepts.moves import Moves
 from ..models.modeling_concept import ConceptPreTrainedModel
-from ..models.topic_list import ListedTopic, list_topics
+from ..models.topic_list import ListedTopic, commonest_first, list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
 from .markup import accounts_of, has_no_label, name_of
 from .report import ConceptSummary, summarize_concepts
@@ -71,9 +71,11 @@ def print_model(model: ConceptPreTrainedModel) -> None:
 def _print_counted(config: Any, topics: Sequence[ListedTopic]) -> None:
     total = config.summary["settings"]["training_texts"]
     table = make_table("topic", "name", "score", "texts", "share", "words", right=("topic", "score", "texts", "share"))
-    for topic in sorted(topics, key=lambda topic: (topic.id == config.other_topic, -topic.sides[0].share)):
+    for topic in sorted(
+        topics, key=lambda topic: (topic.id == config.other_topic, commonest_first(topic.sides[0].share))
+    ):
         score, share = "" if topic.name_score is None else f"{topic.name_score:.2f}", topic.sides[0].share
-        figures = score, f"{round(share * total):,}", f"{share:.1%}"
+        figures = (score, "", "") if share is None else (score, f"{round(share * total):,}", f"{share:.1%}")
         table.add_row(*map(plain, (str(topic.id), topic.shown_name, *figures, ", ".join(topic.words[:SHOWN_WORDS]))))
     make_console().print(table)
     if categories := config.summary.get("categories"):

@@ -18,7 +18,8 @@ from ..inference.batching import batches_by_length
 from ..metrics.task import task_metrics
 from ..progress import progress_bar
 from ..training.arguments import ConceptTrainingArguments
-from ..training.new_model import DEFAULT_ENCODER, new_model
+from ..training.new_model import new_model
+from ..training.scripts import choose_encoder
 from ..training.trainer import ConceptTrainer
 from .model_files import load_teacher
 from .teacher_reader import TeacherReader
@@ -40,7 +41,7 @@ class StandIn:
 
 def mimic(
     classifier: str | os.PathLike, data: Any, args: ConceptTrainingArguments | None = None,
-    encoder: str = DEFAULT_ENCODER, **settings: Any,
+    encoder: str | None = None, **settings: Any,
 ) -> StandIn:  # fmt: skip
     """Train a concept model to predict as an existing classifier does.
 
@@ -50,12 +51,12 @@ def mimic(
         classifier: The folder or Hub id of a transformers text classifier.
         data: A list of texts, a list of dictionaries, or a `Dataset`. No label is read.
         args: As for `ConceptTrainer`.
-        encoder: The pretrained encoder of the concept model.
+        encoder: The pretrained encoder of the concept model. By default, the one that `train` would choose.
         settings: Fields of its configuration, such as `num_concepts`.
     """
     args = args or ConceptTrainingArguments()
     splits, task = label_with(*load_teacher(classifier), {"train": read_inputs(data)}, args.seed)
-    model = new_model(encoder, **settings, **label_settings(task))
+    model = new_model(choose_encoder(encoder, splits["train"].inputs["text"]), **settings, **label_settings(task))
     datasets = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
     trainer = ConceptTrainer(model, args, processing_class=model.find_tokenizer(), **datasets)
     trainer.train()

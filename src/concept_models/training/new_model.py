@@ -13,8 +13,6 @@ from ..models.modeling_concept import (
     RobertaForConceptClassification,
 )
 
-DEFAULT_ENCODER = "sentence-transformers/all-distilroberta-v1"  # a sentence encoder, whose untuned layers know topics
-
 
 def new_model(encoder: str, **settings: Any) -> ConceptPreTrainedModel:
     """`settings` are fields of the configuration. Those that are `None` keep their defaults.

@@ -31,7 +31,7 @@ from ..storage.folders import REPORT_NAME
 from ..training.arguments import ConceptTrainingArguments
 from ..training.finishing import consult_judge, record_metrics, record_run
 from ..training.freezing import FrozenLayers
-from ..training.new_model import DEFAULT_ENCODER
+from ..training.scripts import choose_encoder
 from ..training.sharing import write_model
 from ..training.starting import start_topics
 from ..training.texts import TrainingTexts
@@ -53,7 +53,7 @@ FIELDS = {  # of the training arguments, that have a meaning here
 
 @workflow
 def discover(
-    data: Any, output: Name, *, model: Name = DEFAULT_ENCODER, overwrite: bool = False, **options: Any
+    data: Any, output: Name, *, model: Name | None = None, overwrite: bool = False, **options: Any
 ) -> ConceptPreTrainedModel:
     """Find and name the topics of texts with no labels, and save them with a report in the folder `output`.
 
@@ -68,7 +68,8 @@ def discover(
     run = run_options(output, overwrite, options)
     args, rows = run.args, load_every_text(data, run.data)
     set_seed(args.seed)
-    topics, tokenizer = load_untrained(str(model), has_labels=False, **run.model.settings, **label_settings(NO_TASK))
+    encoder = choose_encoder(model, rows.inputs["text"])
+    topics, tokenizer = load_untrained(encoder, has_labels=False, **run.model.settings, **label_settings(NO_TASK))
     inputs = fingerprint(
         model_fingerprint(topics.base_model), rows_fingerprint(rows, args.topic_column), given_topics(args)
     )

@@ -20,6 +20,7 @@ from ..data.encoded import EncodedDataset
 from ..data.labelling import describe_task, require_labels
 from ..data.loading import DataOptions
 from ..errors import InputError, JudgeError
+from ..inference.presence import reach_thresholds
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..judging.local_judge import can_write
@@ -98,6 +99,7 @@ def edit(
         report = report_without_data(edited, exemplars, title)
     else:
         found, metrics = measure(edited, tokenizer, held_out.columns)
+        _count_merged(edited, found)
         before = survey(saved, tokenizer, held_out.inputs["text"], held_out.inputs.get("text_pair"))
         changes = _record_change(edited, held_out, before, found)
         moves = None if examples is None else find_moves(config, before.sample, edited.config, found.sample)
@@ -114,6 +116,13 @@ def edit(
     folder.finish()
     logger.info(f"Saved the edited model in {output}, with a new report.")
     return Edit(edited, changes, measured_on, _flips(saved, edited), moves)
+
+
+def _count_merged(edited: ConceptPreTrainedModel, found: Survey) -> None:
+    config = edited.config
+    counted = reach_thresholds(found.activations, config).mean(0).round(6).tolist()
+    for concept, share in enumerate(config.concept_shares or ()):
+        config.concept_shares[concept] = counted[concept] if share is None else share
 
 
 def _record_change(

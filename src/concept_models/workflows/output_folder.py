@@ -42,7 +42,7 @@ class OutputFolder:
     """
 
     def __init__(
-        self, output: Name, overwrite: bool, settings: Any, inputs: str, source: Name,
+        self, output: Name, overwrite: bool, settings: Any, inputs: str, source: Name | None,
         writes: tuple[Path | str, ...] = MODEL_FILES,
     ) -> None:  # fmt: skip
         self.path, self._existed = Path(output), Path(output).exists()
@@ -51,7 +51,7 @@ class OutputFolder:
         self._had_gitignore = (self.path / folders.GITIGNORE_NAME).exists()
         if self._existed and not self.path.is_dir():
             raise InputError(f"{output} is a file. --output takes a folder.")
-        if self._existed and Path(source).exists() and self.path.samefile(source):
+        if self._existed and source is not None and Path(source).exists() and self.path.samefile(source):
             raise InputError(f"{output} is the model being read, which stays as it is. Choose another --output.")
         clear_drafts(self.path)
         marked = self._marker.read_text(errors="replace").split() if self._marker.is_file() else []

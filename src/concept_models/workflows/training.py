@@ -11,7 +11,7 @@ from ..data.loading import load_training_data, load_unlabelled
 from ..errors import InputError, NoLabelsError
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..scaffolding.mimicking import StandIn, label_with, measure_agreement
-from ..training.new_model import DEFAULT_ENCODER
+from ..training.scripts import choose_encoder
 from .loading import load_more_data, load_teacher, load_trained, load_untrained
 from .options import Name, workflow
 from .training_run import TrainingRun, run_options
@@ -19,7 +19,7 @@ from .training_run import TrainingRun, run_options
 
 @workflow
 def train(
-    data: Any, output: Name, *, model: Name = DEFAULT_ENCODER, problem_type: str | None = None,
+    data: Any, output: Name, *, model: Name | None = None, problem_type: str | None = None,
     overwrite: bool = False, **options: Any,
 ) -> ConceptPreTrainedModel:  # fmt: skip
     """Train a concept classifier, name its concepts, and save it with its report in the folder `output`.
@@ -33,7 +33,8 @@ def train(
     except NoLabelsError as error:
         raise InputError(f"{error} To find topics with no labels, use concept-models discover.") from error
     set_seed(run.args.seed)
-    training = TrainingRun(run, load_untrained(str(model), **run.model.settings, **label_settings(task)), splits)
+    encoder = choose_encoder(model, splits["train"].inputs["text"])
+    training = TrainingRun(run, load_untrained(encoder, **run.model.settings, **label_settings(task)), splits)
     training.train()
     training.finish()
     return training.trainer.model
@@ -58,7 +59,7 @@ def enhance(model: Name, data: Any, output: Name, *, overwrite: bool = False, **
 
 @workflow
 def mimic(
-    classifier: Name, data: Any, output: Name, *, model: Name = DEFAULT_ENCODER, overwrite: bool = False, **options: Any
+    classifier: Name, data: Any, output: Name, *, model: Name | None = None, overwrite: bool = False, **options: Any
 ) -> StandIn | None:
     """Train and save a stand-in for `classifier`, from texts with no labels. `options` are as for `train`.
 
@@ -70,7 +71,8 @@ def mimic(
     texts = load_unlabelled(data, run.data)
     splits, task = label_with(*load_teacher(str(classifier)), texts, run.args.seed)
     set_seed(run.args.seed)
-    training = TrainingRun(run, load_untrained(str(model), **run.model.settings, **label_settings(task)), splits)
+    encoder = choose_encoder(model, splits["train"].inputs["text"])
+    training = TrainingRun(run, load_untrained(encoder, **run.model.settings, **label_settings(task)), splits)
     training.train()
     training.trainer.model.config.summary["is_stand_in"] = True
     if (found := training.finish()) is None:

@@ -62,7 +62,7 @@ class Sample:
         written = self.written(drawn)
         originals, copies = _copies(written)
         # The line that differs between near copies of a text, such as a signature, is no more common than the rest.
-        _, text_copies = _copies([texts.texts[row] for row in self.rows] if texts.texts else map(str, self.rows))
+        _, text_copies = _copies(" ".join(words.texts_as_read) for words in texts.words(self.rows))
         weights = drawn.words.clamp(max=FULL_CLAUSE_WORDS) / torch.maximum(copies, text_copies[drawn.texts])
         if self.model.config.has_codebook:
             self.centre = self.model.topics.centre.float().cpu()
