@@ -1,4 +1,4 @@
-"""The accuracy of what a user would train in place of a concept model. topics.py has the concept model's.
+"""The accuracy of what a user would train in place of a concept model. codebooks.py has the concept model's.
 
 python benchmarks/baselines.py --data DIR
 """

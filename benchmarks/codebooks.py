@@ -98,7 +98,8 @@ def run(options: argparse.Namespace, name: str, way: str, without: str | None, s
     splits, task = load(options.data / name, options.train_rows or TRAIN_ROWS[name])
     splits["validation"] = splits["validation"].shuffle(seed=0).take(min(VALIDATION_ROWS, len(splits["validation"])))
     arguments = given(options.codebooks / name, way) | ({f"{without}_weight": 0.0} if without else {})
-    trainer = make_trainer(splits, task, options.model, seed, trainable_layers=options.trainable_layers, **arguments)
+    arguments |= {"trainable_layers": options.trainable_layers, "num_concepts": options.num_concepts}
+    trainer = make_trainer(splits, task, options.model, seed, **arguments)
     trainer.train()
     trainer.save_model(folder)
     rows = pd.read_parquet(options.data / name / f"{options.split}.parquet")
@@ -115,6 +116,7 @@ def main() -> None:
     arguments.add_argument("--without", choices=[*LOSSES, "each"], help="switch this loss off, or each in turn")
     arguments.add_argument("--seeds", type=int, default=1)
     arguments.add_argument("--train-rows", type=int)
+    arguments.add_argument("--num-concepts", type=int)
     arguments.add_argument("--trainable-layers", default="1")
     options, table = arguments.parse_args(), []
     variants = [None, *LOSSES] if options.without == "each" else [options.without]
@@ -122,7 +124,7 @@ def main() -> None:
         results = []
         for seed in range(options.seeds):
             settings = (options.split, options.train_rows, options.trainable_layers, without, seed)
-            parts = ("codebooks", Path(options.model).name, name, way, *settings)
+            parts = ("codebooks", Path(options.model).name, name, way, *settings, *filter(None, [options.num_concepts]))
             key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
             results.append(remembered(key, partial(run, options, name, way, without, seed, RUNS / key)))
         figures = pd.DataFrame(results).reindex(columns=COLUMNS).dropna(axis=1)

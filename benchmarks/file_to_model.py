@@ -22,10 +22,12 @@ from concept_models.cli import main as run_command
 
 PHASES = {
     "frozen layers": ["training.freezing:FrozenLayers.cache"],
-    "context": ["training.recipes:choose_context"],
-    "discovery": [f"training.recipes:{name}" for name in ("silence_fillers", "read_sample", "discover_concepts")],
+    "discovery": [
+        f"training.starting:{name}" for name in ("Sample", "labels_are_subjects", "learn_topics", "build_head")
+    ],
+    "lesson": ["training.trainer:make_lesson"],
     "steps": ["training.trainer:ConceptTrainer._inner_training_loop"],
-    "last fits and names": ["training.trainer:finish_training"],
+    "calibrating and describing": ["training.trainer:finish_training"],
     "test metrics and report": ["workflows.training_run:TrainingRun.finish"],
 }
 
@@ -35,7 +37,7 @@ def time_phases(arguments: list[str]) -> None:
     spent = Counter()
 
     def timed(phase: str, function):
-        @wraps(function)
+        @wraps(function, updated=())
         def run(*args, **kwargs):
             start = time.perf_counter()
             result = function(*args, **kwargs)

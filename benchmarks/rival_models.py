@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import torch
 from common import freeze_and_cache, mean_states, token_states, train_black_box, train_head
-from concept_models.concepts.discovery.clustering import cluster
 from measures import ASPECTS
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -21,6 +20,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from concept_models import ConceptTrainer
+from concept_models.concepts.discovery.proposing import cluster
 from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.clause_table import cut_clauses
 from concept_models.inference.reader import read_texts
@@ -98,7 +98,7 @@ def prototype_network(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
     freeze_and_cache(trainer)
     untuned = F.normalize(mean_states(trainer, _train(trainer)))
     head = nn.Linear(CONCEPTS, trainer.model.config.num_labels)
-    head.prototypes = nn.Parameter(cluster(untuned, torch.ones(len(untuned)), CONCEPTS, seed=0))
+    head.prototypes = nn.Parameter(k_means([], untuned))
 
     def distances(means: torch.Tensor) -> torch.Tensor:
         return 1 - F.normalize(means) @ F.normalize(head.prototypes).T
@@ -125,7 +125,7 @@ def concept_shap(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
     states = token_states(trainer, train)
     centre = torch.cat(states).mean(0)
     sample = F.normalize(torch.cat(states[:500]) - centre)
-    directions = nn.Parameter(cluster(sample, torch.ones(len(sample)), CONCEPTS, seed=0))
+    directions = nn.Parameter(k_means([], sample))
     recover = nn.Sequential(nn.Linear(CONCEPTS, 500), nn.ReLU(), nn.Linear(500, len(centre)))
 
     def attention(tokens: torch.Tensor) -> torch.Tensor:
@@ -153,7 +153,8 @@ def concept_shap(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
         words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
         found = zip(words, token_states(trainer, texts), strict=True)
         return [
-            Reading.from_tokens(own, attention(tokens).T.numpy() / len(tokens), np.zeros(1)) for own, tokens in found
+            Reading.from_tokens(own, attention(tokens).T.numpy() / len(tokens), np.zeros(1), np.zeros(len(tokens)))
+            for own, tokens in found
         ]
 
     seen = pooled(states).numpy()
@@ -204,7 +205,8 @@ def sparse_autoencoder(trainer: ConceptTrainer, rows: pd.DataFrame) -> Rival:
 
 
 def k_means(units: list[str], vectors: torch.Tensor) -> torch.Tensor:
-    return cluster(vectors, torch.ones(len(vectors)), CONCEPTS, seed=0)
+    groups = cluster(vectors, torch.ones(len(vectors)), CONCEPTS, seed=0)
+    return F.normalize(torch.stack([vectors[members].mean(0) for members in groups]))
 
 
 def bertopic(units: list[str], vectors: torch.Tensor) -> torch.Tensor:
@@ -228,9 +230,7 @@ def _centres(method: str, encoder: str, units: tuple[str, ...]) -> torch.Tensor:
 
 def _clauses(trainer: ConceptTrainer, texts: list[str]) -> tuple[list[int], list[str]]:
     """Each clause's row and its text, cut as this library cuts."""
-    words = trainer._texts.of([{"text": text} for text in texts]).words(range(len(texts)))
-    nothing = np.zeros(0)
-    readings = {row: Reading(own, np.zeros((len(own), 1)), nothing, nothing) for row, own in enumerate(words)}
+    readings = dict(enumerate(read_texts(trainer.model, trainer.processing_class, texts)))
     found = [clause for clause, _ in cut_clauses(readings)]
     return [clause.row for clause in found], [clause.text for clause in found]
 

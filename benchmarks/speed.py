@@ -56,9 +56,15 @@ def int8_explainer(model, tokenizer) -> Callable[[list[str]], list[dict]]:
     return lambda texts: [explain(reading) for reading in read_texts(exported, tokenizer, texts)]
 
 
-def same_labels(first, second, texts: list[str]) -> float:
-    pairs = zip(first(texts), second(texts), strict=True)
-    return float(np.mean([one["label"] == other["label"] for one, other in pairs]))
+def kept_shares(first, second, texts: list[str]) -> tuple[float, float]:
+    """Of the texts, those that get the same label, and those that hold the same topics."""
+
+    def topics(explanation: dict) -> set[int]:
+        return {concept["topic"] for concept in explanation["concepts"] if concept["present"]}
+
+    pairs = list(zip(first(texts), second(texts), strict=True))
+    labels = np.mean([one["label"] == other["label"] for one, other in pairs])
+    return float(labels), float(np.mean([topics(one) == topics(other) for one, other in pairs]))
 
 
 def answer_time(*arguments: str) -> dict:
@@ -78,7 +84,7 @@ def main() -> None:
     in_int8 = int8_explainer(model, tokenizer)
     reviews, originals = cebab.text.tolist()[:1000], cebab.text[cebab.is_original].tolist()
     long_reviews = imdb.text.tolist()[:IMDB_TEXTS]
-    agreement = same_labels(explain, in_int8, reviews)
+    labels, topics = kept_shares(explain, in_int8, reviews)
     stock(originals[:32])  # a first call is slow
     short = [text for text in originals if len(text.split()) <= 15][:SHORT_TEXTS]
     rows = {
@@ -95,7 +101,7 @@ def main() -> None:
         row["times_faster"] = row["beside"] / row["ours"] if "beside" in row else None
     columns = ["work", "texts", "ours", "beside", "times_faster"]
     print_table([{"work": work, **row} for work, row in rows.items()], columns)
-    print(f"ONNX int8 keeps {agreement:.1%} of the labels on cebab.")
+    print(f"ONNX int8 keeps the label of {labels:.1%} of the cebab reviews, and the topics of {topics:.1%}.")
 
 
 if __name__ == "__main__":

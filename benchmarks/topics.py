@@ -14,7 +14,7 @@ from common import RUNS, load, make_trainer, parser, print_table, remembered
 from measures import ASPECTS, airline_themes, aspect_accuracy, aspect_auc, edit_leakage, theme_f1
 from variants import TRAIN_ROWS
 
-from concept_models import ConceptTrainer, LocalJudge
+from concept_models import ConceptTrainer
 from concept_models.concepts.importance import concept_strengths
 from concept_models.inference.presence import find_present
 from concept_models.metrics.evaluation import Survey, perturbation_metrics, survey
@@ -98,8 +98,6 @@ def run(options: argparse.Namespace, case: str, folder: Path) -> dict:
         arguments["topic_column"] = "topic"
     trainer = make_trainer(splits, task, options.model, options.seed, **arguments)
     trainer.train()
-    if options.enhance:
-        trainer.enhance(LocalJudge(writer=None))
     trainer.save_model(folder)
 
     config, rows, held_out = trainer.model.config, tables[options.split], splits[options.split]
@@ -122,14 +120,11 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     arguments.add_argument("--seed", type=int, default=0)
-    arguments.add_argument(
-        "--enhance", action="store_true", help="with phrases for names; enhancement.py has the writer"
-    )
     arguments.add_argument("--trainable-layers", default="1")
     arguments.add_argument("--context", choices=["clause", "sentence", "text"])
     options = arguments.parse_args()
     for case in options.cases:
-        settings = (options.split, options.seed, options.enhance, options.trainable_layers, options.context)
+        settings = (options.split, options.seed, options.trainable_layers, options.context)
         parts = ("topics", Path(options.model).name, case, *settings)
         key = re.sub(r"[^\w.-]+", "-", "_".join(map(str, parts)))
         result = remembered(key, partial(run, options, case, RUNS / key))

@@ -35,9 +35,6 @@ VARIANTS: dict[str, dict] = {
     "text": {"context": "text"},
     "10 concepts": {"num_concepts": 10},
     "50 concepts": {"num_concepts": 50},
-    "no consistency": {"consistency_weight": 0},
-    "no distinctiveness": {"distinctiveness_weight": 0},
-    "neither": {"consistency_weight": 0, "distinctiveness_weight": 0},
 }
 
 
@@ -89,7 +86,6 @@ def _run(options: argparse.Namespace, name: str, variant: str, seed: int) -> dic
         held_out = held_out.shuffle(seed=0).take(HELD_OUT_ROWS[name])
     if variant == "TF-IDF":
         return tf_idf(splits["train"], splits["validation"], held_out)
-    # Training reads no more of them than this when it chooses the context.
     lengths = np.cumsum([len(text) for text in splits["validation"]["text"]])
     splits["validation"] = splits["validation"].take(int((lengths <= VALIDATION_CHARACTERS).sum()))
     precision = {"bf16": True, "use_cpu": not torch.accelerator.is_available()} if options.bf16 else {}

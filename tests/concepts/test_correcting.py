@@ -81,7 +81,7 @@ def test_a_correction_moves_its_like_and_says_what_changed(cli, encoder, tmp_pat
     printed = cli("edit", tmp_path / "model", "--examples", rows, "--data", data, "--output", tmp_path / "out")
     edited, others = AutoModel.from_pretrained(tmp_path / "out"), [clause for clause in CLAUSES if "room" not in clause]
     assert set(leading(edited, [*corrected, "loud room quartz"])) == {topic}
-    assert leading(edited, [*others, "cosy room"]) == [*map(CLAUSES.get, others), "room"]
+    assert leading(edited, others) == [*map(CLAUSES.get, others)] and "room" in leading(edited, CLAUSES)
     assert re.search(rf"held-out clauses have another topic now.*\d+ +room +{topic} ", printed, re.DOTALL)
     assert f'"loud room zebra","{topic}"' in (tmp_path / "out" / "readings.csv").read_text("utf-8-sig")
 

@@ -31,7 +31,7 @@ def export_onnx(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBas
     program.save(graph, external_data=False)  # but the exporter puts a very large graph's weights beside it
     if int8:
         with _quietly():
-            quantize(graph, model.config.encoder.hidden_size)
+            quantize(graph, model.config)
     model.config.auto_map = {}  # the code that it points to is not exported
     forget_local_paths(model.config)
     model.config.save_pretrained(folder)

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 from transformers.pytorch_utils import Conv1D
 
+from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..storage.folders import GRAPH_WEIGHTS_NAME
 
@@ -83,16 +84,17 @@ def _calibration_inputs(tokenizer: PreTrainedTokenizerBase, length: int) -> dict
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
-def quantize(path: Path, hidden_size: int) -> None:
+def quantize(path: Path, config: ConceptHeadConfig) -> None:
     """Rewrite a graph in place. The head is small and decides close calls, so it stays as it is."""
     import onnx
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     graph = onnx.load(path)
     del graph.graph.value_info[:]  # the quantizer infers shapes anew, and stumbles over the exporter's
-    large = {
-        tensor.name for tensor in graph.graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= hidden_size
-    }
+    hidden_size = config.encoder.hidden_size
+    head_sizes = {config.num_concepts, config.num_prototypes} - {hidden_size}  # with many labels, it is large too
+    matrices = [tensor for tensor in graph.graph.initializer if len(tensor.dims) == 2]
+    large = {each.name for each in matrices if min(each.dims) >= hidden_size and head_sizes.isdisjoint(each.dims)}
     nodes = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in large]
     # Only signed weights reach the fast integer instructions. They give up a bit, or processors without VNNI overflow.
     signed = {"weight_type": QuantType.QInt8, "reduce_range": True}

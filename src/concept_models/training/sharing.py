@@ -16,7 +16,16 @@ from ..inference.excerpts import Exemplar
 from ..models.model_card import is_own_card, render_model_card
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.uploading import create_repository, upload_files
-from ..storage.folders import CARD_NAME, EXEMPLARS_NAME, PRIVATE_NAMES, keep_private, result_files, whole_folder
+from ..storage.folders import (
+    CARD_NAME,
+    EXEMPLARS_NAME,
+    PRIVATE_NAMES,
+    PROMPT_NAME,
+    READINGS_NAME,
+    keep_private,
+    result_files,
+    whole_folder,
+)
 from ..storage.training_rows import TRAINING_ROWS_NAME, write_rows
 from ..storage.writing import whole_file
 
@@ -74,7 +83,7 @@ class SharingTrainer(Trainer):
         self.push_in_progress: PushInProgress | None = None
 
     def _upload_model(self, folder: str, message: str | None, **options: Any) -> Any:
-        names = result_files(Path(folder)) - {TRAINING_ROWS_NAME} | {CARD_NAME}
+        names = result_files(Path(folder)) - {TRAINING_ROWS_NAME, READINGS_NAME, PROMPT_NAME} | {CARD_NAME}
         if not self.args.hub_push_training_texts:
             names -= set(PRIVATE_NAMES)
         options = {"token": self.args.hub_token, "revision": self.args.hub_revision} | {
