@@ -24,7 +24,7 @@ def texts(loud, count=100):
 
 
 def test_counts_are_those_of_the_explanations(model, tokenizer):
-    given = reviews(60, 3)["text"][:]
+    given = list(dict.fromkeys(reviews(80, 3)["text"]))[:60]
     [group] = themes(model, tokenizer, [*given, " "])["groups"]
     explained = pipeline("concept-classification", model=model, tokenizer=tokenizer)(given)
     present = [concept["id"] for each in explained for concept in each["concepts"] if concept["present"]]

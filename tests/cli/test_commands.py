@@ -54,7 +54,7 @@ def test_from_file_to_edited_model(cli, train, data, encoder, tmp_path):
         "--output",
         edited,
         "--rename",
-        f"{AutoModel.from_pretrained(out).config.live_concepts[1]}=mine",
+        f"{AutoModel.from_pretrained(out).config.live_concepts[-1]}=mine",
         "--disable",
         "noise",
         "--data",

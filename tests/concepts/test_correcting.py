@@ -56,13 +56,15 @@ def test_a_bad_pattern_is_refused(encoder, tmp_path):
 
 def test_new_concepts_follow_the_old_ones_and_take_their_clauses(cli, trained, model, data, tmp_path):
     options, old = ["--data", data, "--judge", "none", "--refit"], model.config
-    printed = cli("edit", trained, "--output", tmp_path / "out", "--split", 0, "--add", "gloom=dark room", *options)
+    printed = cli(
+        "edit", trained, "--output", tmp_path / "out", "--split", 0, "--add", "gloom=dark room.;dark room,", *options
+    )
     config = (edited := AutoModel.from_pretrained(tmp_path / "out")).config
     assert config.concept_names[: old.num_concepts] == old.concept_names
     assert config.topic_names[:-2] == old.topic_names and config.topic_names[-1] == "gloom"
     new_topics = [*config.live_topics.values()][-2:]
     assert all(sum(config.concept_importances[concept] for concept in own) > 0 for own in new_topics)
-    assert [topic == "gloom" for topic in leading(edited, ["dark room", "tasty food"])] == [True, False]
+    assert [topic == "gloom" for topic in leading(edited, ["dark room.", "slow service."])] == [True, False]
     assert config.training_summary["metrics"]["edited_accuracy"] > 0.8 and "flipped direction" in printed
     assert "gloom" in (tmp_path / "out" / "report.html").read_text()
     assert "needs --data" in cli("edit", trained, "--output", tmp_path / "no", "--split", 0, status=1)

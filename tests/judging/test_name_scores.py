@@ -10,7 +10,7 @@ from concept_models.metrics.names import name_scores
 NAMES = ["food", "room", "other"]
 CONFIG = SimpleNamespace(
     topic_names=NAMES,
-    topic_definitions=["Dishes.", None, None],
+    topics=[{"name": name, "definition": "Dishes." * (name == "food")} for name in NAMES],
     other_topic=2,
     concept_topics=[0, 0, 1, 2],
     live_topics={0: [0, 1], 1: [2], 2: [3]},

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from tiny import make_trainer, reviews, varied
+from tiny import CODEBOOK, make_trainer, reviews, varied
 
 from concept_models import edit_concepts, workflows
 
@@ -18,6 +18,7 @@ def marked_up(encoder, tmp_path_factory):
         encoder,
         tmp_path_factory.mktemp("model"),
         config={"num_concepts": None, "num_topics": 3},
+        codebook=CODEBOOK,
         num_train_epochs=8,
         save_strategy="no",
     )
@@ -30,7 +31,7 @@ def marked_up(encoder, tmp_path_factory):
 def source(marked_up, tmp_path):
     """That model and its data, with markup in a group and in every text."""
     rows = pd.DataFrame(reviews(60, 2).select_columns(["text", "label"]))
-    rows = pd.concat([rows, pd.DataFrame({"text": ["loud room"] * 9 + ["rude service"] * 3, "label": "bad"})])
+    rows = pd.concat([rows, pd.DataFrame({"text": ["loud room"] * 11 + ["rude service"], "label": "bad"})])
     rows.assign(text=rows.text + " <b>zebra</b>", team=[MARKUP, "b"] * 36).to_csv(tmp_path / "data.csv")
     return marked_up, tmp_path / "data.csv"
 
@@ -96,8 +97,8 @@ def test_a_summary_chip_a_topic_and_a_confusion_cell_lead_to_as_many_texts_as_th
 
 def test_the_themes_page_gives_each_group_its_own_quotes_and_marks_a_jump(cli, source, visit, tmp_path):
     days = {"2026-03-01": "tasty food", "2026-03-02": "tasty food", "2026-03-04": "loud room"}
-    rows = [(f"{text} {at}", day, "north") for day, text in days.items() for at in range(40)]
-    rows += [(f"rude service {at}", day, MARKUP) for day in days for at in range(40)]
+    rows = [(text + "." * at, day, "north") for day, text in days.items() for at in range(40)]
+    rows += [("rude service" + "." * at, day, MARKUP) for day in days for at in range(40)]
     pd.DataFrame(rows, columns=["text", "day", "branch"]).to_csv(data := tmp_path / "days.csv", index=False)
     cli(
         "themes", source[0], data, "--by", "branch", "--by", "day", "--every", "day", "--output", tmp_path / "page.html"

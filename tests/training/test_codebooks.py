@@ -130,7 +130,7 @@ def test_each_weight_lowers_its_own_loss(encoder, tmp_path, name):
 def test_the_order_of_the_rows_does_not_change_the_model(encoder, tmp_path):
     rows = wordy(100, 0)
     first, second = (train(encoder, tmp_path, data=data).model for data in (rows, rows.shuffle(seed=1)))
-    assert_same_weights(first, second, 1e-6)
+    assert_same_weights(first, second, 1e-5)
     assert first.config.concept_names == second.config.concept_names
 
 

@@ -189,7 +189,7 @@ def test_trainer_options_still_learn(encoder, tmp_path, settings):
 def test_tokenized_data_trains_like_raw_data(encoder, tokenizer, tmp_path):
     raw = reviews(160).cast_column("label", ClassLabel(names=LABELS))
     tokenized = raw.map(lambda row: tokenizer(row["text"], padding="max_length", max_length=20), remove_columns="text")
-    first, second = (train(encoder, tmp_path, data).model for data in (raw, tokenized.with_format("torch")))
+    first, second = (train(encoder, tmp_path, data, keep="all").model for data in (raw, tokenized.with_format("torch")))
     assert_same_weights(first, second, 1e-5)
     assert first.config.concept_names == second.config.concept_names
 

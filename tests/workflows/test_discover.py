@@ -119,6 +119,8 @@ def test_what_needs_labels_says_so(cli, topics, data, tmp_path):
 )
 def test_the_encoder_is_chosen_by_the_script_of_the_texts(cli, tmp_path, monkeypatch, text, chosen):
     monkeypatch.setattr(f"concept_models.training.scripts.{chosen}_ENCODER", "./chosen")
-    pd.DataFrame({"text": [text] * 40, "label": ["a", "b"] * 20}).to_csv(data := tmp_path / "a.csv", index=False)
+    pd.DataFrame({"text": [f"{text} {at}" for at in range(40)], "label": ["a", "b"] * 20}).to_csv(
+        data := tmp_path / "a.csv", index=False
+    )
     for command in ("discover", "train"):
         assert "no model at ./chosen" in cli(command, data, "--output", tmp_path / "out", status=1)
