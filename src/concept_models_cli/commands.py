@@ -46,7 +46,7 @@ def _demo(parser: argparse.ArgumentParser) -> None:
         "--output", default="demo-model", metavar="DIR", help="the model's folder (default: demo-model)"
     )
     parser.add_argument("--model", default=DEMO_ENCODER, help="the pretrained encoder: a folder or a Hub id")
-    parser.add_argument("--judge", default="phrases", help="phrases (the default), local, hf:NAME or none")
+    parser.add_argument("--judge", default="none", help="none (the default), or hf:NAME for a chat model that reads")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in that folder")
 
 

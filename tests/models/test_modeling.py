@@ -107,6 +107,16 @@ def test_card_has_metrics_and_concepts_and_no_markup(model, tmp_path):
     assert r"validation\_accuracy" in card
 
 
+def test_a_very_short_text_is_scaled_up_and_a_usual_one_is_not(model, tokenizer):
+    inputs = tokenizer(["stale", "the food was stale, the room was loud."], padding=True, return_tensors="pt")
+    short = model.config.short_length
+    scaled = model(**inputs).concept_activations.sum(1)
+    model.config.short_length = 1
+    assert short > 1 and (scaled / model(**inputs).concept_activations.sum(1)).tolist() == pytest.approx(
+        [short**0.5, 1]
+    )
+
+
 def test_length_alone_does_not_make_a_prediction_certain(trained):
     classify = pipeline("text-classification", model=trained)
     longer, longest = (classify("tasty food, slow service. " * times)[0] for times in (30, 600))

@@ -1,11 +1,14 @@
 """`concept-models demo`"""
 
+import logging
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
 from ..storage.writing import whole_file
 from . import commands
+
+logger = logging.getLogger(__name__)
 
 EPOCHS = 6  # the sample is small
 MARKER_NAME = "_demo"
@@ -20,8 +23,11 @@ def demo(output: str, overwrite: bool, **options: Any) -> None:
     # The demo replaces its own model without asking, but not one that was saved there since.
     marker, config = Path(output, MARKER_NAME), Path(output, "config.json")
     is_own = marker.is_file() and config.is_file() and marker.read_bytes() == config.read_bytes()
-    with as_file(files("concept_models.data") / "sample_reviews.csv") as sample:
-        commands.train(output, data=sample, num_train_epochs=EPOCHS, overwrite=overwrite or is_own, **options)
+    logger.info("The demo comes with a codebook of its topics. Without --codebook, train finds topics by itself.")
+    bundled = files("concept_models.data")
+    with as_file(bundled / "sample_reviews.csv") as data, as_file(bundled / "sample_codebook.yaml") as codebook:
+        options |= {"data": data, "codebook": codebook, "num_train_epochs": EPOCHS}
+        commands.train(output, overwrite=overwrite or is_own, **options)
     with whole_file(marker) as draft:
         draft.write_bytes(config.read_bytes())
     print()

@@ -151,7 +151,6 @@ greetings:
   - "To {} customer care"
   - "Attention {}"
   - "Greetings {}"
-  - "{}"
   - "Hello"
   - "Hi there"
   - "Dear Sir or Madam"

@@ -87,6 +87,8 @@ class ConceptHeadConfig(PreTrainedConfig):
             does not make a prediction certain. It counts words that can hold a concept or, for slots, tokens. `None`
             turns the scaling off.
         length_damping: Up to that length, attention is divided by the length to this power.
+        short_length: A shorter text has its attention scaled up by the root of `short_length / length`, so that a few
+            words can outweigh the baseline.
         silent_token_ids: Tokens that hold no concept: special tokens and, after training, punctuation and fillers.
         ignored_patterns: Regular expressions whose matches the model's tokenizer leaves out.
         ignores_once: Whether those have Python's meaning and leave a gap, as in every model that is trained now.
@@ -139,6 +141,7 @@ class ConceptHeadConfig(PreTrainedConfig):
     window_length: int | None = None
     reference_length: int | None = None
     length_damping: float = 0.0
+    short_length: int = 1
     silent_token_ids: list[int] | None = None
     ignored_patterns: list[str] | None = None
     ignores_once: bool = False

@@ -199,9 +199,11 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if self.config.reference_length is None:
             return votes
         lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
-        reference = self.config.reference_length
+        short, reference = self.config.short_length, self.config.reference_length
+        if_short = (short / lengths.clamp(min=1, max=short)).sqrt()
+        if_long = reference / lengths.clamp(min=reference)
         damping = lengths.clamp(min=1, max=reference) ** self.config.length_damping
-        return votes * (reference / lengths.clamp(min=reference)) / damping
+        return votes * if_long * if_short / damping
 
     def classify(self, attention: torch.Tensor, inputs: Inputs) -> dict[str, torch.Tensor]:
         """Eq. 5 and 6, from attention (batch, tokens, concepts)."""

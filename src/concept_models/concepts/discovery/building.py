@@ -10,7 +10,7 @@ from ...models.configuration_concept import MAX_CONCEPTS, ConceptHeadConfig
 from ...models.modeling_concept import ConceptPreTrainedModel
 from ...models.slot_attention import sparsemax
 from ..fitting import fit_linear, label_matrix, weight_scale
-from .length import long_text_length, regression_length
+from .length import long_text_length, regression_length, short_text_length
 from .pairing import pair_up
 from .prototypes import Prototypes
 from .sample import Sample
@@ -77,6 +77,7 @@ def build_head(
             "concept_names": [""] * len(pairs),  # they follow from their topics
             "side_names": sides and name_sides(sides.label_weights, config.id2label, model.problem_type),
             "reference_length": _reference_length(sample),
+            "short_length": short_text_length(sample.clauses) if sides and model.problem_type != REGRESSION else 1,
             "length_damping": ROOT if topics_decide else 0.0,
             "topic_sharpness": DECIDING_SHARPNESS if topics_decide else ConceptHeadConfig.topic_sharpness,
         }

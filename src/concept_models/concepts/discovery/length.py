@@ -1,4 +1,4 @@
-"""Choosing the length from which a text's attention is scaled down."""
+"""Choosing the lengths beyond which a text's attention is scaled up, and down."""
 
 import torch
 
@@ -8,12 +8,17 @@ from .clause_states import Clauses
 from .sides import PROBE_PENALTY
 
 REFERENCE_QUANTILE = 0.9  # of the training texts are short enough to need no scaling
+SHORT_QUANTILE = 0.25  # and so many are short enough to be scaled up
 AVERAGING_QUANTILE = 0.05  # the same, for a regression whose values are means over a text
 
 
 def long_text_length(clauses: Clauses) -> int:
     """With this reference length, only unusually long texts are scaled, and the evidence in the others adds up."""
     return _words_at(clauses, REFERENCE_QUANTILE)
+
+
+def short_text_length(clauses: Clauses) -> int:
+    return _words_at(clauses, SHORT_QUANTILE)
 
 
 def regression_length(clauses: Clauses, values: torch.Tensor, num_labels: int, usual: int) -> int:
