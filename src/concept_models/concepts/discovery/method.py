@@ -38,6 +38,7 @@ READ_CLAUSES = 900
 # Against one sorted clause:
 DEFINITION_WEIGHT = 2.0
 STOCK_WEIGHT = 0.3
+UNCLAIMED_WEIGHT = 0.3  # against another guess
 LABEL_GROUP_WEIGHT = 0.25  # such a group has all its clauses, and not only the typical ones
 
 
@@ -184,12 +185,15 @@ def _fit(
     # A clause that speaks for no label, such as a line of a log, has no label's topic, however near it lies to one.
     of_labels = [topic for topic, each in zip(grouped, chosen, strict=True) if each.is_of_label]
     guesses = nearest_topics(pool.features, directions.index_fill(0, torch.tensor(of_labels).long(), 0), other)
-    is_guessed = ~torch.isin(pool.keys, in_groups.keys)
+    # That no definition is near is weak evidence. At full weight, "other" would take the edges of every topic.
+    trust = torch.where(guesses == other, 1 if of_labels else UNCLAIMED_WEIGHT, 1) * ~torch.isin(
+        pool.keys, in_groups.keys
+    )
     parts = [
         (definitions, torch.arange(other), DEFINITION_WEIGHT),
         (stock_clauses.features, stock_clauses.topics, STOCK_WEIGHT),
         (in_groups.features, in_groups.topics, LABEL_GROUP_WEIGHT if of_labels else 1),
-        (pool.features, guesses, guess_weights(sample) * is_guessed),
+        (pool.features, guesses, guess_weights(sample) * trust),
         *((each.features, each.topics, 1) for each in (left_open, sorted_clauses)),
     ]
     return fit_prototypes(parts, Prototypes.blank(*seeds.shape)), [stock_clauses, in_groups, left_open, sorted_clauses]
