@@ -84,7 +84,11 @@ def test_a_correction_moves_its_like_and_says_what_changed(cli, encoder, tmp_pat
     edited, others = AutoModel.from_pretrained(tmp_path / "out"), [clause for clause in CLAUSES if "room" not in clause]
     assert set(leading(edited, [*corrected, "loud room quartz"])) == {topic}
     assert leading(edited, others) == [*map(CLAUSES.get, others)] and "room" in leading(edited, CLAUSES)
-    assert re.search(rf"held-out clauses have another topic now.*\d+ +room +{topic} ", printed, re.DOTALL)
+    shares = [
+        sum(each.config.concept_shares[c] for c in each.config.live_topics[2]) for each in (trainer.model, edited)
+    ]
+    assert shares[1] < shares[0] - 0.05  # of the room
+    assert re.search(rf"clauses have another topic now.*\d+ +room +{topic} ", printed, re.DOTALL)
     assert f'"loud room zebra","{topic}"' in (tmp_path / "out" / "readings.csv").read_text("utf-8-sig")
 
 

@@ -115,7 +115,7 @@ def print_concepts(concepts: Sequence[ConceptSummary], label_names: Sequence[str
 def print_moves(moves: Moves) -> None:
     """What a correction changed."""
     count, console = sum(map(len, moves.moved.values())), make_console()
-    console.print("", f"{count:,} of {moves.clauses:,} held-out clauses have another topic now.", sep="\n")
+    console.print("", f"{count:,} of {moves.clauses:,} clauses have another topic now.", sep="\n")
     table = make_table("clauses", "from", "to", "such as", right=("clauses",))
     for (old, new), clauses in list(moves.moved.items())[:SHOWN_MOVES]:
         table.add_row(*map(plain, (f"{len(clauses):,}", old, new, " ".join(clauses[0].split()))))

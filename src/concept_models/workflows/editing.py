@@ -99,8 +99,8 @@ def edit(
         report = report_without_data(edited, exemplars, title)
     else:
         found, metrics = measure(edited, tokenizer, held_out.columns)
-        _count_merged(edited, found)
         before = survey(saved, tokenizer, held_out.inputs["text"], held_out.inputs.get("text_pair"))
+        _recount(saved, before, edited, found)
         changes = _record_change(edited, held_out, before, found)
         moves = None if examples is None else find_moves(config, before.sample, edited.config, found.sample)
         measured_on = measured_texts(found.basis.record) if found.basis else None
@@ -118,11 +118,18 @@ def edit(
     return Edit(edited, changes, measured_on, _flips(saved, edited), moves)
 
 
-def _count_merged(edited: ConceptPreTrainedModel, found: Survey) -> None:
-    config = edited.config
-    counted = reach_thresholds(found.activations, config).mean(0).round(6).tolist()
-    for concept, share in enumerate(config.concept_shares or ()):
-        config.concept_shares[concept] = counted[concept] if share is None else share
+def _recount(model: ConceptPreTrainedModel, before: Survey, edited: ConceptPreTrainedModel, after: Survey) -> None:
+    """A merged concept's share is counted in these texts. Any other moves by as much as it does in them."""
+    shares = edited.config.concept_shares or []
+    old, new = (
+        reach_thresholds(found.activations, each.config).mean(0) for found, each in ((before, model), (after, edited))
+    )
+    was_described = len(new) > len(old)  # new topics have had every share counted anew
+    for concept, share in enumerate(shares):
+        if share is None:
+            shares[concept] = round(float(new[concept]), 6)
+        elif not was_described:
+            shares[concept] = round(float((share + new[concept] - old[concept]).clip(0, 1)), 6)
 
 
 def _record_change(
