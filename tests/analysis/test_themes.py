@@ -95,12 +95,15 @@ def test_intervals_seldom_exclude_zero_when_nothing_changed(model, tokenizer):
 @pytest.mark.parametrize("has_other", [True, False])
 def test_text_that_no_concept_covers_is_counted_with_its_phrases(model, tokenizer, monkeypatch, has_other):
     if has_other:
-        model = grow_concepts(model, tokenizer, reviews(100), examples=[{"text": "zebra", "topic": "other"}])
+        model = grow_concepts(model, tokenizer, reviews(100), examples=[{"text": "zebra.", "topic": "other"}])
     else:
         model = AutoModel.from_pretrained(Path(__file__).parents[1] / "formats" / "model-2")
         known, new = topic_fits(model, tokenizer, ["loud room", "zebra"])
         monkeypatch.setattr("concept_models.analysis.findings.LEAST_TOPIC_FIT", (known + new) / 2)
-    usual, unusual = ([f"{text}{'.' * count}" for count in range(9)] for text in ("loud room", "zebra"))
+    usual, unusual = (
+        [f"{text}. @user{count}" if has_other else text + "." * count for count in range(9)]
+        for text in ("loud room", "zebra")
+    )
     found = compare(model, tokenizer, usual, usual + unusual)["uncovered"]
     assert found["before"] == 0 < found["after"] and found["phrases"] == [{"phrase": "zebra", "before": 0, "after": 9}]
 

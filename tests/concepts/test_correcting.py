@@ -76,7 +76,7 @@ def test_a_correction_moves_its_like_and_says_what_changed(cli, encoder, tmp_pat
     trainer.train()
     trainer.save_model()
     wordy(400, 0).select_columns(["text", "label"]).to_csv(data := tmp_path / "data.csv")
-    corrected = ["loud room", "the room was loud", "loud room zebra", "the room was loud violin", "loud room the"]
+    corrected = ["loud room.", "the room was loud,", "loud room zebra", "the room was loud violin.", "loud room,"]
     (rows := tmp_path / "rows.csv").write_text(
         "Text;Topic\n" + "".join(f"{text};{topic.title()}\n" for text in corrected)
     )

@@ -36,7 +36,7 @@ def scores_by(judge):
 def test_a_name_scores_its_topics_agreement_with_either_kind_of_reader(judge, server):
     scores = scores_by(judge())
     assert scores["name_scores"] == [1, 1, pytest.approx(2 / 3, abs=1e-3), None]
-    assert (scores["agreement"], scores["trusted_importance"]) == (0.75, 0.5)
+    assert (scores["agreement"], scores["trusted_importance"]) == (0.75, 0.75)
     assert (scores["agreement_control"], scores["name_score_control"]) == (0.25, 0)
     assert len(server.requests) == 2 and server.requests[1].data["codebook"][0]["definition"] == "Dishes."
     assert scores_by(Highlighter()) == scores

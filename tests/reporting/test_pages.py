@@ -97,8 +97,8 @@ def test_a_summary_chip_a_topic_and_a_confusion_cell_lead_to_as_many_texts_as_th
 
 def test_the_themes_page_gives_each_group_its_own_quotes_and_marks_a_jump(cli, source, visit, tmp_path):
     days = {"2026-03-01": "tasty food", "2026-03-02": "tasty food", "2026-03-04": "loud room"}
-    rows = [(text + "." * at, day, "north") for day, text in days.items() for at in range(40)]
-    rows += [("rude service" + "." * at, day, MARKUP) for day in days for at in range(40)]
+    rows = [(f"{text}. @user{at}", day, "north") for day, text in days.items() for at in range(40)]
+    rows += [(f"rude service. @user{at}", day, MARKUP) for day in days for at in range(40)]
     pd.DataFrame(rows, columns=["text", "day", "branch"]).to_csv(data := tmp_path / "days.csv", index=False)
     cli(
         "themes", source[0], data, "--by", "branch", "--by", "day", "--every", "day", "--output", tmp_path / "page.html"
