@@ -25,6 +25,7 @@ from .discovery.pairing import FEW_SIDES
 from .discovery.proposing import centre_of, cluster
 from .discovery.prototypes import (
     ExampleClauses,
+    Part,
     Prototypes,
     Pulls,
     embed_definitions,
@@ -139,7 +140,7 @@ def _take_over(sample: Sample, entry: Entry, members: torch.Tensor, words: torch
     topics[members] = new
 
     start = Prototypes(*(torch.cat([part, sources[None] @ part]) for part in (old.weight, old.bias)))
-    parts = [
+    parts: list[Part] = [
         (pool.features, topics, guess_weights(sample, KEPT_CLAUSES)),
         (words, torch.full([len(words)], new), CORRECTION_WEIGHT),
     ]

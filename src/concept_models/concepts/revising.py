@@ -1,6 +1,7 @@
 """Changing the topics of a trained model. Its own assignments are the examples of all that is to stay."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.nn import functional as F
@@ -43,7 +44,14 @@ def add_concept(
     config.concept_topics.append(topic)
     config.concept_sides.append(side)
     config.concept_prototypes.append(None if topic == config.other_topic else [topic])
-    empty = {"names": "", "name_scores": None, "words": [], "importances": 0.0, "thresholds": 0.0, "shares": 0.0}
+    empty: dict[str, Any] = {
+        "names": "",
+        "name_scores": None,
+        "words": [],
+        "importances": 0.0,
+        "thresholds": 0.0,
+        "shares": 0.0,
+    }
     for name, value in empty.items():
         if (values := getattr(config, f"concept_{name}")) is not None:
             values.append(value)

@@ -61,7 +61,7 @@ def find_concepts(model: ConceptPreTrainedModel, reference: int | str) -> list[i
 
 def _given_activations(model: ConceptPreTrainedModel, values: Mapping[int | str, Any]) -> dict[int, float]:
     """By concept."""
-    activations = {}
+    activations: dict[int, float] = {}
     for reference, value in values.items():
         concepts = find_concepts(model, reference)
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):

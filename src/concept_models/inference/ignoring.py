@@ -103,7 +103,7 @@ def _with_first_steps(
     description = json.loads(tokenizer.backend_tokenizer.to_str())
     # Added tokens are normalised too, and RoBERTa's "<s>" looks like markup. An erased one would match everywhere.
     for token in description["added_tokens"]:
-        if not normalizers.Sequence(steps).normalize_str(token["content"]):
+        if not normalizers.Sequence(list(steps)).normalize_str(token["content"]):
             token["normalized"] = False
     backend = Tokenizer.from_str(json.dumps(description))
     backend.normalizer = normalizers.Sequence([*steps, *([] if backend.normalizer is None else [backend.normalizer])])

@@ -57,7 +57,7 @@ def mimic(
     args = args or ConceptTrainingArguments()
     splits, task = label_with(*load_teacher(classifier), {"train": read_inputs(data)}, args.seed)
     model = new_model(choose_encoder(encoder, splits["train"].inputs["text"]), **settings, **label_settings(task))
-    datasets = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
+    datasets: dict[str, Any] = {"train_dataset": splits["train"], "eval_dataset": splits["validation"]}
     trainer = ConceptTrainer(model, args, processing_class=model.find_tokenizer(), **datasets)
     trainer.train()
     model.config.summary["is_stand_in"] = True

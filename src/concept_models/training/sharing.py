@@ -35,7 +35,7 @@ CARD_FIELDS = {"language": "language", "license": "license", "finetuned_from": "
 class SharingTrainer(Trainer):
     """`Trainer` uploads all of `output_dir`, reports and pickled arguments included. This uploads a list of files."""
 
-    concept_exemplars: dict[int, tuple[Exemplar, ...]]
+    concept_exemplars: Mapping[int, Sequence[Exemplar]]
     notes: Notes
 
     @abstractmethod

@@ -222,10 +222,9 @@ class ConceptTrainer(SharingTrainer):
         if lesson and not (self.model.config.is_trained or self._checkpoint) and self.is_world_process_zero():
             logger.info(describe_sides(self.model.config, self.args))
         model, train = self.model, self._texts.train
-        self._topic_losses = lesson and TopicLosses(
-            lesson, self._reader, train.tokenizer, self._batch, self._texts_per_step
-        )
-        if self._topic_losses is not None:
+        self._topic_losses: TopicLosses | None = None
+        if lesson is not None:
+            self._topic_losses = TopicLosses(lesson, self._reader, train.tokenizer, self._batch, self._texts_per_step)
             self._frozen.cache_too(self._topic_losses.rehearsed)
         self._frozen.freeze()
         if not (model.has_topics or model.config.gated):
@@ -391,8 +390,8 @@ class ConceptTrainer(SharingTrainer):
         args.head_learning_rate *= ENHANCING_SPEED
         for_now = {"args": args, "_next_lesson": lesson, "optimizer": None, "lr_scheduler": None, "model_init": None}
         before = {name: getattr(self, name) for name in for_now}
-        vars(self).update(for_now)
+        self.__dict__.update(for_now)
         try:
             self._run_steps()
         finally:
-            vars(self).update(before)
+            self.__dict__.update(before)

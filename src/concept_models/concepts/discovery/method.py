@@ -76,7 +76,7 @@ def learn_topics(
     groups = propose(sample, wanted)
 
     # 2. Write. Where no judge does, the encoder chooses headings.
-    codebook, count, written = list(given.codebook), wanted.count, []
+    codebook, count, written = list(given.codebook), wanted.count, list[Entry]()
     if len(codebook) < count:
         codebook += _unlike(codebook, form_letters(sample))[: count - len(codebook) - 1]
     if len(codebook) < count <= MAX_TOPICS and isinstance(judge, CodebookJudge):
@@ -146,7 +146,9 @@ def unsorted_clauses(pool: Pool, examples: Sequence[Example]) -> list[str]:
     return [pool.texts[at] for at in pool.originals if pool.texts[at].casefold() not in is_sorted]
 
 
-def read(judge: Judge | None, codebook: Sequence[Entry], clauses: Sequence[str], task: str) -> list[Example]:
+def read(
+    judge: Judge | CodebookJudge | None, codebook: Sequence[Entry], clauses: Sequence[str], task: str
+) -> list[Example]:
     """Those that the judge could sort."""
     if not (clauses and isinstance(judge, CodebookJudge)):
         return []

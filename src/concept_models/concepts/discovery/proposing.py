@@ -84,7 +84,7 @@ def form_letters(sample: Sample) -> list[Entry]:
     for own in in_text.values():
         copies[frozenset(own)].append(list(own.values()))
 
-    letters = []
+    letters: list[Entry] = []
     for keys, found in sorted(copies.items(), key=lambda item: -len(item[1])):
         # Stock sentences also meet by chance, but then each is far commoner than their meeting.
         is_whole = len(found) >= max(least, LETTER_PART * np.median([uses[key] for key in keys]))

@@ -20,6 +20,8 @@ MOST_GUESS_WEIGHT = 0.5  # of one sorted clause, where the clauses are few
 PENALTY = 0.05
 CONFIDENCE = 2.0  # times the logits of the fit. Its penalty makes it unsure, and training would copy that.
 
+Part = tuple[torch.Tensor, torch.Tensor, torch.Tensor | float]
+
 
 class Pulls(NamedTuple):
     """How hard two of the paper's losses act on a definition, where the definition itself holds with 1."""
@@ -134,9 +136,7 @@ def guess_weights(sample: Sample, total: float = GUESSED_CLAUSES) -> torch.Tenso
     return (total * weights / weights.sum()).clamp(max=MOST_GUESS_WEIGHT)
 
 
-def fit_prototypes(
-    parts: Sequence[tuple[torch.Tensor, torch.Tensor, torch.Tensor | float]], start: Prototypes
-) -> Prototypes:
+def fit_prototypes(parts: Sequence[Part], start: Prototypes) -> Prototypes:
     """A logistic regression, which a penalty keeps near `start`.
 
     Each part has features (clauses, hidden), their topics (clauses,) or their shares of each (clauses, topics), and
