@@ -199,10 +199,10 @@ class ConceptPreTrainedModel(EncodingMixin, SavingMixin, PreTrainedModel):
         if self.config.reference_length is None:
             return votes
         lengths = (votes if self.has_topics else inputs["attention_mask"]).sum(1, keepdim=True)
-        short, reference = self.config.short_length, self.config.reference_length
-        if_short = (short / lengths.clamp(min=1, max=short)).sqrt()
-        if_long = reference / lengths.clamp(min=reference)
-        damping = lengths.clamp(min=1, max=reference) ** self.config.length_damping
+        lengths = lengths.clamp(min=1)  # only ever by one bound, since the ONNX quantizer stumbles over two
+        if_short = (self.config.short_length / lengths).clamp(min=1).sqrt()
+        if_long = (self.config.reference_length / lengths).clamp(max=1)
+        damping = (lengths * if_long) ** self.config.length_damping
         return votes * if_long * if_short / damping
 
     def classify(self, attention: torch.Tensor, inputs: Inputs) -> dict[str, torch.Tensor]:
