@@ -119,9 +119,18 @@ def test_the_comprehensibility_loss_holds_the_topics_while_every_layer_learns(en
 
 
 @pytest.mark.parametrize("name", ["consistency", "distinctiveness"])
-def test_each_weight_lowers_its_own_loss(encoder, tmp_path, name):
+def test_each_weight_lowers_its_own_loss(encoder, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("concept_models.training.starting.PULL_PER_WEIGHT", 0)  # so that both runs have one lesson
+
     def final_loss(weight):
-        trainer = train(encoder, tmp_path, codebook=CODEBOOK, head_learning_rate=0.02, **{f"{name}_weight": weight})
+        trainer = train(
+            encoder,
+            tmp_path,
+            codebook=CODEBOOK,
+            head_learning_rate=0.02,
+            learning_rate=0.01,
+            **{f"{name}_weight": weight},
+        )
         return [entry[f"{name}_loss"] for entry in trainer.state.log_history if f"{name}_loss" in entry][-1]
 
     assert final_loss(3) < final_loss(0) - 0.02

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from datasets import ClassLabel, Dataset
-from tiny import ARCHITECTURES, LABELS, assert_same_weights, make_trainer, reviews, save_encoder
+from tiny import ARCHITECTURES, CLAUSES, LABELS, assert_same_weights, leading, make_trainer, reviews, save_encoder
 from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallback, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, ModelForConceptClassification
@@ -123,6 +123,13 @@ def test_cache_goes_when_the_trainer_does(encoder, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_earlier_trainer_does_not_take_a_later_ones_cache_along(encoder, tmp_path):
+    earlier, later = (train(encoder, tmp_path, max_steps=1, save_strategy="no") for _ in range(2))
+    del earlier
+    gc.collect()
+    assert later._frozen.cache_files and all(path.exists() for path in later._frozen.cache_files)
+
+
 class Interrupt(TrainerCallback):
     def on_step_end(self, args, state, control, **kwargs):
         if state.global_step == 17:
@@ -219,11 +226,10 @@ def test_regression_and_multi_label_learn_and_survive_saving(encoder, tmp_path, 
         )
 
 
-def test_seeded_concept_keeps_its_name_and_finds_its_words(encoder, tmp_path):
-    config = train(encoder, tmp_path, seed_concepts={"noise": ["loud room"]}).model.config
-    assert config.topic_names[0] == "noise" and any(
-        "loud" in config.concept_words[c][:3] for c in config.live_topics[0]
-    )
+def test_a_seed_is_one_topic_of_its_name_with_no_twin(encoder, tmp_path):
+    seeds = {"comfort": [clause for clause, topic in CLAUSES.items() if topic == "room"]}
+    model = train(encoder, tmp_path, config={"num_concepts": None}, seed_concepts=seeds).model
+    assert [topic == "comfort" for topic in leading(model, CLAUSES)] == [topic == "room" for topic in CLAUSES.values()]
 
 
 def test_label_ids_names_and_numbers_keep_their_meaning(encoder, tmp_path):

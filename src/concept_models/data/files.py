@@ -1,5 +1,6 @@
 """One file, of any supported format, as tables."""
 
+import codecs
 import json
 import logging
 import re
@@ -76,7 +77,9 @@ def class_names_of(features: Mapping[str, Any]) -> dict[str, list[str]]:
 
 
 def find_encoding(path: Path) -> str:
-    match = charset_normalizer.from_bytes(_sample(path), cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if (sample := _sample(path)).startswith(codecs.BOM_UTF8):  # the library would still weigh it against Windows-1252
+        return "utf_8"
+    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with --encoding.")
     if match.encoding == "cp1252":

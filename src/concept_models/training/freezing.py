@@ -1,6 +1,7 @@
 """The encoder's lower layers: keeping them as they are, and computing them only once."""
 
 import os
+import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,11 +10,13 @@ from accelerate import Accelerator
 from torch import nn
 
 from ..errors import InputError
-from ..inference.frozen_cache import CacheFile, FrozenCache, can_be_skipped
+from ..inference.frozen_cache import CacheFile, FrozenCache, can_be_skipped, remove_cache_file
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..models.encoder_layers import embedding_modules, find_stack
 from .arguments import ConceptTrainingArguments
+
+_removals: dict[Path, weakref.finalize] = {}  # of the cache files of finished runs
 
 
 class FrozenLayers:
@@ -81,6 +84,8 @@ class FrozenLayers:
             return
         with self._reader.autocast():
             file = CacheFile(cache, texts, self._folder)
+            if removal := _removals.pop(file.path, None):  # or an earlier trainer would take this file along
+                removal.detach()
             with processes.local_main_process_first() if processes else nullcontext():
                 has_room = file.create()
             if has_room:
@@ -89,6 +94,10 @@ class FrozenLayers:
                 cache.files.append(file)
         if processes:
             processes.wait_for_everyone()
+
+    def remove_cache_with(self, owner: object) -> None:
+        for path in self.cache_files - _removals.keys():
+            _removals[path] = weakref.finalize(owner, remove_cache_file, path)
 
     def _place_on_machine(self) -> tuple[int, int]:
         """This process's index among those that share its disk, and their number."""

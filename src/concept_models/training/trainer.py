@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -22,7 +21,7 @@ from ..concepts.notes import Notes
 from ..data.labelling import describe_task, require_labels
 from ..errors import DivergenceError, InputError
 from ..inference.batching import batches_by_length
-from ..inference.frozen_cache import CACHE_FOLDER, remove_cache_file
+from ..inference.frozen_cache import CACHE_FOLDER
 from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..judging.local_judge import LocalJudge, can_write
@@ -211,8 +210,7 @@ class ConceptTrainer(SharingTrainer):
     def _release_cache(self) -> None:
         """An interrupted run keeps its cache for the resumed one. A finished one keeps it while this trainer lives."""
         if self.is_local_process_zero() and self.args.frozen_cache_dir is None:
-            for path in self._frozen.cache_files:
-                weakref.finalize(self, remove_cache_file, path)
+            self._frozen.remove_cache_with(self)
 
     def _hp_search_setup(self, trial: Any) -> None:
         """`Trainer.train` calls this before its loop. Only then are the model and a search's arguments settled."""
