@@ -22,7 +22,7 @@ class ScriptArguments:
         default="sentence-transformers/all-distilroberta-v1", metadata={"help": "A pretrained encoder."}
     )
     num_concepts: int | None = field(default=None, metadata={"help": "By default, chosen from the data."})
-    enhance: bool = field(default=False, metadata={"help": "With the paper's recipe, let the local judge name the concepts."})
+    enhance: bool = field(default=False, metadata={"help": "With the paper's recipe, let a judge name them."})
 
 
 def main() -> None:
