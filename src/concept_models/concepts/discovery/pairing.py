@@ -28,15 +28,13 @@ def count_topics(sample: Sample, given: Given, sides: int, total: int | None, wi
     asked = config.num_topics or (own if given.is_whole else None)
     if total is not None:
         asked = _fitting_in(total, sides, own, asked, usual)
+    general = round(LEAST_DISCOVERED * usual)
     if not within_labels:
-        return Wanted(asked, True) if asked else Wanted(max(usual, own + round(LEAST_DISCOVERED * usual)), False)
+        return Wanted(asked, True) if asked else Wanted(max(usual, own + general), False)
 
-    labels, general = config.num_labels, round(LEAST_DISCOVERED * usual)
-    room = (
-        asked - own
-        if asked
-        else min(MAX_CONCEPTS - 1 - own - general, max(SUBJECT_TOPICS * usual, TOPICS_PER_LABEL * labels))
-    )
+    labels = config.num_labels
+    for_labels = max(SUBJECT_TOPICS * usual, TOPICS_PER_LABEL * labels)
+    room = asked - own if asked else min(for_labels, MAX_CONCEPTS - 1 - own - general)
     if room < labels:
         return Wanted(asked or own + usual, bool(asked))
     by_label = [int(room) // labels] * labels

@@ -85,10 +85,8 @@ class Sample:
     def vocabulary(self) -> Vocabulary:
         pool, tokenizer = self.pool, self.texts.tokenizer
         silent = tokenizer.decode([[token] for token in self.model.config.silent_token_ids])
-        fillers, tokens = (
-            {word.strip().lower() for word in silent},
-            {token.lstrip("▁") for token in tokenizer.get_vocab()},
-        )
+        fillers = {word.strip().lower() for word in silent}
+        tokens = {token.lstrip("▁") for token in tokenizer.get_vocab()}
         return Vocabulary(pool.texts, pool.rows, pool.weights, fillers, tokens)
 
     @cached_property

@@ -18,7 +18,7 @@ from .vocabulary import stem
 MOST_TONES = 50  # no scale, and no list of moods or manners, has more labels
 TRIAL_TEXTS, LEAST_TRIAL_TEXTS, FOLDS = 2000, 40, 4
 LEAST_TOLD = 0.05  # of the labels' variance. Where even the whole text tells less, there is nothing to compare with.
-# Of what the whole text tells. docs/method.md has the figures of subjects and of tones.
+# Of what the whole text tells. docs/method.md says how they were chosen.
 TOLD_BY_NOUNS, TOLD_BY_GROUPS, TOLD_BY_TOPICS = 0.45, 0.85, 0.6
 LEAST_GROUPS = 8
 RIDGE_PENALTY = 10.0
@@ -98,11 +98,11 @@ def groups_within_labels(sample: Sample, counts: Sequence[int]) -> list[list[tor
     tells = is_clear | ((strengths == strongest_in_text[rows]) & (strengths > 0))
     weights = pool.weights * strengths.clamp_min(0).square()
 
-    def groups_of(label: int, count: int) -> list[torch.Tensor]:
+    def groups_within(label: int, count: int) -> list[torch.Tensor]:
         members = (tells & (own_labels == label)).nonzero()[:, 0]
         if not len(members):
             return []
         count = max(1, min(count, len(members) // CLAUSES_PER_GROUP))
         return [members[group] for group in cluster(pool.features[members], weights[members], count, sample.seed)]
 
-    return [groups_of(label, count) for label, count in enumerate(counts)]
+    return [groups_within(label, count) for label, count in enumerate(counts)]
