@@ -47,6 +47,17 @@ def test_a_signature_leaves_no_trace_however_many_texts_have_it(encoder, tmp_pat
     assert weights_of_words("stale rude").all() and not weights_of_words(signature).any()
 
 
+def test_a_signature_that_runs_into_different_clauses_cannot_be_traced(encoder, tmp_path, tokenizer, monkeypatch):
+    monkeypatch.setattr("concept_models.concepts.discovery.building.ROWS_PER_TOKEN", 4000)
+    signature = "zebra quartz umbrella violin"
+    signed = reviews(160).map(lambda row: {"text": f"{row['text'].rstrip(' .!')} {signature * (row['label'] == 'bad')}"})
+    trainer = make_trainer(encoder, tmp_path, signed)
+    trainer.train()
+    table, roles = trainer.model.topics.word_pairs, trainer.model.roles(tokenizer(signature, return_tensors="pt"))
+    weights = table[word_pair_rows(roles, len(table))[roles.phrases.in_text]]  # (tokens, 2, sides)
+    assert table.any() and weights.any(-1).sum() <= 1
+
+
 def test_a_count_that_does_harm_is_left_out(encoder, tmp_path):
     """No word speaks for "mixed", which is the other two labels together."""
     trainer = make_trainer(encoder, tmp_path, trainer={"eval_dataset": None}, num_train_epochs=8)

@@ -38,11 +38,10 @@ def fit_linear(
 ) -> nn.Linear:
     """A linear model from features (texts, width) to the labels, with an L2 `penalty` that fades as texts add up.
 
-    The penalty applies to features scaled to a mean length of 1, so one value serves short and long texts. The
-    features may be sparse.
+    The penalty applies to features scaled to a mean length of 1, so one value serves short and long texts.
     """
-    scale = (features * features).sum(1).to_dense().sqrt().mean().clamp_min(1e-6)
-    means = features.sum(0).to_dense() / len(features)
+    scale = features.norm(dim=1).mean().clamp_min(1e-6)
+    means = features.mean(0)
     scaled = features / scale
     weight, bias = (
         torch.zeros(shape, requires_grad=True) for shape in ((num_labels, features.shape[1]), (num_labels,))

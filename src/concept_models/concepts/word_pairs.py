@@ -21,8 +21,7 @@ from .discovery.sides import side_weights
 
 WEIGHT = 0.5  # of the count's logits, where the encoder's have 1
 INVERSE_PENALTY = 15  # for counts that are scaled to a mean length of 1
-GATE_TOKENS = 5000  # on which the mean gate is measured
-CHECKED_TOKENS = 20_000
+CHECKED_TOKENS = 20_000  # on which the mean gate and any harm are measured
 MOST_HARM = 0.03  # to their accuracy; less may be chance
 
 
@@ -50,20 +49,26 @@ def fit_word_pairs(reader: ModelReader, train: TokenizedTexts, seed: int) -> Non
     if model.config.num_labels == 2:  # scikit-learn gives only their difference
         for_labels = torch.cat([-for_labels, for_labels], dim=1) / 2
 
+    checked = train.sample(CHECKED_TOKENS, seed)
+    without = reader.predict(train, checked)
     # A side speaks through its concepts' weights, and only as loudly as the gates let it.
     to_sides = torch.linalg.pinv(side_weights(model, table.shape[1]), rtol=0.1)  # (labels, sides)
-    evidence = WEIGHT * for_labels @ to_sides / _mean_gate(reader, train, seed)
-    checked = train.sample(CHECKED_TOKENS, seed)
-    right_without = _count_right(reader, train, checked)
-    table[common] = evidence.to(table)
+    mean_gate = without.activations.sum().clamp_min(1e-6) / _total_weight(reader, train, checked)
+    table[common] = (WEIGHT * for_labels @ to_sides / mean_gate).to(table)
+
     # A count cannot tell a label such as "mixed". It then does harm even to the texts that it was fitted to.
-    if _count_right(reader, train, checked) < right_without - MOST_HARM * len(checked):
+    before, after = (
+        (found.logits.argmax(1) == train.labels[checked]).float().mean()
+        for found in (without, reader.predict(train, checked))
+    )
+    if after < before - MOST_HARM:
         table.zero_()
 
 
-def _count_right(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> int:
-    assert texts.labels is not None
-    return int((reader.predict(texts, rows).logits.argmax(1) == texts.labels[rows]).sum())
+def _total_weight(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> float:
+    """What the activations of these rows would add up to if every gate were open."""
+    batches = reader.in_batches(texts, rows, None, lambda _, inputs: float(reader.model.token_weights(inputs).sum()))
+    return max(1e-6, sum(weight for _, weight in batches))
 
 
 def _count(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> tuple[csr_array, list[int]]:
@@ -89,14 +94,7 @@ def _count(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> tuple
     in_texts, written, places = zip(*clauses, strict=True)
     cells = np.repeat(in_texts, list(map(len, places))), np.concatenate(places)
     counts = csr_array((np.ones(len(cells[0])), cells), shape=(len(texts), table_rows))
-    return counts[rows], sorted(widely_said(written, in_texts, places))
-
-
-def _mean_gate(reader: ModelReader, texts: TokenizedTexts, seed: int) -> float:
-    def totals(_: list[int], inputs: Inputs) -> torch.Tensor:
-        activations = reader.model(**inputs, frozen_states=reader.frozen_states).concept_activations
-        return torch.tensor([float(activations.sum()), float(reader.model.token_weights(inputs).sum())])
-
-    batches = reader.in_batches(texts, texts.sample(GATE_TOKENS, seed), None, totals)
-    attention, words = torch.stack([found for _, found in batches]).sum(0).clamp_min(1e-6).tolist()
-    return attention / words
+    common = np.array(sorted(widely_said(written, in_texts, places)), dtype=int)
+    # What always occurs together is one piece of evidence, and gets one row. Equal columns have equal random sums.
+    sums = counts[:, common].T @ np.random.default_rng(0).integers(2**32, size=len(texts))
+    return counts[rows], common[np.unique(sums, return_index=True)[1]].tolist()
