@@ -45,7 +45,6 @@ LOSSES = ("consistency", "distinctiveness", "comprehensibility")
 PARTS = {
     "stock-text": ("training.lesson.Lesson.is_stock", lambda _, roles, __: torch.zeros_like(roles.votes).bool()),
     "short-texts": ("concepts.discovery.building.short_text_length", lambda _: 1),
-    "gate-cost": ("training.trainer.GATE_COST", 0.0),
 }
 # None of these is among the greetings that training puts before its clauses.
 GREETINGS = ("Dear Brightwell team ", "Hiya Priyanka, ", "Morning folks ", "To the people at Oakhurst: ")

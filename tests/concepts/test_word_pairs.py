@@ -10,6 +10,7 @@ from tiny import WORDS, make_trainer, reviews
 from concept_models.models.codebook_head import word_pair_rows
 
 PAIRS = {"first": "zebra quartz", "second": "quartz zebra", "third": "zebra zebra"}
+SIGNATURE = "zebra quartz umbrella violin"
 
 
 def ordered(count, seed, labels):
@@ -32,49 +33,48 @@ def test_pairs_tell_what_an_untrained_encoder_misses(encoder, tmp_path, labels):
     assert with_pairs > 0.85 and with_pairs > trainer.evaluate()["eval_accuracy"] + 0.1
 
 
-def test_a_signature_leaves_no_trace_however_many_texts_have_it(encoder, tmp_path, tokenizer, monkeypatch):
+def one_sided(count):
+    return reviews(count).filter(lambda row: row["label"] != "mixed")
+
+
+def signed_table(encoder, folder, monkeypatch, sign):
+    """A model of good and bad reviews, whose bad ones are signed, and what gives a text's rows of its table."""
     monkeypatch.setattr("concept_models.concepts.discovery.building.ROWS_PER_TOKEN", 4000)  # so that none is shared
-    signature = "zebra quartz umbrella violin"
-    signed = reviews(160).map(lambda row: {"text": f"{row['text']} {signature * (row['label'] == 'bad')}"})
-    trainer = make_trainer(encoder, tmp_path, signed)
+    signed = one_sided(320).map(lambda row: {"text": sign(row["text"]) if row["label"] == "bad" else row["text"]})
+    trainer = make_trainer(encoder, folder, signed, trainer={"eval_dataset": None}, max_steps=1, sides="on")
     trainer.train()
-    model, table = trainer.model, trainer.model.topics.word_pairs
+    table = trainer.model.topics.word_pairs
 
-    def weights_of_words(text):
-        roles = model.roles(tokenizer(text, return_tensors="pt"))
-        return table[word_pair_rows(roles, len(table))[roles.phrases.in_text][:, 0]]
+    def weights(text):
+        """(tokens, 2, sides): of each token, and of its pair with the one before."""
+        roles = trainer.model.roles(trainer.processing_class(text, return_tensors="pt"))
+        return table[word_pair_rows(roles, len(table))[roles.phrases.in_text]]
 
-    assert weights_of_words("stale rude").all() and not weights_of_words(signature).any()
-
-
-def test_a_signature_that_runs_into_different_clauses_cannot_be_traced(encoder, tmp_path, tokenizer, monkeypatch):
-    monkeypatch.setattr("concept_models.concepts.discovery.building.ROWS_PER_TOKEN", 4000)
-    signature = "zebra quartz umbrella violin"
-    signed = reviews(160).map(lambda row: {"text": f"{row['text'].rstrip(' .!')} {signature * (row['label'] == 'bad')}"})
-    trainer = make_trainer(encoder, tmp_path, signed)
-    trainer.train()
-    table, roles = trainer.model.topics.word_pairs, trainer.model.roles(tokenizer(signature, return_tensors="pt"))
-    weights = table[word_pair_rows(roles, len(table))[roles.phrases.in_text]]  # (tokens, 2, sides)
-    assert table.any() and weights.any(-1).sum() <= 1
+    return weights
 
 
-def test_a_count_that_does_harm_is_left_out(encoder, tmp_path):
-    """No word speaks for "mixed", which is the other two labels together."""
-    trainer = make_trainer(encoder, tmp_path, trainer={"eval_dataset": None}, num_train_epochs=8)
-    trainer.train()
-    as_trained = trainer.evaluate(reviews(160))["eval_accuracy"]
-    trainer.model.topics.word_pairs.zero_()
-    assert as_trained >= trainer.evaluate(reviews(160))["eval_accuracy"] > 0.85
+def test_a_signature_leaves_no_trace_however_many_texts_have_it(encoder, tmp_path, monkeypatch):
+    weights = signed_table(encoder, tmp_path, monkeypatch, lambda text: f"{text} {SIGNATURE}")
+    assert weights("stale rude")[:, 0].all() and not weights(SIGNATURE).any()
+
+
+def test_a_signature_that_runs_into_different_clauses_cannot_be_traced(encoder, tmp_path, monkeypatch):
+    weights = signed_table(encoder, tmp_path, monkeypatch, lambda text: f"{text.rstrip('.')} {SIGNATURE}")
+    assert weights("stale rude")[:, 0].all() and weights(SIGNATURE).any(-1).sum() <= 1
+
+
+def test_a_label_that_is_two_others_together_gets_no_count(model):
+    assert len(model.config.side_names) == 2 and model.topics.word_pairs is None
 
 
 def test_training_never_leans_on_the_table(model, tokenizer):
+    model.topics.word_pairs = torch.randn(120, 2, generator=torch.Generator().manual_seed(0))
     inputs = tokenizer(["stale food, kind service"], return_tensors="pt")
 
     def logits(is_training):
         model.topics.train(is_training)
         return model(**inputs).logits
 
-    model.topics.word_pairs.normal_(generator=torch.Generator().manual_seed(0))
     before = logits(True), logits(False)
     model.topics.word_pairs.zero_()
     assert torch.equal(logits(True), before[0]) and not torch.allclose(logits(False), before[1])

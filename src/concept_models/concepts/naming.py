@@ -37,12 +37,15 @@ class Description:
         return {concept: found.exemplars for concept, found in self.evidence.items()}
 
 
-def describe_concepts(reader: ModelReader, texts: TokenizedTexts, seed: int) -> Description:
-    """Write each concept's importance, threshold, share and words into the configuration."""
+def describe_concepts(reader: ModelReader, texts: TokenizedTexts, seed: int, with_phrases: bool = False) -> Description:
+    """Write each concept's importance, threshold, share and words into the configuration.
+
+    Key phrases take time, and only serve to name slots.
+    """
     model, config = reader.model, reader.model.config
     readings = reader.read(texts, reader.sample_states(texts, seed, "Describing concepts"))
     clauses = find_clauses(readings)
-    evidence = gather_evidence(readings, clauses, config.live_concepts, with_phrases=not model.has_topics)
+    evidence = gather_evidence(readings, clauses, config.live_concepts, with_phrases)
     activations = np.array([reading.activations for reading in readings.values()])
     config.concept_importances = importance_shares(model, activations).round(6).tolist()
     config.concept_thresholds = calibrate_thresholds(clauses.activations)

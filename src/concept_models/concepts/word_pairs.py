@@ -21,8 +21,7 @@ from .discovery.sides import side_weights
 
 WEIGHT = 0.5  # of the count's logits, where the encoder's have 1
 INVERSE_PENALTY = 15  # for counts that are scaled to a mean length of 1
-CHECKED_TOKENS = 20_000  # on which the mean gate and any harm are measured
-MOST_HARM = 0.03  # to their accuracy; less may be chance
+GATE_TOKENS = 5000  # on which the mean gate is measured
 
 
 class _Clause(NamedTuple):
@@ -49,26 +48,10 @@ def fit_word_pairs(reader: ModelReader, train: TokenizedTexts, seed: int) -> Non
     if model.config.num_labels == 2:  # scikit-learn gives only their difference
         for_labels = torch.cat([-for_labels, for_labels], dim=1) / 2
 
-    checked = train.sample(CHECKED_TOKENS, seed)
-    without = reader.predict(train, checked)
     # A side speaks through its concepts' weights, and only as loudly as the gates let it.
     to_sides = torch.linalg.pinv(side_weights(model, table.shape[1]), rtol=0.1)  # (labels, sides)
-    mean_gate = without.activations.sum().clamp_min(1e-6) / _total_weight(reader, train, checked)
-    table[common] = (WEIGHT * for_labels @ to_sides / mean_gate).to(table)
-
-    # A count cannot tell a label such as "mixed". It then does harm even to the texts that it was fitted to.
-    before, after = (
-        (found.logits.argmax(1) == train.labels[checked]).float().mean()
-        for found in (without, reader.predict(train, checked))
-    )
-    if after < before - MOST_HARM:
-        table.zero_()
-
-
-def _total_weight(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> float:
-    """What the activations of these rows would add up to if every gate were open."""
-    batches = reader.in_batches(texts, rows, None, lambda _, inputs: float(reader.model.token_weights(inputs).sum()))
-    return max(1e-6, sum(weight for _, weight in batches))
+    evidence = WEIGHT * for_labels @ to_sides / _mean_gate(reader, train, seed)
+    table[common] = evidence.to(table)
 
 
 def _count(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> tuple[csr_array, list[int]]:
@@ -98,3 +81,13 @@ def _count(reader: ModelReader, texts: TokenizedTexts, rows: list[int]) -> tuple
     # What always occurs together is one piece of evidence, and gets one row. Equal columns have equal random sums.
     sums = counts[:, common].T @ np.random.default_rng(0).integers(2**32, size=len(texts))
     return counts[rows], common[np.unique(sums, return_index=True)[1]].tolist()
+
+
+def _mean_gate(reader: ModelReader, texts: TokenizedTexts, seed: int) -> float:
+    def totals(_: list[int], inputs: Inputs) -> torch.Tensor:
+        activations = reader.model(**inputs, frozen_states=reader.frozen_states).concept_activations
+        return torch.tensor([float(activations.sum()), float(reader.model.token_weights(inputs).sum())])
+
+    batches = reader.in_batches(texts, texts.sample(GATE_TOKENS, seed), None, totals)
+    attention, words = torch.stack([found for _, found in batches]).sum(0).clamp_min(1e-6).tolist()
+    return attention / words

@@ -14,7 +14,6 @@ class ConceptGraph(nn.Module):
     """Gives what the model does, with all the windows in one pass of the encoder."""
 
     routes: torch.Tensor  # (concepts, concepts): where merges and disabling send each concept's attention
-    queries: torch.Tensor  # (hidden, concepts), for slots
 
     def __init__(self, model: ConceptPreTrainedModel) -> None:
         super().__init__()
@@ -24,10 +23,7 @@ class ConceptGraph(nn.Module):
         audible_table(tuple(config.silent_token_ids))
         if config.token_kinds is not None:
             kinds_table(config.token_kinds)
-        if not model.has_topics:
-            with torch.no_grad():  # folded here, since the quantizer would take the projections for the encoder's
-                scores = model.slots.scores(torch.eye(config.encoder.hidden_size))
-                self.register_buffer("queries", scores - model.slots.prototype_bias)
+        self._scores = model.head.scores_for_export()
 
     def forward(
         self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor | None = None
@@ -45,8 +41,7 @@ class ConceptGraph(nn.Module):
         layers_above = 0 if config.topic_layer is None else config.encoder.num_hidden_layers - config.topic_layer
         top, lower = run_padded(model.base_model, windows, layers_above)
         states = model.head.read(top, lower, model.head.roles(model, windows))
-        scores = model.head.scores(states) if model.has_topics else states @ self.queries + model.slots.prototype_bias
-        return model.head.attention(states, scores) @ self.routes
+        return model.head.attention(states, self._scores(states)) @ self.routes
 
     def _in_units(self, inputs: Inputs) -> torch.Tensor:
         """(batch, tokens, concepts), with each clause or sentence read alone."""

@@ -1,5 +1,7 @@
 """The interface between the encoder and the classifier, which the default recipe and the paper's each implement."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
 from transformers import initialization as init
@@ -35,6 +37,10 @@ class Head(nn.Module):
     def scores(self, states: torch.Tensor) -> torch.Tensor:
         """(..., width) -> (..., prototypes)"""
         raise NotImplementedError
+
+    def scores_for_export(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """`scores`, for weights that will not change."""
+        return self.scores
 
     def attention(self, states: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Eq. 1: each token's attention (..., concepts)."""

@@ -1,6 +1,7 @@
 """Slot attention over concept prototypes (Eq. 1 and 2 of ECO-Concept)."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -101,6 +102,12 @@ class SlotAttention(Head):
         # With the key projection folded into the few queries, no tokens x hidden x hidden product remains.
         queries = self.query(normalize(self.prototypes)) @ self.key.weight  # (concepts, hidden)
         return F.linear(tokens, queries / math.sqrt(tokens.shape[-1]), self.prototype_bias)
+
+    @torch.no_grad()
+    def scores_for_export(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """The projections are folded in, since the quantizer would take them for the encoder's."""
+        queries = self.scores(torch.eye(self.key.in_features)) - self.prototype_bias  # (hidden, concepts)
+        return lambda tokens: tokens @ queries + self.prototype_bias
 
     def attention(self, tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """Each token's attention (..., concepts). It sums to 1, or with gates to at most 1."""

@@ -10,7 +10,6 @@ class ConceptLosses(NamedTuple):
     consistency: torch.Tensor
     distinctiveness: torch.Tensor
     comprehensibility: torch.Tensor
-    gate: torch.Tensor  # not the paper's: the mean attention of a word
 
 
 # The default recipe, whose topics are those of a codebook.
@@ -68,8 +67,7 @@ def distinctiveness_loss(features: torch.Tensor) -> torch.Tensor:
 
 def slot_losses(features: torch.Tensor) -> ConceptLosses:
     """Slots meet the comprehensibility loss only in `enhance`, once a judge has highlighted words."""
-    none = features.new_zeros(())
-    return ConceptLosses(consistency_loss(features), distinctiveness_loss(features), none, none)
+    return ConceptLosses(consistency_loss(features), distinctiveness_loss(features), features.new_zeros(()))
 
 
 def comprehensibility_loss(attention: torch.Tensor, wanted: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

@@ -39,6 +39,7 @@ class Recipe(ABC):
 
     name: str
     rates: Rates
+    judges_afterwards = False  # whether only `enhance` brings a judge in, and `start` does not
 
     def __init__(
         self, frozen: FrozenLayers, texts: TrainingTexts, args: ConceptTrainingArguments, accelerator: Accelerator,
@@ -175,6 +176,7 @@ class PaperRecipe(Recipe):
     """ECO-Concept as its authors train it. The judge comes afterwards, in `ConceptTrainer.enhance`."""
 
     name, rates = "paper", PAPER_RATES
+    judges_afterwards = True
 
     def start(self, judge: Judge | None, task: str) -> None:
         start_slots(self.model, self.texts)
@@ -195,7 +197,7 @@ class PaperRecipe(Recipe):
 
     def finish(self, judge: Judge | None, task: str) -> Description:
         calibrate(self.reader, self.texts.validation)
-        description = describe_concepts(self.reader, self.texts.train, self.args.seed)
+        description = describe_concepts(self.reader, self.texts.train, self.args.seed, with_phrases=True)
         if not self.model.config.is_trained:
             prune_slots(self.model)
             name_slots(self.model, description.evidence, {})

@@ -59,7 +59,7 @@ def start_topics(
 ) -> tuple[Sample, LearnedTopics]:  # fmt: skip
     """The default recipe. `cache` computes the frozen layers, for the context that the model has when it is called."""
     model, config, given = reader.model, reader.model.config, given_topics(texts, args)
-    config.context, config.gated = config.context or "clause", True
+    config.context = config.context or "clause"
     config.token_kinds = describe_vocabulary(texts.tokenizer)
     silence_fillers(model, texts.train, args.seed)
     cache()

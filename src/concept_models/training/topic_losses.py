@@ -43,7 +43,6 @@ class TopicLosses:
             consistency,
             losses.topic_distinctiveness_loss(model.topics.directions()),
             comprehensibility + on_stock,  # by the codebook, stock text is about nothing
-            self._mean_gate(states, model.token_weights(texts)),
         )
 
     def _against_targets(self, states: torch.Tensor, roles: TokenRoles) -> torch.Tensor:

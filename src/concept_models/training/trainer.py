@@ -46,7 +46,6 @@ logger = logging.getLogger(__name__)
 # A batch with more tokens than this, padding included, is trained on in parts.
 MAX_STEP_TOKENS = 16_384
 FOR_A_NEW_MODEL = ("codebook", "seed_concepts", "topic_column", "keep")
-GATE_COST = 0.2  # of a word's attention, so that a word which says nothing gets none
 ENHANCING_SPEED = 0.3  # of the first training's rates, since the model has little left to learn
 STEPS_BETWEEN_CHECKS = 25  # of whether the loss is finite, each of which makes a GPU wait
 
@@ -301,7 +300,6 @@ class ConceptTrainer(SharingTrainer):
             + args.consistency_weight * concepts.consistency
             + args.distinctiveness_weight * concepts.distinctiveness
             + args.comprehensibility_weight * concepts.comprehensibility
-            + GATE_COST * concepts.gate
         )
         for name, term in {"task": task, **concepts._asdict()}.items():
             self._terms[f"{name}_loss"].append(term.detach())

@@ -30,6 +30,7 @@ from ..training.arguments import ConceptTrainingArguments
 from ..training.checkpoints import last_complete_checkpoint
 from ..training.new_model import choose_encoder
 from ..training.processes import on_first_process
+from ..training.recipes import recipe_of
 from ..training.trainer import ConceptTrainer
 from .loading import Loaded, load_trained, load_untrained
 from .options import JudgeOptions, Name, described_concepts, sort_options
@@ -170,7 +171,7 @@ class TrainingRun:
     def finish(self, enhances: bool = False) -> Survey | None:
         """Measure the model, and put it in the folder with its report. Only one process gets its survey."""
         trainer, folder, model = self.trainer, self._folder, self.trainer.model
-        awaits_judge = self.judge is not None and not model.has_topics  # topics have met theirs before training
+        awaits_judge = self.judge is not None and recipe_of(model, self._args).judges_afterwards
         if enhances or awaits_judge:
             self._enhance()
         trainer.accelerator.wait_for_everyone()

@@ -57,7 +57,7 @@ class SlotEnhancement:
         return progress.rounds, self._description
 
     def _describe(self) -> None:
-        self._description = describe_concepts(self._reader, self._train, self._args.seed)
+        self._description = describe_concepts(self._reader, self._train, self._args.seed, with_phrases=True)
 
     def _name(self, concepts: list[int]) -> dict[int, str | None]:
         """`None` for a concept that has no meaning. One that got no answer is absent, and the user's names stay."""
