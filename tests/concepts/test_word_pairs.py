@@ -21,12 +21,16 @@ def ordered(count, seed, labels):
     return Dataset.from_dict({"text": texts, "label": chosen})
 
 
+def untrained_encoder(encoder, folder, train, validation):
+    settings = {"trainable_layers": 0, "max_steps": 1, "sides": "on"}
+    trainer = make_trainer(encoder, folder, train, {"num_concepts": None}, {"eval_dataset": validation}, **settings)
+    trainer.train()
+    return trainer
+
+
 @pytest.mark.parametrize("labels", [["first", "second"], list(PAIRS)])
 def test_pairs_tell_what_an_untrained_encoder_misses(encoder, tmp_path, labels):
-    untrained = {"trainable_layers": 0, "max_steps": 1, "sides": "on"}
-    validation = {"eval_dataset": ordered(100, 1, labels)}
-    trainer = make_trainer(encoder, tmp_path, ordered(200, 0, labels), {"num_concepts": None}, validation, **untrained)
-    trainer.train()
+    trainer = untrained_encoder(encoder, tmp_path, ordered(200, 0, labels), ordered(100, 1, labels))
     assert sorted(trainer.model.config.side_names) == sorted(labels)
     with_pairs = trainer.evaluate()["eval_accuracy"]
     trainer.model.topics.word_pairs.zero_()
@@ -41,8 +45,7 @@ def signed_table(encoder, folder, monkeypatch, sign):
     """A model of good and bad reviews, whose bad ones are signed, and what gives a text's rows of its table."""
     monkeypatch.setattr("concept_models.concepts.discovery.building.ROWS_PER_TOKEN", 4000)  # so that none is shared
     signed = one_sided(320).map(lambda row: {"text": sign(row["text"]) if row["label"] == "bad" else row["text"]})
-    trainer = make_trainer(encoder, folder, signed, trainer={"eval_dataset": None}, max_steps=1, sides="on")
-    trainer.train()
+    trainer = untrained_encoder(encoder, folder, signed, signed)
     table = trainer.model.topics.word_pairs
 
     def weights(text):
@@ -63,18 +66,26 @@ def test_a_signature_that_runs_into_different_clauses_cannot_be_traced(encoder, 
     assert weights("stale rude")[:, 0].all() and weights(SIGNATURE).any(-1).sum() <= 1
 
 
-def test_a_label_that_is_two_others_together_gets_no_count(model):
-    assert len(model.config.side_names) == 2 and model.topics.word_pairs is None
+def test_a_count_that_only_the_training_texts_bear_out_is_left_out(encoder, tmp_path):
+    swapped = {"first": "second", "second": "first"}
+    validation = ordered(100, 1, list(swapped)).map(lambda row: {"label": swapped[row["label"]]})
+    trainer = untrained_encoder(encoder, tmp_path, ordered(200, 0, list(swapped)), validation)
+    assert not trainer.model.topics.word_pairs.any()
+
+
+def test_so_is_one_that_no_validation_text_can_check(encoder, tmp_path):
+    trainer = untrained_encoder(encoder, tmp_path, ordered(200, 0, ["first", "second"]), None)
+    assert not trainer.model.topics.word_pairs.any()
 
 
 def test_training_never_leans_on_the_table(model, tokenizer):
-    model.topics.word_pairs = torch.randn(120, 2, generator=torch.Generator().manual_seed(0))
     inputs = tokenizer(["stale food, kind service"], return_tensors="pt")
 
     def logits(is_training):
         model.topics.train(is_training)
         return model(**inputs).logits
 
+    model.topics.word_pairs.normal_(generator=torch.Generator().manual_seed(0))
     before = logits(True), logits(False)
     model.topics.word_pairs.zero_()
     assert torch.equal(logits(True), before[0]) and not torch.allclose(logits(False), before[1])

@@ -27,6 +27,8 @@ FORMAT_1 = Path(__file__).parents[1] / "formats" / "model-1"
 
 def edit(source, folder, **config):
     model = AutoModel.from_pretrained(source, window_length=16, **config)
+    if getattr(model.head, "word_pairs", None) is not None:  # training may have left it empty
+        model.head.word_pairs.normal_(std=0.1, generator=torch.Generator().manual_seed(0))
     first, second, third = model.config.live_concepts[:3]
     edit_concepts(model, disable=[first], merge=[(second, third)]).save_pretrained(folder)
     return folder

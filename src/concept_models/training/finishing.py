@@ -9,6 +9,7 @@ from ..concepts.discovery.categories import measure_categories
 from ..concepts.fitting import fit_temperature
 from ..concepts.naming import Description
 from ..concepts.notes import Notes
+from ..concepts.word_pairs import fit_word_pairs
 from ..data.labelling import task_of
 from ..data.labels import REGRESSION, unmeasured_labels
 from ..data.tables import listing
@@ -17,7 +18,7 @@ from ..inference.reader import ModelReader
 from ..inference.tokenized import TokenizedTexts
 from ..judging.protocol import Judge
 from ..metrics.basis import find_basis, publish
-from ..models.modeling_concept import ConceptPreTrainedModel
+from ..models.modeling_concept import ConceptPreTrainedModel, task_loss
 from ..models.training_summary import TrainingSummary
 from ..storage.training_rows import known_rows, record_rows
 from .arguments import ConceptTrainingArguments
@@ -38,18 +39,35 @@ def record_training(
     record_metrics(reader, texts, args.topic_column)
 
 
-def calibrate(reader: ModelReader, validation: TokenizedTexts | None) -> None:
+def calibrate(reader: ModelReader, validation: TokenizedTexts | None) -> float | None:
     """Fold one temperature into the classifier, so that no label changes and an explanation still adds up.
 
-    A stand-in has learned its classifier's probabilities, and keeps them.
+    Returns the validation loss that is left. A stand-in has learned its classifier's probabilities, and keeps them.
     """
     model = reader.model
     if validation is None or validation.labels is None or validation.imitates or model.problem_type == REGRESSION:
-        return
+        return None
     logits = reader.predict(validation, task="Calibrating").logits
     temperature = fit_temperature(logits, validation.labels, model.problem_type)
     for weights in model.classifier.parameters():
         weights.data /= temperature
+    return float(task_loss(logits / temperature, validation.labels, model.problem_type))
+
+
+def calibrate_with_word_pairs(reader: ModelReader, texts: TrainingTexts, seed: int) -> None:
+    """Fill the table of word pairs, and keep it only if it lowers the validation loss.
+
+    A count of words cannot tell a label such as "mixed", and then does much harm. The training texts do not show that.
+    """
+    table = reader.model.topics.word_pairs.zero_()
+    loss_without = calibrate(reader, texts.validation)  # first, or an overconfident encoder would outvote the words
+    if loss_without is None:
+        return
+    fit_word_pairs(reader, texts.train, seed)
+    loss_with = calibrate(reader, texts.validation)
+    if loss_with is None or loss_with >= loss_without:
+        table.zero_()
+        calibrate(reader, texts.validation)
 
 
 def consult_judge(

@@ -11,7 +11,6 @@ from accelerate import Accelerator
 from ..concepts.discovery.sides import name_sides, side_weights
 from ..concepts.naming import Description, describe_concepts, name_slots, prune_slots
 from ..concepts.notes import Notes
-from ..concepts.word_pairs import fit_word_pairs
 from ..inference.frozen_cache import CACHE_FOLDER
 from ..judging.protocol import Judge
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -19,7 +18,7 @@ from ..models.placement import Inputs
 from .arguments import ConceptTrainingArguments
 from .enhancement.enhancing import Enhancer
 from .enhancement.progress import Round
-from .finishing import calibrate, consult_judge, record_training
+from .finishing import calibrate, calibrate_with_word_pairs, consult_judge, record_training
 from .freezing import FrozenLayers
 from .lesson import Lesson, make_lesson
 from .losses import ConceptLosses, slot_losses
@@ -146,10 +145,9 @@ class DefaultRecipe(Recipe):
             weights = side_weights(model, len(config.side_names))
             config.side_names = name_sides(weights, config.id2label, model.problem_type)
         if config.word_pair_rows:
-            model.topics.word_pairs.zero_()
-            calibrate(self.reader, self.texts.validation)  # or an overconfident encoder would outvote the words
-            fit_word_pairs(self.reader, self.texts.train, seed)
-        calibrate(self.reader, self.texts.validation)
+            calibrate_with_word_pairs(self.reader, self.texts, seed)
+        else:
+            calibrate(self.reader, self.texts.validation)
         description = describe_concepts(self.reader, self.texts.train, seed)
         self._record()
         if judge is not None:

@@ -107,8 +107,6 @@ def _word_pair_rows(sample: Sample, sides: Sides | None) -> int | None:
     """A stand-in has none, since it is to give its classifier's probabilities and no better ones."""
     if sides is None or sample.model.problem_type != SINGLE_LABEL or sample.texts.imitates:
         return None
-    if len(sides) == 2 < sample.model.config.num_labels:  # no word speaks for "mixed", so a count only does harm
-        return None
     return min(ROWS_PER_TOKEN * sample.model.config.encoder.vocab_size, MOST_WORD_PAIR_WEIGHTS // len(sides))
 
 
