@@ -17,7 +17,7 @@ from .columns import find_column, require_column
 from .files import find_encoding, read_lines, read_tables
 from .labels import category_key, category_names, read_categories, resolve_ids
 from .loading import DataOptions, Splits
-from .spreadsheets import looks_like_formula
+from .spreadsheets import as_cell, looks_like_formula
 from .tables import NoRowsError, Table, cell_text, filled, is_blank, listing, name_key, table_from_dataset, warn_skipped
 
 logger = logging.getLogger(__name__)
@@ -106,8 +106,14 @@ def examples_rows(examples: Sequence[Example]) -> list[list[str]]:
     """A header and rows for `write_csv`, from whose file `read_examples` gives the same examples back."""
     cells = _topic_cells(list(dict.fromkeys(example.topic for example in examples)))
     rows = [[example.text, cells[example.topic]] for example in examples]
-    # A text's own apostrophe is doubled where it would pass for the guard against formulas.
-    return [list(EXAMPLE_COLUMNS), *([f"'{cell}" if _is_guarded(cell) else cell for cell in row] for row in rows)]
+    return [list(EXAMPLE_COLUMNS), *([_escaped(cell) for cell in row] for row in rows)]
+
+
+def example_cells(texts: Sequence[str], topics: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The finished cells of both, for a file whose rows somebody else will choose. Any choice is read back exactly."""
+    # Whether a comma divides a cell depends on the other rows.
+    listed = [_listed(topic) if "," in topic else _topic_cells([topic])[topic] for topic in topics]
+    return [as_cell(_escaped(text)) for text in texts], [as_cell(_escaped(topic)) for topic in listed]
 
 
 def _outline(source: Any) -> Node:
@@ -271,7 +277,16 @@ def _topic_cells(topics: Sequence[str]) -> dict[str, str]:
         misread = [topic for topic, read in found if read != [topic] and cells[topic] == topic]
         if not misread:
             return cells
-        cells |= {topic: json.dumps([topic], ensure_ascii=False) for topic in misread}
+        cells |= {topic: _listed(topic) for topic in misread}
+
+
+def _listed(topic: str) -> str:
+    return json.dumps([topic], ensure_ascii=False)
+
+
+def _escaped(cell: str) -> str:
+    """A text's own apostrophe is doubled where it would pass for the guard against formulas."""
+    return f"'{cell}" if _is_guarded(cell) else cell
 
 
 def _is_guarded(cell: str) -> bool:

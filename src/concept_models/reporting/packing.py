@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from .markup import accounts_of, texts_of
@@ -22,18 +22,19 @@ def encode(page: str) -> bytes:
 
 
 def pack_predictions(
-    predictions: Iterable[tuple[Mapping[str, Any], Truth]], label_names: Sequence[str], regression: bool, budget: int
-) -> list[str]:
-    """One JSON row for each of the first predictions, as many as fit in `budget` bytes."""
+    predictions: Sequence[tuple[Mapping[str, Any], Truth]], quoted: Collection[int], label_names: Sequence[str],
+    regression: bool, budget: int,
+) -> list[str]:  # fmt: skip
+    """One JSON row for each of the `quoted` predictions and then of the first, as many as fit in `budget` bytes."""
     label_ids = {name: id_ for id_, name in enumerate(label_names)}
-    rows = []
-    for explanation, truth in predictions:
-        row = to_json(_pack(explanation, truth, label_ids, regression))
+    rows = {}
+    for index in dict.fromkeys([*quoted, *range(len(predictions))]):
+        row = to_json(_pack(*predictions[index], label_ids, regression))
         budget -= len(encode(row)) + 1
         if budget < 0:
             break
-        rows.append(row)
-    return rows
+        rows[index] = row
+    return [rows[index] for index in sorted(rows)]
 
 
 def _rounded(value: float, digits: int = 6) -> float | None:
@@ -41,7 +42,7 @@ def _rounded(value: float, digits: int = 6) -> float | None:
 
 
 def _pack(explanation: Mapping[str, Any], truth: Truth, label_ids: Mapping[str, int], regression: bool) -> list[Any]:
-    """The fields are unnamed to save room; `unpack` in report.js names them."""
+    """The fields are unnamed to save room; `unpack` in report_data.js names them."""
     truths: list[Any] = list(truth) if isinstance(truth, Iterable) and not isinstance(truth, str) else [truth]
     accounts = accounts_of(explanation, also=truths)
     # Every label's account has the same concepts with the same words, so those are stored once.
@@ -51,9 +52,11 @@ def _pack(explanation: Mapping[str, Any], truth: Truth, label_ids: Mapping[str, 
         scores = explanation["scores"]
         others = sorted(scores.keys() - {explanation["label"]}, key=lambda name: (-scores[name], name))
         runners_up = [[label_ids[name], _rounded(scores[name], 3)] for name in others[:RUNNERS_UP]]
+    predicted = [label_ids[name] for name in explanation.get("labels", [accounts[0]["label"]])]
     return [
         list(texts_of(explanation).values()),
-        [label_ids[name] for name in explanation.get("labels", [accounts[0]["label"]])],
+        explanation.get("outcomes", predicted),
+        int(explanation.get("is_scored", True)),
         # A true label that the model does not know has no id, and stays a name.
         None if truth is None else [_rounded(each) if regression else label_ids.get(each, each) for each in truths],
         runners_up,
