@@ -1,77 +1,69 @@
-"""The report, as headless Chromium shows it."""
+"""The report, as a headless browser shows it."""
 
+import csv
 import math
-import re
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
 import pytest
+import torch
+from made_up_reports import CONCEPTS, MULTI, REGRESSION, SINGLE, concept, make_report
 from playwright.sync_api import expect
+from tiny import CODEBOOK, reviews
 
+from concept_models import workflows
+from concept_models.data.codebook import Example, read_examples
 from concept_models.errors import InputError
-from concept_models.judging.protocol import Exemplar, Span
+from concept_models.metrics.basis import Basis
+from concept_models.metrics.evaluation import Survey, survey
 from concept_models.reporting import report as report_module
-from concept_models.reporting.report import ConceptSummary, Report, write_report
+from concept_models.reporting.codebook import UnsureClause, find_unsure_clauses
+from concept_models.reporting.report import TopicSummary, write_report
+from concept_models.reporting.summary import build_report, report_without_data
+from concept_models.workflows.loading import load_trained
 
-SINGLE, MULTI, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
 MARKUP = "</script><!--<script>console.error(1)</script><img src=x.png>\"'&amp;{{ 7*7 }}"
-PHONE = {"width": 360, "height": 740}
-
-
-def spans_of(text, words):
-    return [Span(*match.span(), 0.8) for match in re.finditer(r"\w+|\S", text) if match[0] in words]
-
-
-def concept(id_, name, importance, weights, words):
-    passage = f"🍝 so {words[0]} again"
-    return ConceptSummary(id_, name, importance, weights, words, [Exemplar(passage, tuple(spans_of(passage, words)))])
-
-
-CONCEPTS = [
-    concept(0, "tasty food", 0.3, [-1.0, 1.0], ["lovely", "pasta", "😍", "טעים"]),
-    concept(7, "long wait", 0.7, [1.5, -1.5], ["waited", "hour"]),
-]
-
-
-def explain(texts, task, labels, concepts):
-    """What a model would say if each concept attended to exactly its own words."""
-    fields = dict(zip(["text", "text_pair"], [texts] if isinstance(texts, str) else texts, strict=False))
-    active = []
-    for each in concepts:
-        spans = [
-            span._asdict() | ({"field": field} if len(fields) > 1 else {})
-            for field, text in fields.items()
-            for span in spans_of(text, each.words)
-        ]
-        if spans:
-            active.append(
-                (each.weights, {"id": each.id, "name": each.name, "activation": 0.8 * len(spans), "spans": spans})
-            )
-    accounts = []
-    for label, name in enumerate(labels):
-        parts = [part | {"contribution": weights[label] * part["activation"]} for weights, part in active]
-        parts.sort(key=lambda part: -abs(part["contribution"]))
-        logit = -0.25 + sum(part["contribution"] for part in parts)
-        score = logit if task == REGRESSION else (1 + math.tanh(logit / 2)) / 2
-        accounts.append({"label": name, "score": score, "baseline": -0.25, "concepts": parts})
-    scores = {account["label"]: account["score"] for account in accounts}
-    if task == SINGLE:
-        return fields | max(accounts, key=lambda account: account["score"]) | {"scores": scores}
-    if len(labels) == 1:
-        return fields | accounts[0]
-    predicted = [name for name in labels if task == REGRESSION or scores[name] > 0.5]
-    return fields | {"labels": predicted, "scores": scores, "explanations": accounts}
-
-
-def make_report(rows, task=SINGLE, labels=("bad", "good"), concepts=CONCEPTS, **changes):
-    predictions = [(explain(texts, task, labels, concepts), truth) for texts, truth in rows]
-    return replace(Report("Reviews", task, labels, concepts, {}, None, predictions, len(rows)), **changes)
-
-
+DESKTOP, PHONE = {"width": 1366, "height": 650}, {"width": 390, "height": 664}
+NARROW_PHONE = {"width": 360, "height": 740}
+SAVED = Path(__file__).parents[1] / "formats"
+KINDS = {
+    "sides": "model-5",
+    "regression": "model-5",
+    "multi-label": "model-5",
+    "no sides": "model-4-subjects",
+    "discovered": "model-4-topics",
+    "slots": "model-3-paper",
+}
 REVIEWS = [
     ("lovely pasta at the Café", "good"),
     ("we waited, but lovely", "good"),
     ("lovely pasta, but we waited an hour", "bad"),
 ]
+
+
+@cache
+def surveyed(kind):
+    """A saved tiny model of that kind, what it finds in some reviews, and their labels."""
+    model, tokenizer = load_trained(str(SAVED / KINDS[kind]))
+    rows, config = reviews(60, 3), model.config
+    labels = [row % 3 for row in range(60)] if kind == "no sides" else list(map(config.label2id.get, rows["label"]))
+    if kind == "regression":  # the score for "good" stands in for the stars
+        good = model.classifier.state_dict()
+        model.classifier = torch.nn.Linear(config.num_concepts, 1)
+        model.classifier.load_state_dict({name: part[1:2] for name, part in good.items()})
+        config.id2label, config.problem_type, labels = {0: "stars"}, REGRESSION, list(rows["stars"])
+    if kind == "multi-label":
+        config.problem_type, labels = MULTI, np.eye(3)[labels].tolist()
+    found = survey(model, tokenizer, list(rows["text"]), None)
+    found = replace(found, basis=Basis(np.arange(10, 60), True))  # as if it were trained on the first ten
+    return model, found, labels if config.has_labels else None
+
+
+def real_report(kind):
+    return build_report(*surveyed(kind), {}, "Reviews")
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +82,11 @@ def show(tab, tmp_path):
     page, problems = tab
     problems.clear()
 
-    def open_report(report):
+    def open_report(report, address="", viewport=PHONE):
         write_report(report, tmp_path / "report.html")
-        page.goto((tmp_path / "report.html").as_uri())
+        if page.viewport_size != viewport:
+            page.set_viewport_size(viewport)
+        page.goto((tmp_path / "report.html").as_uri() + address)
         return page
 
     yield open_report
@@ -105,6 +99,187 @@ def shown(page, selector):
 
 def marks(page):
     return page.locator("#list mark").evaluate_all("marks => marks.map(mark => [mark.textContent, mark.dataset.tag])")
+
+
+def press(page, selector):
+    """A click that does not wait for frames to be drawn, which takes most of a real one's time."""
+    page.eval_on_selector(selector, "node => node.click()")
+
+
+def address(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment, keep_blank_values=True))
+
+
+def step_through_history(page, steps):
+    page.evaluate("steps => new Promise(done => { onpopstate = () => done(); history.go(steps); })", steps)
+
+
+def on_screen(page, selector):
+    """The text of each element that lies whole on the screen."""
+    return page.locator(selector).evaluate_all(
+        """nodes => nodes.filter(node => {
+            const { top, bottom, right, height } = node.getBoundingClientRect();
+            return height && top >= 0 && bottom <= innerHeight && right <= innerWidth;
+        }).map(node => node.innerText)"""
+    )
+
+
+def follow_every_figure(page):
+    """For each link to texts: its address, the number that it shows, and what the list then has."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("main a[href*='=']")].map(link => {
+            const beside = link.closest(".topic, li")?.querySelector(".count, li > .quiet");
+            const figure = link.querySelector(".count") ?? beside ?? link;
+            link.click();
+            const tags = [...document.querySelectorAll(".prediction")].map(
+                card => [...card.querySelectorAll("mark")].map(mark => Number(mark.dataset.tag.split("#")[1])));
+            const listed = parseInt(document.getElementById("count").textContent) || 0;
+            return [link.hash.slice(1), Number(figure.textContent.match(/\\d+/)), listed, tags];
+        })"""
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_answer_comes_first_and_every_figure_leads_to_its_texts(show, kind):
+    report, config = real_report(kind), surveyed(kind)[0].config
+    page = show(report)
+    for viewport in (PHONE, DESKTOP):
+        page.set_viewport_size(viewport)
+        heading, answer, *other = on_screen(page, "#summary h2, .answer, .other")
+        assert heading.startswith("How good")
+        assert ("of 60" if kind == "discovered" else "50 held-out texts") in answer
+        assert ["fits none of the topics" in each for each in other] == [True] * (kind != "slots")
+        if kind == "discovered":
+            assert on_screen(page, ".topic")
+        else:
+            assert len(on_screen(page, ".driven .chips > :first-child")) == len(report.outcomes) > 0
+
+    figures = follow_every_figure(page)
+    assert len(figures) > len(config.live_topics)
+    for link, counted, listed, tags in figures:
+        assert counted == listed > 0, link
+        if chosen := dict(parse_qsl(link)).get("concept"):
+            concepts = config.live_topics[int(chosen[1:])] if chosen[0] == "t" else [int(chosen)]
+            assert all(marked and set(marked) <= set(concepts) for marked in tags), link
+    assert any("truth=" in link for link, *_ in figures) == (kind in ("sides", "no sides", "slots"))
+
+
+def test_a_text_marks_a_word_of_its_concept_however_faint_and_an_example_holds_its_concept():
+    model, found, _ = surveyed("sides")
+    reading, thresholds = found.readings[0], model.config.concept_thresholds
+    attention = np.zeros_like(reading.attention)
+    attention[0, 0], attention[1, 1], attention[2, 2] = 1, 0.001, 0.001
+    activations = np.zeros_like(reading.activations)
+    activations[:3] = 1, thresholds[1], thresholds[2] / 2
+    reading = replace(reading, attention=attention, activations=activations)
+    report = build_report(model, Survey(reading.logits[None], activations[None], {0: reading}), None, {}, "")
+    assert {each["id"]: len(each["spans"]) for each in report.predictions[0][0]["concepts"]} == {0: 1, 1: 1, 2: 0}
+    assert [len(each.exemplars) for each in report.concepts[:3]] == [1, 1, 0]
+
+
+def test_a_report_without_data_has_the_definitions_and_no_counts(show):
+    page = show(report_without_data(surveyed("sides")[0], {}, "Reviews"))
+    assert set(shown(page, ".definition")) > {each["definition"] for each in CODEBOOK}
+    assert "No judge has audited" in page.inner_text("#codebook") and not shown(page, ".count, .clause, .score")
+
+
+def test_the_least_sure_clause_is_one_whose_words_are_split_and_not_a_list():
+    model, found, _ = surveyed("sides")
+
+    def spread(reading, *shares):
+        """Over the first two words, each with its shares of the food and of the service."""
+        attention = np.zeros_like(reading.attention)
+        attention[:2, [0, 2]] = shares
+        return replace(reading, attention=attention)
+
+    listing, split = spread(found.sample[0], (1, 0), (0, 0.9)), spread(found.sample[1], (0.6, 0.4), (0.6, 0.4))
+    unsure = find_unsure_clauses(model.config, {0: listing, 1: split})
+    first, second = (text.split(",")[0] for text in reviews(2, 3)["text"])
+    assert unsure == {0: [UnsureClause(second, pytest.approx(0.6), "service"), UnsureClause(first, 1, "service")]}
+
+
+def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show, encoder, tmp_path, monkeypatch):
+    texts = [
+        "=tasty food",
+        "+rude service",
+        "-loud room",
+        "@calm room",
+        "'=dark room",
+        'the "food", was\r\nstale',
+        MARKUP,
+    ]
+    names = ["food", "food, room", "room", "=service; staff", "other"]
+    model, found, labels = surveyed("sides")
+    monkeypatch.setattr(model.config, "concept_name_scores", [0.75] * model.config.num_concepts)
+    monkeypatch.setitem(model.config.summary, "settings", {"agreement_with_judge": 0.8, "audited_clauses": 300})
+    topics = [TopicSummary(at, name, 0.5, [at], name_score=0.75, is_other=at == 4) for at, name in enumerate(names)]
+    topics[0] = replace(topics[0], unsure=[UnsureClause(text, 0.5) for text in [*texts, "left alone"]])
+    page = show(replace(build_report(model, found, labels, {}, "Reviews"), topics=topics), "#codebook")
+    assert "80% of 300 clauses" in page.inner_text("#codebook") and "0.75" in shown(page, ".score")[0]
+    press(page, "a[href='#topics']")
+    press(page, "#unsure-0 summary")
+    for at in range(len(texts)):
+        page.locator(".clause select").nth(at).select_option(str(at % 5))
+    step_through_history(page, -1)
+    page.reload()
+    assert shown(page, "#sorted") == ["7 clauses sorted."] and not page.locator("img").count()
+
+    with page.expect_download() as download:
+        page.click("#download")
+    download.value.save_as(file := tmp_path / "corrections.csv")
+    with file.open(encoding="utf-8-sig", newline="") as lines:
+        assert not any(cell[0] in "=+-@" for row in csv.reader(lines) for cell in row)
+    moved = [Example(text, names[at % 5]) for at, text in enumerate(texts)]
+    data = reviews(40).select_columns(["text", "label"])
+    workflows.train(data, tmp_path / "new", model=encoder, examples=file, judge=None, max_steps=1)
+    assert read_examples(tmp_path / "new" / "readings.csv") == moved
+    (tmp_path / "new" / "readings.csv").unlink()
+    workflows.edit(tmp_path / "new", tmp_path / "mended", examples=file, data=data, judge=None)
+    assert read_examples(tmp_path / "mended" / "readings.csv") == moved
+
+
+def test_navigation_keeps_the_filters_and_back_returns_to_each_place(show):
+    page = show(make_report(REVIEWS * 4, confusion=[[4, 0], [4, 4]]), "#predictions")
+    page.select_option("#truth", label="good")
+    at_the_list = page.evaluate("scrollY")
+    press(page, "nav a[href^='#quality']")
+    assert address(page) == {"quality": "", "truth": "1"} and on_screen(page, "#quality h2")
+    left_at = page.evaluate("scrollBy(0, 70), scrollY")
+    press(page, "#confusion a")
+    assert address(page) == {"truth": "0", "predicted": "0"} and on_screen(page, "#count")[0].startswith("4 of 12")
+    for place, listed in [(left_at, "8"), (at_the_list, "8"), (at_the_list, "12")]:
+        step_through_history(page, -1)
+        assert (page.evaluate("scrollY"), shown(page, "#count")[0].split()[0]) == (place, listed)
+    page.evaluate("document.getElementById('effects').scrollIntoView()")
+    expect(page.locator("nav [aria-current=true]")).to_have_text("Effects")
+    assert address(page) == {"effects": ""}
+
+
+def test_a_shared_link_opens_its_section_filters_and_folds_and_the_rest_can_be_opened(show):
+    labels = [f"label {number}" for number in range(8)]
+    concepts = [concept(54, "routes and flight details, and more besides: negative", 1.0, [1.0] * 8, ["pasta"])]
+    outcomes = [{"name": name, "share": at / 8, "drivers": [[54, 1.0]]} for at, name in enumerate(labels)]
+    report = make_report(REVIEWS, SINGLE, labels, concepts, outcomes=outcomes)
+    page = show(report, "#effects&concept=54&open=all-drivers&truth=none&page=9")
+    assert on_screen(page, "#effects h2") and shown(page, "#count")[0].startswith("2 of 3")
+    assert shown(page, "#concept :checked")[0].startswith("#54 ") and concepts[0].name in page.inner_text("#stated")
+    assert shown(page, "#all-drivers[open] b bdi") == labels[:2]
+
+
+def test_search_finds_whole_words_and_quoted_phrases(show):
+    texts = ["nice service", "no ice, on hold", "hold on", "服务很慢", "Café &amp; iced tea"]
+    page = show(make_report([(text, None) for text in texts], entities={"&amp;": "&"}))
+    for query, found in {
+        "ice": ["ice"],
+        "ice*": ["ice", "iced"],
+        '"ON  hold"': ["on hold"],
+        "on hold": ["on", "hold", "hold", "on"],
+        "很慢": ["很慢"],
+        "“cafe & iced”": ["Café & iced"],
+        "amp": [],
+    }.items():
+        page.fill("#search", query)
+        assert shown(page, ".found") == found and bool(found) == bool(shown(page, ".prediction")), query
 
 
 def test_concepts_metrics_and_confusion(show):
@@ -126,6 +301,7 @@ def test_search_and_filters_combine(show):
     page.fill("#search", "cafe LOVELY")
     page.press("#search", "Enter")
     assert shown(page, ".cm-text") == [first]
+    assert shown(page, ".found") == ["lovely", "Café"] and marks(page) == [["lovely pasta", "▲#0"]]
     page.fill("#search", ".*")
     assert shown(page, "#count") == ["No predictions match."]
     page.click(".concept a[href='#concept=7']")  # clears the search
@@ -146,7 +322,7 @@ def test_pages(show):
     assert shown(page, ".cm-text") == ["text 10", "text 11"]
     assert page.is_disabled("#next")
     assert page.is_hidden("#mistakes")
-    assert page.evaluate("document.activeElement.id") == "previous"
+    assert on_screen(page, ":focus") == ["12 of 12 predictions. Shown here: 11 to 12."]
     page.fill("#search", "3")
     assert shown(page, ".cm-text") == ["text 3"]
 
@@ -156,18 +332,12 @@ def test_the_address_keeps_the_filters_and_they_can_be_cleared(show):
     page.locator("#search").press_sequentially("waited")
     page.select_option("#truth", label="good")
     page.reload()
-    assert shown(page, ".cm-text") == ["we waited, but lovely"] and page.url.endswith("#search=waited&truth=1")
+    assert shown(page, ".cm-text") == ["we waited, but lovely"] and address(page)["search"] == "waited"
     page.click("#clear")
     assert page.locator(".prediction").count() == 3 and page.is_hidden("#clear")
     for expected in (1, 2, 3):  # a whole search is one step
-        page.go_back()
-        expect(page.locator(".prediction")).to_have_count(expected)
-
-
-def test_the_searched_word_is_marked(show):
-    page = show(make_report(REVIEWS))
-    page.fill("#search", "cafe asta")
-    assert shown(page, ".found") == ["asta", "Café"] and marks(page) == [["lovely pasta", "▲#0"]]
+        step_through_history(page, -1)
+        assert page.locator(".prediction").count() == expected
 
 
 def test_a_mistake_shows_why_the_true_label_lost(show):
@@ -175,28 +345,28 @@ def test_a_mistake_shows_why_the_true_label_lost(show):
     assert page.locator(".accounts").count() == 1
     page.click("text=Why not good")
     mistake = page.locator(".prediction", has=page.locator(".wrong"))
-    assert mistake.locator(".cm-amount").all_text_contents() == ["+0.00", "−2.40", "+1.60", "−0.80"]
+    assert mistake.locator(".cm-amount").all_text_contents() == ["−2.40", "+1.60", "−0.80"]
     assert "good against bad" in mistake.locator(".cm-total").inner_text()
 
 
-def test_a_bar_of_nothing_is_folded_away(show):
-    page = show(
-        make_report(
-            [("lovely faint", None)], concepts=[CONCEPTS[0], concept(2, "trace", 0.1, [-1e-4, 1e-4], ["faint"])]
-        )
-    )
-    assert "trace" not in page.inner_text(".cm-bars") and "1 more concept" in page.inner_text(".cm-bars")
+def test_there_is_no_row_of_nothing(show):
+    concepts = [CONCEPTS[0], concept(2, "trace", 0.1, [-1e-3, 1e-3], ["faint"])]
+    page = show(make_report([("lovely faint", None)], concepts=concepts))
+    assert shown(page, ".cm-amount") == ["−0.25", "+0.80", "+0.55"] and shown(page, "#chart td") == ["−1.00", "+1.00"]
+    page.select_option("#concept", "2")
+    assert shown(page, ".cm-amount")[2] == "+0.0008"
 
 
 def test_print_is_dark_on_white_and_has_the_filter_and_the_summarys_concepts(show):
     concepts = [concept(id_, f"c{id_}", 1 / (id_ + 1), [1.0, -1.0], [f"w{id_}"]) for id_ in range(20)]
     outcomes = [{"name": "bad", "share": 1.0, "drivers": [[19, 0.5]]}]
-    page = show(make_report([("w19", "bad")], concepts=concepts, outcomes=outcomes, quality="Good."))
+    page = show(make_report([("w19", "bad")] * 12, concepts=concepts, outcomes=outcomes, quality="Good."))
     page.select_option("#truth", label="bad")
     page.emulate_media(media="print", color_scheme="dark")
     try:
         assert page.locator(".concept", has_text="c19 #19").is_visible()
         assert page.inner_text("#stated") == "Filtered by true label: bad." and page.is_visible("#stated")
+        assert page.inner_text("#count") == "12 of 12 predictions. Shown here: 1 to 10." and page.is_visible("#count")
         style = "(({ color, backgroundColor }) => [color, backgroundColor])(getComputedStyle(document.body))"
         assert page.evaluate(style) == ["rgb(26, 33, 48)", "rgb(255, 255, 255)"]
     finally:
@@ -258,7 +428,7 @@ def test_multi_label(show):
 def test_regression_lists_its_largest_errors(show):
     concepts = [replace(each, weights=each.weights[1:]) for each in CONCEPTS]
     page = show(make_report([("lovely", 0.0), ("we waited", 3.0), ("pasta", None)], REGRESSION, ["stars"], concepts))
-    assert page.is_hidden("#predicted")
+    assert shown(page, "#predicted option") == ["Any", "high stars", "low stars"] and page.is_hidden("#truth")
     page.check("#mistakes")
     assert shown(page, ".verdict > span") == ["Predicted stars -1.45", "✗ Far off. True value 3"]
 
@@ -286,21 +456,24 @@ def test_eighty_labels_and_concepts_fit_a_phone(show):
     weights = [math.sin(number) for number in range(160)]
     concepts = [concept(id_, "name" * 20, 1 / 80, weights[id_ : id_ + 80], [f"w{id_}"]) for id_ in range(80)]
     rows = [("w1 w2 " + "x" * 300, labels[:2])]
-    page = show(make_report(rows, MULTI, labels, concepts, title="t" * 99, confusion=[[1] * 80] * 80))
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page = show(make_report(rows, MULTI, labels, concepts, title="t" * 99, confusion=[[1] * 80] * 80), "", NARROW_PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= NARROW_PHONE["width"]
 
 
 def test_an_empty_report(show):
     assert shown(show(make_report([], concepts=[])), "#count") == ["No predictions match."]
 
 
-def test_a_page_that_would_be_too_large_keeps_a_prefix_and_says_so(show, tmp_path, monkeypatch):
+def test_a_page_that_would_be_too_large_keeps_a_prefix_and_each_example_and_says_so(show, tmp_path, monkeypatch):
     monkeypatch.setattr(report_module, "MAX_BYTES", 100_000)
-    page = show(make_report([(f"{number} " + "語" * 500, None) for number in range(100)], total_texts=10_000))
+    rows = [(f"{number} " + "語" * 500, None) for number in range(100)] + [("we waited", None)]
+    page = show(make_report(rows, total_texts=10_000, quoted=[100]))
     assert 95_000 < (tmp_path / "report.html").stat().st_size < 101_000
     kept = shown(page, "#count")[0].split()[0]
     assert f"random sample of {kept} of the 10,000 texts" in page.inner_text("#sample")
     assert shown(page, ".cm-text")[0].startswith("0 ")
+    press(page, "a[href='#concept=7']")
+    assert shown(page, ".cm-text") == ["we waited"]
 
 
 def test_a_failed_write_leaves_nothing_behind(tmp_path):

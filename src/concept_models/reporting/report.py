@@ -12,6 +12,7 @@ from typing import Any
 from ..data.codebook import EXAMPLE_COLUMNS, example_cells
 from ..data.labels import SINGLE_LABEL
 from ..errors import InputError
+from ..inference.words import decoded
 from ..judging.protocol import Exemplar
 from ..models.configuration_concept import OTHER, is_doubtful, shown_name
 from ..models.modeling_concept import ConceptPreTrainedModel
@@ -37,6 +38,7 @@ METRICS = {
     "pearson": ("Correlation", ".3f", "How closely predictions rise and fall with the true values. 1 is best."),
     "mean_absolute_error": ("Average error", ",.4g", "How far a prediction is from the true value. 0 is best."),
     "effective_concepts": ("Concepts in real use", ".1f", "Roughly how many concepts share the work between them."),
+    "decided_by_topics": ("Decided by topics", ".1%", "Predictions that would change if all topics weighed the same."),
     "filler_share": ("Filler words", ".1%", "Attention spent on punctuation and words like “the”. Lower is better."),
     "coherence": ("Coherence", ".3f", "How much each concept’s words belong together. Higher is better."),
 }
@@ -100,6 +102,7 @@ class Report:
     outcomes: Sequence[Mapping[str, Any]] = ()  # as `describe_outcomes` gives them
     topics: Sequence[TopicSummary] = ()
     has_labels: bool = True
+    entities: Mapping[str, str] = field(default_factory=dict)  # those in the texts that the model reads as characters
     biases: Sequence[float] = ()  # by label, beside the concepts' weights
 
 
@@ -149,6 +152,7 @@ def _render_page(report: Report) -> str:
         "biases": list(report.biases),
         "labels": list(report.label_names),
         "names": {int(concept.id): concept.shown_name for concept in concepts},
+        "entities": report.entities,
         "faintestWord": FAINTEST_WORD,
         "leadingConcepts": LEADING_CONCEPTS,
         "sorting": _describe_sorting(report.topics),
@@ -158,6 +162,7 @@ def _render_page(report: Report) -> str:
         "regression": regression,
         "outcome_names": outcome_names(report.label_names, report.problem_type),
         "leading_outcomes": leading_outcomes,
+        "as_read": decoded if report.entities else str,
         "css": css,
         "most_cells": MAX_CELLS,
         "script": script,

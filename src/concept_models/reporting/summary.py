@@ -15,6 +15,7 @@ from ..inference.clause_table import cut_clauses
 from ..inference.explanation import Explainer
 from ..inference.presence import find_present, reach_thresholds
 from ..inference.reading import Reading
+from ..inference.words import ENTITY, decoded
 from ..judging.protocol import Exemplar
 from ..metrics.evaluation import Survey
 from ..models.configuration_concept import VERDICT_TOPIC, ConceptHeadConfig
@@ -123,6 +124,11 @@ def _held_passages(config: ConceptHeadConfig, found: Survey) -> dict[int, list[P
     }
 
 
+def _find_entities(readings: Sequence[Reading]) -> dict[str, str]:
+    texts = (text for reading in readings for text in reading.words.texts)
+    return {entity[0]: decoded(entity[0]) for text in texts for entity in ENTITY.finditer(text)}
+
+
 def build_report(
     model: ConceptPreTrainedModel,
     found: Survey,
@@ -164,6 +170,7 @@ def build_report(
         texts_with_topic=int(find_present(found.activations, config).any(1).sum()),
         outcomes=describe_outcomes(model, found) if config.has_labels else (),
         topics=_summarize_topics(model, found),
+        entities=_find_entities(found.readings) if config.decodes_entities else {},
         biases=model.contribution_weights()[1].tolist(),
     )
 

@@ -3,7 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const settings = JSON.parse(byId("settings").textContent);
-const { task, labels, names, topics, weights, biases, faintestWord, leadingConcepts } = settings;
+const { task, labels, names, topics, entities, weights, biases, faintestWord, leadingConcepts } = settings;
 const hasLabels = task !== "topics";
 const regression = task === "regression";
 const predictions = JSON.parse(byId("rows").textContent).map(unpack);
@@ -46,6 +46,12 @@ function accountOf(prediction, index) {
     return { id, amount, isHeld, words: words.sort((a, b) => b.strength - a.strength) };
   });
   return { label, score, baseline, concepts: concepts.sort((a, b) => Math.abs(b.amount) - Math.abs(a.amount)) };
+}
+
+/** Offsets count code points. An entity's first place gets its character and the others stay empty, so they hold. */
+function lettersOf(text) {
+  const asRead = (part) => (Object.hasOwn(entities, part) ? [entities[part], ...Array(part.length - 1).fill("")] : [...part]);
+  return text.split(/(&#?\w+;)/).flatMap(asRead);
 }
 
 function element(tag, className, ...children) {

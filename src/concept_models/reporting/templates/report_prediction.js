@@ -28,7 +28,7 @@ function signedAmount(amount, scale) {
   return /[1-9]/.test(rounded) || !amount ? rounded : rounded[0] + Math.abs(amount).toPrecision(1);
 }
 
-// Highlighted text. Offsets count code points, so a text is handled as an array of them.
+// Highlighted text
 
 /** A word goes to the concept that it moves most, and a concept's neighbouring words are joined. */
 function runsOf(words, letters, from, to) {
@@ -201,7 +201,7 @@ function topicsView({ concepts }) {
 /** It opens on what the filters ask for. */
 function predictionView(prediction, { concepts, terms, predicted, truth }) {
   const node = element("article", "prediction card cm-explanation");
-  const letters = prediction.texts.flatMap((text) => Array.from(text));
+  const letters = prediction.texts.flatMap(lettersOf);
   // In a regression, each value has two outcomes: high and low.
   const wanted = regression && predicted !== null ? Math.floor(predicted / 2) : (predicted ?? truth);
   const first = Math.max(0, prediction.accounts.findIndex(([label]) => label === wanted));

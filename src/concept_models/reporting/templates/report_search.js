@@ -22,7 +22,7 @@ function searchTerms(query) {
 }
 
 function hasTerm(prediction, term) {
-  prediction.folded ??= prediction.texts.map(fold);
+  prediction.folded ??= prediction.texts.map((text) => fold(text.includes("&") ? lettersOf(text).join("") : text));
   return prediction.folded.some((text) => text.search(term) >= 0);
 }
 
@@ -32,7 +32,7 @@ function searchHits(terms, letters, from, to) {
   const owners = folded.flatMap((letter, at) => Array(letter.length).fill(from + at));
   const [text, hits] = [folded.join(""), []];
   for (const match of terms.flatMap((term) => [...text.matchAll(term)])) {
-    for (const owner of owners.slice(match.index, match.index + match[0].length)) hits[owner] = true;
+    for (let at = owners[match.index]; at <= owners[match.index + match[0].length - 1]; at++) hits[at] = true;
   }
   return hits;
 }
