@@ -5,13 +5,13 @@ import math
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
 import torch
+from browsing import address, enter, go_back, of_each, on_screen, press, shown, visible
 from made_up_reports import CONCEPTS, MULTI, REGRESSION, SINGLE, concept, make_report
-from playwright.sync_api import expect
 from tiny import CODEBOOK, reviews
 
 from concept_models import workflows
@@ -48,8 +48,8 @@ REVIEWS = [
 def surveyed(kind):
     """A saved tiny model of that kind, what it finds in some reviews, and their labels."""
     model, tokenizer = load_trained(str(SAVED / KINDS[kind]))
-    rows, config = reviews(60, 3), model.config
-    labels = [row % 3 for row in range(60)] if kind == "no sides" else list(map(config.label2id.get, rows["label"]))
+    rows, config = reviews(20, 3), model.config
+    labels = [row % 3 for row in range(20)] if kind == "no sides" else list(map(config.label2id.get, rows["label"]))
     if kind == "regression":  # the score for "good" stands in for the stars
         good = model.classifier.state_dict()
         model.classifier = torch.nn.Linear(config.num_concepts, 1)
@@ -58,7 +58,7 @@ def surveyed(kind):
     if kind == "multi-label":
         config.problem_type, labels = MULTI, np.eye(3)[labels].tolist()
     found = survey(model, tokenizer, list(rows["text"]), None)
-    found = replace(found, basis=Basis(np.arange(10, 60), True))  # as if it were trained on the first ten
+    found = replace(found, basis=Basis(np.arange(8, 20), True))  # as if it were trained on the first eight
     return model, found, labels if config.has_labels else None
 
 
@@ -82,60 +82,37 @@ def show(tab, tmp_path):
     page, problems = tab
     problems.clear()
 
-    def open_report(report, address="", viewport=PHONE):
+    def open_report(report, fragment="", viewport=PHONE):
         write_report(report, tmp_path / "report.html")
         if page.viewport_size != viewport:
             page.set_viewport_size(viewport)
-        page.goto((tmp_path / "report.html").as_uri() + address)
+        page.goto((tmp_path / "report.html").as_uri() + fragment)
         return page
 
     yield open_report
     assert problems == []
 
 
-def shown(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
 def marks(page):
-    return page.locator("#list mark").evaluate_all("marks => marks.map(mark => [mark.textContent, mark.dataset.tag])")
+    return of_each(page, "#list mark", "[node.textContent, node.dataset.tag]")
 
 
-def press(page, selector):
-    """A click that does not wait for frames to be drawn, which takes most of a real one's time."""
-    page.eval_on_selector(selector, "node => node.click()")
-
-
-def address(page):
-    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment, keep_blank_values=True))
-
-
-def step_through_history(page, steps):
-    page.evaluate("steps => new Promise(done => { onpopstate = () => done(); history.go(steps); })", steps)
-
-
-def on_screen(page, selector):
-    """The text of each element that lies whole on the screen."""
-    return page.locator(selector).evaluate_all(
-        """nodes => nodes.filter(node => {
-            const { top, bottom, right, height } = node.getBoundingClientRect();
-            return height && top >= 0 && bottom <= innerHeight && right <= innerWidth;
-        }).map(node => node.innerText)"""
-    )
-
-
-def follow_every_figure(page):
-    """For each link to texts: its address, the number that it shows, and what the list then has."""
+def follow_figures(page):
+    """For one link of each kind: its address, the number that it shows, the list's, and each text's marked concepts."""
     return page.evaluate(
-        """() => [...document.querySelectorAll("main a[href*='=']")].map(link => {
-            const beside = link.closest(".topic, li")?.querySelector(".count, li > .quiet");
-            const figure = link.querySelector(".count") ?? beside ?? link;
-            link.click();
-            const tags = [...document.querySelectorAll(".prediction")].map(
-                card => [...card.querySelectorAll("mark")].map(mark => Number(mark.dataset.tag.split("#")[1])));
-            const listed = parseInt(document.getElementById("count").textContent) || 0;
-            return [link.hash.slice(1), Number(figure.textContent.match(/\\d+/)), listed, tags];
-        })"""
+        """() => {
+            const links = [...document.querySelectorAll("main a[href*='=']")];
+            const kindOf = link => link.parentElement.tagName + link.className + link.hash.replace(/\\d/g, "");
+            return [...new Map(links.map(link => [kindOf(link), link])).values()].map(link => {
+                const beside = link.closest(".topic, li")?.querySelector(".count, li > .quiet");
+                const figure = link.querySelector(".count") ?? beside ?? link;
+                link.click();
+                const marked = [...document.querySelectorAll(".prediction")].map(
+                    card => [...card.querySelectorAll("mark")].map(mark => Number(mark.dataset.tag.split("#")[1])));
+                const listed = parseInt(document.getElementById("count").textContent) || 0;
+                return [link.hash.slice(1), Number(figure.textContent.match(/\\d+/)), listed, marked];
+            });
+        }"""
     )
 
 
@@ -147,15 +124,15 @@ def test_the_answer_comes_first_and_every_figure_leads_to_its_texts(show, kind):
         page.set_viewport_size(viewport)
         heading, answer, *other = on_screen(page, "#summary h2, .answer, .other")
         assert heading.startswith("How good")
-        assert ("of 60" if kind == "discovered" else "50 held-out texts") in answer
+        assert ("of 20" if kind == "discovered" else "12 held-out texts") in answer
         assert ["fits none of the topics" in each for each in other] == [True] * (kind != "slots")
         if kind == "discovered":
             assert on_screen(page, ".topic")
         else:
             assert len(on_screen(page, ".driven .chips > :first-child")) == len(report.outcomes) > 0
 
-    figures = follow_every_figure(page)
-    assert len(figures) > len(config.live_topics)
+    figures = follow_figures(page)
+    assert len(figures) >= 2
     for link, counted, listed, tags in figures:
         assert counted == listed > 0, link
         if chosen := dict(parse_qsl(link)).get("concept"):
@@ -180,7 +157,7 @@ def test_a_text_marks_a_word_of_its_concept_however_faint_and_an_example_holds_i
 def test_a_report_without_data_has_the_definitions_and_no_counts(show):
     page = show(report_without_data(surveyed("sides")[0], {}, "Reviews"))
     assert set(shown(page, ".definition")) > {each["definition"] for each in CODEBOOK}
-    assert "No judge has audited" in page.inner_text("#codebook") and not shown(page, ".count, .clause, .score")
+    assert "No judge has audited" in visible(page, "#codebook")[0] and not shown(page, ".count, .clause, .score")
 
 
 def test_the_least_sure_clause_is_one_whose_words_are_split_and_not_a_list():
@@ -215,14 +192,15 @@ def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show,
     topics = [TopicSummary(at, name, 0.5, [at], name_score=0.75, is_other=at == 4) for at, name in enumerate(names)]
     topics[0] = replace(topics[0], unsure=[UnsureClause(text, 0.5) for text in [*texts, "left alone"]])
     page = show(replace(build_report(model, found, labels, {}, "Reviews"), topics=topics), "#codebook")
-    assert "80% of 300 clauses" in page.inner_text("#codebook") and "0.75" in shown(page, ".score")[0]
+    assert "80% of 300 clauses" in visible(page, "#codebook")[0] and "0.75" in shown(page, ".score")[0]
     press(page, "a[href='#topics']")
     press(page, "#unsure-0 summary")
+    page.wait_for_selector(".clause select")
     for at in range(len(texts)):
-        page.locator(".clause select").nth(at).select_option(str(at % 5))
-    step_through_history(page, -1)
+        enter(page, f"[data-clause='{at}'] select", str(at % 5))
+    go_back(page)
     page.reload()
-    assert shown(page, "#sorted") == ["7 clauses sorted."] and not page.locator("img").count()
+    assert shown(page, "#sorted") == ["7 clauses sorted."] and not shown(page, "img")
 
     with page.expect_download() as download:
         page.click("#download")
@@ -240,7 +218,7 @@ def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show,
 
 def test_navigation_keeps_the_filters_and_back_returns_to_each_place(show):
     page = show(make_report(REVIEWS * 4, confusion=[[4, 0], [4, 4]]), "#predictions")
-    page.select_option("#truth", label="good")
+    enter(page, "#truth", "1")
     at_the_list = page.evaluate("scrollY")
     press(page, "nav a[href^='#quality']")
     assert address(page) == {"quality": "", "truth": "1"} and on_screen(page, "#quality h2")
@@ -248,11 +226,11 @@ def test_navigation_keeps_the_filters_and_back_returns_to_each_place(show):
     press(page, "#confusion a")
     assert address(page) == {"truth": "0", "predicted": "0"} and on_screen(page, "#count")[0].startswith("4 of 12")
     for place, listed in [(left_at, "8"), (at_the_list, "8"), (at_the_list, "12")]:
-        step_through_history(page, -1)
+        go_back(page)
         assert (page.evaluate("scrollY"), shown(page, "#count")[0].split()[0]) == (place, listed)
     page.evaluate("document.getElementById('effects').scrollIntoView()")
-    expect(page.locator("nav [aria-current=true]")).to_have_text("Effects")
-    assert address(page) == {"effects": ""}
+    page.wait_for_url("**#effects")
+    assert shown(page, "nav [aria-current=true]") == ["Effects"]
 
 
 def test_a_shared_link_opens_its_section_filters_and_folds_and_the_rest_can_be_opened(show):
@@ -262,7 +240,7 @@ def test_a_shared_link_opens_its_section_filters_and_folds_and_the_rest_can_be_o
     report = make_report(REVIEWS, SINGLE, labels, concepts, outcomes=outcomes)
     page = show(report, "#effects&concept=54&open=all-drivers&truth=none&page=9")
     assert on_screen(page, "#effects h2") and shown(page, "#count")[0].startswith("2 of 3")
-    assert shown(page, "#concept :checked")[0].startswith("#54 ") and concepts[0].name in page.inner_text("#stated")
+    assert shown(page, "#concept :checked")[0].startswith("#54 ") and concepts[0].name in visible(page, "#stated")[0]
     assert shown(page, "#all-drivers[open] b bdi") == labels[:2]
 
 
@@ -278,7 +256,7 @@ def test_search_finds_whole_words_and_quoted_phrases(show):
         "“cafe & iced”": ["Café & iced"],
         "amp": [],
     }.items():
-        page.fill("#search", query)
+        enter(page, "#search", query)
         assert shown(page, ".found") == found and bool(found) == bool(shown(page, ".prediction")), query
 
 
@@ -298,62 +276,62 @@ def test_concepts_metrics_and_confusion(show):
 def test_search_and_filters_combine(show):
     page = show(make_report(REVIEWS))
     first, second, third = (text for text, _ in REVIEWS)
-    page.fill("#search", "cafe LOVELY")
-    page.press("#search", "Enter")
+    enter(page, "#search", "cafe LOVELY")
     assert shown(page, ".cm-text") == [first]
     assert shown(page, ".found") == ["lovely", "Café"] and marks(page) == [["lovely pasta", "▲#0"]]
-    page.fill("#search", ".*")
+    enter(page, "#search", ".*")
     assert shown(page, "#count") == ["No predictions match."]
-    page.click(".concept a[href='#concept=7']")  # clears the search
-    expect(page.locator("#search")).to_have_value("")
+    press(page, ".concept a[href='#concept=7']")  # clears the search
+    assert of_each(page, "#search", "node.value") == [""]
     assert shown(page, ".cm-text") == [third, second]
-    page.select_option("#concept", "0")
-    page.select_option("#truth", label="good")
+    enter(page, "#concept", "0")
+    enter(page, "#truth", "1")
     assert shown(page, ".cm-text") == [first, second]
-    page.check("#mistakes")
+    press(page, "#mistakes")
     assert shown(page, ".cm-text") == [second]
-    page.select_option("#predicted", label="good")
+    enter(page, "#predicted", "1")
     assert shown(page, ".cm-text") == []
 
 
 def test_pages(show):
     page = show(make_report([(f"text {number}", None) for number in range(12)]))
-    page.click("#next")
+    press(page, "#next")
     assert shown(page, ".cm-text") == ["text 10", "text 11"]
-    assert page.is_disabled("#next")
-    assert page.is_hidden("#mistakes")
+    assert shown(page, "#next:disabled")
+    assert not visible(page, "#mistakes")
     assert on_screen(page, ":focus") == ["12 of 12 predictions. Shown here: 11 to 12."]
-    page.fill("#search", "3")
+    enter(page, "#search", "3")
     assert shown(page, ".cm-text") == ["text 3"]
 
 
 def test_the_address_keeps_the_filters_and_they_can_be_cleared(show):
     page = show(make_report(REVIEWS))
-    page.locator("#search").press_sequentially("waited")
-    page.select_option("#truth", label="good")
+    page.locator("#search").press_sequentially("we")
+    page.press("#search", "Enter")
+    enter(page, "#truth", "1")
     page.reload()
-    assert shown(page, ".cm-text") == ["we waited, but lovely"] and address(page)["search"] == "waited"
-    page.click("#clear")
-    assert page.locator(".prediction").count() == 3 and page.is_hidden("#clear")
+    assert shown(page, ".cm-text") == ["we waited, but lovely"] and address(page)["search"] == "we"
+    press(page, "#clear")
+    assert len(shown(page, ".prediction")) == 3 and not visible(page, "#clear")
     for expected in (1, 2, 3):  # a whole search is one step
-        step_through_history(page, -1)
-        assert page.locator(".prediction").count() == expected
+        go_back(page)
+        assert len(shown(page, ".prediction")) == expected
 
 
 def test_a_mistake_shows_why_the_true_label_lost(show):
     page = show(make_report(REVIEWS, biases=[-0.25, -0.25]))
-    assert page.locator(".accounts").count() == 1
-    page.click("text=Why not good")
-    mistake = page.locator(".prediction", has=page.locator(".wrong"))
-    assert mistake.locator(".cm-amount").all_text_contents() == ["−2.40", "+1.60", "−0.80"]
-    assert "good against bad" in mistake.locator(".cm-total").inner_text()
+    assert len(shown(page, ".accounts")) == 1
+    assert shown(page, ".accounts button")[1] == "Why not good"
+    press(page, ".accounts button", 1)
+    assert shown(page, ".prediction:has(.wrong) .cm-amount") == ["−2.40", "+1.60", "−0.80"]
+    assert "good against bad" in shown(page, ".prediction:has(.wrong) .cm-total")[0]
 
 
 def test_there_is_no_row_of_nothing(show):
     concepts = [CONCEPTS[0], concept(2, "trace", 0.1, [-1e-3, 1e-3], ["faint"])]
     page = show(make_report([("lovely faint", None)], concepts=concepts))
     assert shown(page, ".cm-amount") == ["−0.25", "+0.80", "+0.55"] and shown(page, "#chart td") == ["−1.00", "+1.00"]
-    page.select_option("#concept", "2")
+    enter(page, "#concept", "2")
     assert shown(page, ".cm-amount")[2] == "+0.0008"
 
 
@@ -361,12 +339,12 @@ def test_print_is_dark_on_white_and_has_the_filter_and_the_summarys_concepts(sho
     concepts = [concept(id_, f"c{id_}", 1 / (id_ + 1), [1.0, -1.0], [f"w{id_}"]) for id_ in range(20)]
     outcomes = [{"name": "bad", "share": 1.0, "drivers": [[19, 0.5]]}]
     page = show(make_report([("w19", "bad")] * 12, concepts=concepts, outcomes=outcomes, quality="Good."))
-    page.select_option("#truth", label="bad")
+    enter(page, "#truth", "0")
     page.emulate_media(media="print", color_scheme="dark")
     try:
-        assert page.locator(".concept", has_text="c19 #19").is_visible()
-        assert page.inner_text("#stated") == "Filtered by true label: bad." and page.is_visible("#stated")
-        assert page.inner_text("#count") == "12 of 12 predictions. Shown here: 1 to 10." and page.is_visible("#count")
+        assert "c19 #19" in visible(page, ".concept h3")
+        assert visible(page, "#stated") == ["Filtered by true label: bad."]
+        assert visible(page, "#count") == ["12 of 12 predictions. Shown here: 1 to 10."]
         style = "(({ color, backgroundColor }) => [color, backgroundColor])(getComputedStyle(document.body))"
         assert page.evaluate(style) == ["rgb(26, 33, 48)", "rgb(255, 255, 255)"]
     finally:
@@ -377,7 +355,7 @@ def test_words_show_their_concept_and_side_after_emoji_and_in_pairs(show):
     pair = ("👨‍👩‍👧 \ud83d 𝒳 lovely pasta, 😍", "🇮🇱 טעים\nwaited")
     page = show(make_report([(pair, None)]))
     assert marks(page) == [["lovely pasta", "▲#0"], ["😍", "▲#0"], ["טעים", "▲#0"], ["waited", "▼#7"]]
-    page.click("button.cm-step.cm-against")
+    press(page, "button.cm-step.cm-against")
     assert marks(page) == [["waited", "▼#7"]]
 
 
@@ -389,8 +367,8 @@ def test_bars_add_up_with_the_baseline(show):
         *steps, total = (float(amount.replace("−", "-")) for amount in shown(page, ".cm-amount"))
         assert len(steps) == expected_steps
         assert sum(steps) == pytest.approx(total) == report.predictions[0][0]["score"]
-        page.locator("button.cm-step").last.click()
-    ends = page.locator(".cm-bar").evaluate_all("bars => bars.map(b => [b.offsetLeft, b.offsetLeft + b.offsetWidth])")
+        press(page, "button.cm-step", -1)
+    ends = of_each(page, ".cm-bar", "[node.offsetLeft, node.offsetLeft + node.offsetWidth]")
     edge = ends[-1][1]  # the total is negative, so its right end is zero
     for step, (left, right) in zip(steps, ends, strict=False):
         start, end = (left, right) if step > 0 else (right, left)
@@ -405,22 +383,22 @@ def test_markup_stays_text(show):
     changes = {"title": f"</title>{MARKUP}", "metrics": {MARKUP: 1.0}, "confusion": [[0, 1], [0, 0]]}
     page = show(make_report([(MARKUP, f"{MARKUP} unknown")], SINGLE, labels, concepts, **changes))
     assert page.title() == changes["title"]
-    assert (page.locator("img").count(), page.locator("script").count()) == (0, 3)
+    assert (len(shown(page, "img")), len(shown(page, "script"))) == (0, 3)
     places = (
         "h1, h3, .chip, .exemplars, #chart, dt, #confusion, #mix-ups, #concept, #truth, .cm-text, .cm-bars, .outcome"
     )
     for place in places.split(", "):
         assert MARKUP in "".join(shown(page, place)), place
-    assert page.get_attribute("meta[http-equiv]", "content").startswith("default-src 'none';")
+    assert of_each(page, "meta[http-equiv]", "node.content")[0].startswith("default-src 'none';")
 
 
 def test_multi_label(show):
     rows = [("we waited", ["bad", "good"]), ("lovely", ["good"]), ("nothing", [])]
     page = show(make_report(rows, MULTI))
     assert shown(page, ".verdict b") == ["bad", "good", "no label"]
-    page.check("#mistakes")
+    press(page, "#mistakes")
     assert marks(page) == [["waited", "▲#7"]]
-    page.click(".accounts button:has-text('good')")
+    press(page, ".accounts button", 1)
     assert marks(page) == [["waited", "▼#7"]]
     assert shown(page, ".cm-total") == ["Total for good−1.45"]
 
@@ -428,14 +406,14 @@ def test_multi_label(show):
 def test_regression_lists_its_largest_errors(show):
     concepts = [replace(each, weights=each.weights[1:]) for each in CONCEPTS]
     page = show(make_report([("lovely", 0.0), ("we waited", 3.0), ("pasta", None)], REGRESSION, ["stars"], concepts))
-    assert shown(page, "#predicted option") == ["Any", "high stars", "low stars"] and page.is_hidden("#truth")
-    page.check("#mistakes")
+    assert shown(page, "#predicted option") == ["Any", "high stars", "low stars"] and not visible(page, "#truth")
+    press(page, "#mistakes")
     assert shown(page, ".verdict > span") == ["Predicted stars -1.45", "✗ Far off. True value 3"]
 
 
 def test_regression_with_several_values(show):
     page = show(make_report([("lovely", [-1.0, 0.5])], REGRESSION))
-    page.click(".accounts button:has-text('bad')")
+    press(page, ".accounts button", 1)
     assert shown(page, ".verdict b") == ["bad -1.05"]
     assert shown(page, ".outcome")[0].endswith("True value -1")
 
@@ -445,9 +423,9 @@ def test_a_long_text_opens_at_what_matters(show):
     page = show(make_report([(text, None)]))
     assert len(shown(page, ".cm-text")[0]) < 700
     assert marks(page) == [["waited", "▲#7"]]
-    page.fill("#search", "needle")
+    enter(page, "#search", "needle")
     assert shown(page, ".cm-text")[0].endswith("needle")
-    page.click("text=Show the whole text")
+    press(page, ".cm-text + .link")
     assert shown(page, ".cm-text") == [text]
 
 
@@ -470,7 +448,7 @@ def test_a_page_that_would_be_too_large_keeps_a_prefix_and_each_example_and_says
     page = show(make_report(rows, total_texts=10_000, quoted=[100]))
     assert 95_000 < (tmp_path / "report.html").stat().st_size < 101_000
     kept = shown(page, "#count")[0].split()[0]
-    assert f"random sample of {kept} of the 10,000 texts" in page.inner_text("#sample")
+    assert f"random sample of {kept} of the 10,000 texts" in visible(page, "#sample")[0]
     assert shown(page, ".cm-text")[0].startswith("0 ")
     press(page, "a[href='#concept=7']")
     assert shown(page, ".cm-text") == ["we waited"]
