@@ -46,3 +46,13 @@ def address(page):
 
 def go_back(page):
     page.evaluate("new Promise(done => { onpopstate = () => done(); history.back(); })")
+
+
+def downloaded(page, folder):
+    """The bytes of the one finished file there, once it comes. Firefox does not announce a download."""
+    for _ in range(600):
+        for file in folder.iterdir():
+            if file.suffix not in (".crdownload", ".part") and file.stat().st_size:
+                return file.read_bytes()
+        page.wait_for_timeout(50)
+    raise AssertionError("Nothing was downloaded.")

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 import torch
-from browsing import address, enter, go_back, of_each, on_screen, press, shown, visible
+from browsing import address, downloaded, enter, go_back, of_each, on_screen, press, shown, visible
 from made_up_reports import CONCEPTS, MULTI, REGRESSION, SINGLE, concept, make_report
 from tiny import CODEBOOK, reviews
 
@@ -119,8 +119,8 @@ def follow_figures(page):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_answer_comes_first_and_every_figure_leads_to_its_texts(show, kind):
     report, config = real_report(kind), surveyed(kind)[0].config
-    page = show(report)
-    for viewport in (PHONE, DESKTOP):
+    page = show(report, viewport=DESKTOP)
+    for viewport in (DESKTOP, PHONE):
         page.set_viewport_size(viewport)
         heading, answer, *other = on_screen(page, "#summary h2, .answer, .other")
         assert heading.startswith("How good")
@@ -154,10 +154,15 @@ def test_a_text_marks_a_word_of_its_concept_however_faint_and_an_example_holds_i
     assert [len(each.exemplars) for each in report.concepts[:3]] == [1, 1, 0]
 
 
-def test_a_report_without_data_has_the_definitions_and_no_counts(show):
-    page = show(report_without_data(surveyed("sides")[0], {}, "Reviews"))
+def test_the_codebook_has_the_definitions_and_says_whether_a_judge_agrees(show, monkeypatch):
+    model = surveyed("sides")[0]
+    assert "No judge has audited" in report_without_data(model, {}, "Reviews").agreement
+    monkeypatch.setattr(model.config, "concept_name_scores", [0.75, 0.75] + [None] * (model.config.num_concepts - 2))
+    monkeypatch.setitem(model.config.summary, "settings", {"agreement_with_judge": 0.8, "audited_clauses": 300})
+    page = show(report_without_data(model, {}, "Reviews"))
     assert set(shown(page, ".definition")) > {each["definition"] for each in CODEBOOK}
-    assert "No judge has audited" in visible(page, "#codebook")[0] and not shown(page, ".count, .clause, .score")
+    assert sorted(shown(page, ".score")) == ["Agreement with a reader: 0.75", "Not scored", "Not scored"]
+    assert "80% of 300 clauses" in visible(page, "#codebook")[0] and not shown(page, ".count, .clause")
 
 
 def test_the_least_sure_clause_is_one_whose_words_are_split_and_not_a_list():
@@ -175,7 +180,7 @@ def test_the_least_sure_clause_is_one_whose_words_are_split_and_not_a_list():
     assert unsure == {0: [UnsureClause(second, pytest.approx(0.6), "service"), UnsureClause(first, 1, "service")]}
 
 
-def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show, encoder, tmp_path, monkeypatch):
+def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show, downloads, encoder, tmp_path):
     texts = [
         "=tasty food",
         "+rude service",
@@ -186,29 +191,24 @@ def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show,
         MARKUP,
     ]
     names = ["food", "food, room", "room", "=service; staff", "other"]
-    model, found, labels = surveyed("sides")
-    monkeypatch.setattr(model.config, "concept_name_scores", [0.75] * model.config.num_concepts)
-    monkeypatch.setitem(model.config.summary, "settings", {"agreement_with_judge": 0.8, "audited_clauses": 300})
-    topics = [TopicSummary(at, name, 0.5, [at], name_score=0.75, is_other=at == 4) for at, name in enumerate(names)]
+    topics = [TopicSummary(at, name, 0.5, [at], is_other=at == 4) for at, name in enumerate(names)]
     topics[0] = replace(topics[0], unsure=[UnsureClause(text, 0.5) for text in [*texts, "left alone"]])
-    page = show(replace(build_report(model, found, labels, {}, "Reviews"), topics=topics), "#codebook")
-    assert "80% of 300 clauses" in visible(page, "#codebook")[0] and "0.75" in shown(page, ".score")[0]
+    page = show(make_report([], topics=topics), "#codebook")
     press(page, "a[href='#topics']")
     press(page, "#unsure-0 summary")
-    page.wait_for_selector(".clause select")
+    page.evaluate("new Promise(done => setTimeout(done))")  # a fold says only then that it has opened
     for at in range(len(texts)):
         enter(page, f"[data-clause='{at}'] select", str(at % 5))
     go_back(page)
     page.reload()
     assert shown(page, "#sorted") == ["7 clauses sorted."] and not shown(page, "img")
 
-    with page.expect_download() as download:
-        page.click("#download")
-    download.value.save_as(file := tmp_path / "corrections.csv")
+    press(page, "#download")
+    (file := tmp_path / "corrections.csv").write_bytes(downloaded(page, downloads))
     with file.open(encoding="utf-8-sig", newline="") as lines:
         assert not any(cell[0] in "=+-@" for row in csv.reader(lines) for cell in row)
     moved = [Example(text, names[at % 5]) for at, text in enumerate(texts)]
-    data = reviews(40).select_columns(["text", "label"])
+    data = reviews(16).select_columns(["text", "label"])
     workflows.train(data, tmp_path / "new", model=encoder, examples=file, judge=None, max_steps=1)
     assert read_examples(tmp_path / "new" / "readings.csv") == moved
     (tmp_path / "new" / "readings.csv").unlink()
@@ -294,20 +294,20 @@ def test_search_and_filters_combine(show):
 
 
 def test_pages(show):
-    page = show(make_report([(f"text {number}", None) for number in range(12)]))
+    page = show(make_report([(f"text {number}", None) for number in range(22)]))
     press(page, "#next")
-    assert shown(page, ".cm-text") == ["text 10", "text 11"]
-    assert shown(page, "#next:disabled")
-    assert not visible(page, "#mistakes")
-    assert on_screen(page, ":focus") == ["12 of 12 predictions. Shown here: 11 to 12."]
+    assert page.evaluate("document.activeElement.textContent") in on_screen(page, "#count")
+    press(page, "#next")
+    assert shown(page, ".cm-text") == ["text 20", "text 21"]
+    assert shown(page, "#next:disabled") and not visible(page, "#mistakes")
     enter(page, "#search", "3")
     assert shown(page, ".cm-text") == ["text 3"]
 
 
 def test_the_address_keeps_the_filters_and_they_can_be_cleared(show):
     page = show(make_report(REVIEWS))
-    page.locator("#search").press_sequentially("we")
-    page.press("#search", "Enter")
+    page.evaluate("document.getElementById('search').focus()")
+    page.keyboard.type("we\n")
     enter(page, "#truth", "1")
     page.reload()
     assert shown(page, ".cm-text") == ["we waited, but lovely"] and address(page)["search"] == "we"
@@ -335,7 +335,9 @@ def test_there_is_no_row_of_nothing(show):
     assert shown(page, ".cm-amount")[2] == "+0.0008"
 
 
-def test_print_is_dark_on_white_and_has_the_filter_and_the_summarys_concepts(show):
+def test_print_is_dark_on_white_and_has_the_filter_and_the_summarys_concepts(show, browser):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Firefox cannot be told to show a page as in print.")
     concepts = [concept(id_, f"c{id_}", 1 / (id_ + 1), [1.0, -1.0], [f"w{id_}"]) for id_ in range(20)]
     outcomes = [{"name": "bad", "share": 1.0, "drivers": [[19, 0.5]]}]
     page = show(make_report([("w19", "bad")] * 12, concepts=concepts, outcomes=outcomes, quality="Good."))

@@ -188,7 +188,9 @@ def _hash_source(source: str) -> str:
 
 def _describe_sorting(topics: Sequence[TopicSummary]) -> dict[str, Any]:
     """The cells from which the page puts a file for `--examples` together."""
-    names = list(dict.fromkeys([*(topic.name for topic in topics), OTHER]))
+    names = [topic.name for topic in topics]
+    if OTHER not in names:
+        names.append(OTHER)
     text_cells, topic_cells = example_cells([clause.text for topic in topics for clause in topic.unsure], names)
     digest = hashlib.sha256(encode(to_json([text_cells, topic_cells]))).hexdigest()
     return {"header": EXAMPLE_COLUMNS, "texts": text_cells, "topics": topic_cells, "names": names, "digest": digest}

@@ -65,7 +65,7 @@ function follow() {
 
 /** Amends the present step of the history, with how far the page is scrolled. */
 function amend(hash = location.hash) {
-  history.replaceState({ ...history.state, top: scrollY }, "", hash || location.href);
+  history.replaceState({ ...history.state, top: scrollY }, "", new URL(hash, location.href));
   show();
 }
 
@@ -73,7 +73,7 @@ function amend(hash = location.hash) {
 function go(hash, state = {}) {
   clearTimeout(scrollTimer);
   amend();
-  if (hash !== location.hash) history.pushState(state, "", hash);
+  if (hash !== location.hash) history.pushState(state, "", new URL(hash, location.href));
   show();
 }
 
