@@ -56,3 +56,8 @@ def downloaded(page, folder):
                 return file.read_bytes()
         page.wait_for_timeout(50)
     raise AssertionError("Nothing was downloaded.")
+
+
+def resize(page, viewport):
+    if page.viewport_size != viewport:
+        page.set_viewport_size(viewport)

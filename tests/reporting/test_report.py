@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 import torch
-from browsing import address, downloaded, enter, go_back, of_each, on_screen, press, shown, visible
+from browsing import address, downloaded, enter, go_back, of_each, on_screen, press, resize, shown, visible
 from made_up_reports import CONCEPTS, MULTI, REGRESSION, SINGLE, concept, make_report
 from tiny import CODEBOOK, reviews
 
@@ -84,8 +84,7 @@ def show(tab, tmp_path):
 
     def open_report(report, fragment="", viewport=PHONE):
         write_report(report, tmp_path / "report.html")
-        if page.viewport_size != viewport:
-            page.set_viewport_size(viewport)
+        resize(page, viewport or page.viewport_size)
         page.goto((tmp_path / "report.html").as_uri() + fragment)
         return page
 
@@ -119,9 +118,9 @@ def follow_figures(page):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_answer_comes_first_and_every_figure_leads_to_its_texts(show, kind):
     report, config = real_report(kind), surveyed(kind)[0].config
-    page = show(report, viewport=DESKTOP)
-    for viewport in (DESKTOP, PHONE):
-        page.set_viewport_size(viewport)
+    page = show(report, viewport=None)
+    for viewport in sorted([PHONE, DESKTOP], key=lambda size: size != page.viewport_size):  # resizing is slow
+        resize(page, viewport)
         heading, answer, *other = on_screen(page, "#summary h2, .answer, .other")
         assert heading.startswith("How good")
         assert ("of 20" if kind == "discovered" else "12 held-out texts") in answer
@@ -193,7 +192,8 @@ def test_moved_clauses_outlive_back_and_a_reload_and_are_read_back_exactly(show,
     names = ["food", "food, room", "room", "=service; staff", "other"]
     topics = [TopicSummary(at, name, 0.5, [at], is_other=at == 4) for at, name in enumerate(names)]
     topics[0] = replace(topics[0], unsure=[UnsureClause(text, 0.5) for text in [*texts, "left alone"]])
-    page = show(make_report([], topics=topics), "#codebook")
+    page = show(make_report([], topics=topics, concepts=[]), "#codebook")
+    assert shown(page, "#count") == ["No predictions match."]
     press(page, "a[href='#topics']")
     press(page, "#unsure-0 summary")
     page.evaluate("new Promise(done => setTimeout(done))")  # a fold says only then that it has opened
@@ -438,10 +438,6 @@ def test_eighty_labels_and_concepts_fit_a_phone(show):
     rows = [("w1 w2 " + "x" * 300, labels[:2])]
     page = show(make_report(rows, MULTI, labels, concepts, title="t" * 99, confusion=[[1] * 80] * 80), "", NARROW_PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= NARROW_PHONE["width"]
-
-
-def test_an_empty_report(show):
-    assert shown(show(make_report([], concepts=[])), "#count") == ["No predictions match."]
 
 
 def test_a_page_that_would_be_too_large_keeps_a_prefix_and_each_example_and_says_so(show, tmp_path, monkeypatch):

@@ -166,7 +166,7 @@ def build_report(
         predictions=_Predictions(model, found, truths),
         quoted=[own[0].index for own in passages.values() if own],
         total_texts=len(found.logits),
-        unscored_texts=len(found.logits) - len(scored),
+        unscored_texts=0 if labels is None else len(found.logits) - len(scored),
         texts_with_topic=int(find_present(found.activations, config).any(1).sum()),
         outcomes=describe_outcomes(model, found) if config.has_labels else (),
         topics=_summarize_topics(model, found),
