@@ -14,8 +14,8 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from .findings import Finder
 from .questions import LEFT_OUT, ChosenRows, Chunks, Question
 from .rising import Uncovered
-from .statistics import Z, standard_errors
-from .tally import Chunk, Example, Examples, Tally, read_chunks
+from .statistics import Z, clarity, standard_errors
+from .tally import KEPT_EXAMPLES, Chunk, Example, Examples, Holders, Tally, read_chunks
 from .themes import describe, describe_topics
 
 BEFORE, AFTER = 0, 1  # the two groups of a comparison
@@ -55,7 +55,7 @@ def _passes(before: Any, after: Any, within: Any, question: Question) -> list[tu
 
 
 class _Changes:
-    """Sums over the texts before and after. Those named `distinct` count a text's copies once."""
+    """Sums over the texts before and after."""
 
     def __init__(self, finder: Finder) -> None:
         self.model, config = finder.model, finder.model.config
@@ -64,8 +64,8 @@ class _Changes:
         self.weight = self.model.contribution_weights()[0].detach().cpu().double().numpy()  # (labels, concepts)
         self.activations, self.predictions = np.zeros((2, config.num_concepts)), np.zeros((2, config.num_labels))
         self.moments = np.zeros((2, config.num_concepts))  # the distinct texts' activations, and their squares
-        self.causes = np.zeros((2, config.num_labels, len(self.tally.topics) + 1), dtype=int)  # the last is no topic
-        self.distinct_causes = np.zeros(self.causes.shape[1:], dtype=int)
+        self.label_holders = Holders(2, config.num_labels)
+        self.causes = [Holders(2, len(self.tally.topics) + 1) for _ in range(config.num_labels)]  # the last is no topic
         self.cause_examples = Examples()  # by group, label and cause
         self.is_verdict = np.array([config.topic_names[topic] == VERDICT_TOPIC for topic in self.tally.topics])
 
@@ -77,28 +77,29 @@ class _Changes:
         self.moments += [activations[is_new].sum(0), np.square(activations[is_new]).sum(0)]
         self.uncovered.add(chunk, is_new)
         if self.model.problem_type != REGRESSION:
+            self.label_holders.add(chunk.groups, chunk.predictions, is_new)
             self._add_causes(chunk, is_new)
 
     def _add_causes(self, chunk: Chunk, is_new: np.ndarray) -> None:
         """A text's cause is the topic that adds most to its label. Bare praise or blame is one only if it is alone."""
-        findings = chunk.findings
-        present = findings.activations * find_present(findings.activations, self.model.config)
+        activations, places = chunk.findings.activations, self.tally.topic_places
+        is_present = find_present(activations, self.model.config)
         is_predicted = chunk.predictions & (chunk.groups != LEFT_OUT)[:, None]
-        of_clause, clause_topics = findings.places[:, 0], self.tally.topic_places[findings.concepts]
+        no_topic = len(self.tally.topics)
         for label in np.flatnonzero(is_predicted.any(0)):
-            rows, weight = np.flatnonzero(is_predicted[:, label]), self.weight[label]
-            adds = self.tally.by_topic(present[rows] * weight)  # (rows, topics)
+            rows = np.flatnonzero(is_predicted[:, label])
+            groups, contributions = chunk.groups[rows], activations[rows] * self.weight[label]
+            adds = self.tally.by_topic(contributions * is_present[rows])  # (rows, topics)
             adds = np.where(self.is_verdict, adds.clip(max=1e-30), adds)
             # The tiny bounds put a verdict after any other topic that adds, and "no topic" after a verdict.
-            causes = np.full(len(present), -1)
-            causes[rows] = np.pad(adds, [(0, 0), (0, 1)], constant_values=1e-40).argmax(1)
-            np.add.at(self.causes[:, label], (chunk.groups[rows], causes[rows]), 1)
-            np.add.at(self.distinct_causes[label], causes[rows], is_new[rows])
+            causes = np.pad(adds, [(0, 0), (0, 1)], constant_values=1e-40).argmax(1, keepdims=True)
+            self.causes[label].add(groups, causes == np.arange(no_topic + 1), is_new[rows])
 
-            # A clause is an example of its text's cause if it has that topic, and speaks for the label.
-            is_example = is_new[of_clause] & (clause_topics == causes[of_clause]) & (weight[findings.concepts] > 0)
-            keys = np.stack([chunk.groups[of_clause], np.full(len(of_clause), label), clause_topics], axis=1)
-            self.cause_examples.add(chunk, np.flatnonzero(is_example), keys[is_example])
+            # A text is quoted for the concept of its cause that adds most. With no topic, any concept will do.
+            can_quote = ((places == causes) & is_present[rows]) | (causes == no_topic)
+            concepts = np.where(can_quote, contributions, -np.inf).argmax(1)
+            keys = np.column_stack([groups, np.full(len(rows), label), causes])
+            self.cause_examples.add(chunk, rows, concepts, keys)
 
     def account(self) -> dict[str, Any]:
         config, tally, sizes = self.model.config, self.tally, self.tally.texts
@@ -106,15 +107,16 @@ class _Changes:
             raise InputError(
                 f"A comparison needs at least two texts on each side, and these have {sizes[0]} and {sizes[1]}."
             )
-        errors, topics = self._errors_of_shares(tally.distinct_topic_counts.sum(0)), []
-        for at, (topic, concepts) in enumerate(tally.topics.items()):
-            examples = [tally.examples.of((group, concept) for concept in concepts) for group in (BEFORE, AFTER)]
-            topics.append(self.topics[topic] | _moved(tally.topic_counts[:, at], sizes, errors[at], examples))
+        of_topics = zip(tally.topics.items(), self._moves(tally.topic_holders), strict=True)
+        topics = [self.topics[topic] | move | self._examples_of(concepts) for (topic, concepts), move in of_topics]
+        moves = self._moves(tally.concept_holders)
+        concepts = [describe(self.model, at) | moves[at] | self._examples_of([at]) for at in config.live_concepts]
         return {
             "texts": _before_and_after(sizes.tolist()),
             "is_regression": self.model.problem_type == REGRESSION and config.has_labels,
             "labels": self._labels(sizes) if config.has_labels else [],
             "topics": _largest_first(topics),
+            "concepts": _largest_first(concepts),
             "uncovered": self.uncovered.summary(tally.distinct_texts.tolist()),
         }
 
@@ -122,37 +124,54 @@ class _Changes:
         config, tally = self.model.config, self.tally
         logit_changes = self.weight * np.diff(self.activations / sizes[:, None], axis=0)  # (labels, concepts)
         logit_errors = np.abs(self.weight) * standard_errors(self.moments, *tally.copies)
-        cause_errors = self._errors_of_shares(self.distinct_causes)
-        cause_names = [*(self.topics[topic] for topic in tally.topics), NO_TOPIC]
         listed = []
-        for label in range(config.num_labels):
+        for label, move in enumerate(self._moves(self.label_holders)):
             concepts = _largest_first(
                 describe(self.model, concept)
                 | _interval(logit_changes[label, concept], logit_errors[label, concept])
-                | _means(tally.concept_counts[:, concept], sizes)
+                | _means(tally.concept_holders.texts[:, concept], sizes)
                 for concept in config.live_concepts
             )
-            causes = []
-            for at in np.flatnonzero(self.causes[:, label].any(0)).tolist():
-                examples = [self.cause_examples.of([(group, label, at)]) for group in (BEFORE, AFTER)]
-                counts, error = self.causes[:, label, at], cause_errors[label, at]
-                causes.append(cause_names[at] | _moved(counts, sizes, error, examples))
             heading = {"label": config.id2label[label]} | _means(self.predictions[:, label], sizes)
+            if self.model.problem_type != REGRESSION:
+                heading |= {"texts": move["texts"], "clarity": move["clarity"]}
             change = sum(concept["change"] for concept in concepts)
-            listed.append(heading | {"change": change, "concepts": concepts, "causes": _largest_first(causes)})
+            listed.append(heading | {"change": change, "concepts": concepts, "causes": self._causes_of(label)})
         return listed
 
-    def _errors_of_shares(self, distinct: np.ndarray) -> np.ndarray:
-        moments = np.array([distinct, distinct])  # 0 and 1 are their own squares
-        return standard_errors(moments, *self.tally.copies)
+    def _causes_of(self, label: int) -> list[dict[str, Any]]:
+        names = [*(self.topics[topic] for topic in self.tally.topics), NO_TOPIC]
+        return _largest_first(
+            names[at] | move | _examples([self.cause_examples.of([(group, label, at)]) for group in (BEFORE, AFTER)])
+            for at, move in enumerate(self._moves(self.causes[label]))
+            if any(move["texts"].values())
+        )
+
+    def _examples_of(self, concepts: list[int]) -> dict[str, Any]:
+        return _examples([self.tally.examples.of((group, at) for at in concepts) for group in (BEFORE, AFTER)])
+
+    def _moves(self, holders: Holders) -> list[dict[str, Any]]:
+        """For each thing that is held, how its share of the texts changed."""
+        counts, distinct = self.tally.counts(holders), holders.distinct_texts.sum(0)
+        errors = standard_errors(np.array([distinct, distinct]), *self.tally.copies)  # 0 and 1 are their own squares
+        found = clarity(counts.of(BEFORE), counts.of(AFTER)).tolist()
+        return [
+            _before_and_after(shares)
+            | _interval(shares[AFTER] - shares[BEFORE], errors[at])
+            | {"texts": _before_and_after(counts.texts[:, at].tolist()), "clarity": found[at]}
+            for at, shares in enumerate(counts.shares.T.tolist())
+        ]
 
 
-def _moved(counts: np.ndarray, sizes: np.ndarray, error: float, examples: list[list[Example]]) -> dict[str, Any]:
-    """How the share of a topic changed. All but its `error` go by group."""
-    shares = _means(counts, sizes)
-    passages = [[example.as_passage() for example in own] for own in examples]
-    evidence = {"texts": _before_and_after(counts.tolist()), "examples": _before_and_after(passages)}
-    return shares | _interval(shares["after"] - shares["before"], error) | evidence
+def _examples(by_group: list[list[Example]]) -> dict[str, Any]:
+    """A text that both groups have is quoted once. They take turns, and the one with less choice starts."""
+    quoted: list[list[Example]] = [[], []]
+    taken = set()
+    for group in KEPT_EXAMPLES * sorted((BEFORE, AFTER), key=lambda group: len(by_group[group])):
+        if example := next((each for each in by_group[group] if each.source not in taken), None):
+            quoted[group].append(example)
+            taken.add(example.source)
+    return {"examples": _before_and_after([[example.as_passage() for example in own] for own in quoted])}
 
 
 def _before_and_after(values: list[Any]) -> dict[str, Any]:

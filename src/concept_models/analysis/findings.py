@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ from ..storage.writing import whole_file
 
 logger = logging.getLogger(__name__)
 
-FINDINGS_FORMAT_VERSION = 2
+FINDINGS_FORMAT_VERSION = 3
+NO_CLAUSE = -1
 TYPICAL_WORDS = range(4, 16)
 # Without "other", a clause goes to its nearest concept, however far. Below this cosine, it is about something else.
 LEAST_TOPIC_FIT = 0.25
@@ -37,9 +39,10 @@ _UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)  #
 
 @dataclass(frozen=True)
 class Findings:
-    """The fields after the first go by clause."""
+    """The fields after the first two go by clause."""
 
     activations: np.ndarray  # (texts, concepts)
+    holders: np.ndarray  # (texts, concepts): the clause in which each is most active, or `NO_CLAUSE`
     places: np.ndarray  # (clauses, 4): its row, which text of a pair, and its first and last character
     words: np.ndarray  # how many it has
     concepts: np.ndarray  # the one that is most active in it
@@ -89,8 +92,13 @@ def find(model: ConceptPreTrainedModel, tokenizer: PreTrainedTokenizerBase, rows
         side = readings[clause.row].words.spans[clause.words.start, 0]
         return clause.row, side, clause.offset, clause.offset + len(clause.text)
 
+    holders = np.full((len(rows), config.num_concepts), NO_CLAUSE, dtype=np.int32)
+    for row, of_row in groupby(range(len(clauses)), key=lambda at: clauses[at].row):
+        own = list(of_row)
+        holders[row] = own[0] + in_clauses[own].argmax(0)
     return Findings(
         activations=np.array([reading.activations for reading in readings.values()], dtype=np.float32),
+        holders=holders,
         places=np.array(list(map(place, clauses)), dtype=np.int32).reshape(-1, 4),
         words=np.array([len(clause.words) for clause in clauses], dtype=np.int32),
         concepts=concepts.astype(np.int32),

@@ -13,9 +13,9 @@ import numpy as np
 from ..concepts.discovery.fillers import NEGATIONS
 from ..concepts.discovery.vocabulary import DETERMINERS, ENGLISH_DETERMINERS
 from ..concepts.phrases import debris_mask, is_debris
-from ..inference.words import is_punctuation, lower_words, word_spans
+from ..inference.words import decoded, is_punctuation, lower_words, word_spans
 from .findings import Finder
-from .statistics import discoveries
+from .statistics import NOTABLE, Counts, clarity
 from .tally import KEPT_EXAMPLES, Chunk, Example
 
 LEAST_TEXTS = 3  # on both sides together; a rarer phrase is not worth a test
@@ -57,16 +57,14 @@ def _holders(phrases: Sequence[_Phrase], texts: Iterable[str]) -> _Holders:
 
 
 def _risen(before: _Holders, after: _Holders, sizes: Sequence[int]) -> list[_Phrase]:
-    """By Fisher's exact test with the false discovery rate held, the greatest rise first."""
-    from scipy.stats import hypergeom  # slow to import
-
+    """The greatest rise first."""
     earlier, later = (np.array(list(map(len, side.values())), dtype=int) for side in (before, after))
     excess = later - earlier * sizes[1] / sizes[0]
-    chances = np.ones(len(later))
-    chances[excess > 0] = hypergeom.sf(later[excess > 0] - 1, sum(sizes), (earlier + later)[excess > 0], sizes[1])
+    found = clarity(Counts.without_copies(earlier, sizes[0]), Counts.without_copies(later, sizes[1]))
+    has_risen = np.isin(found, NOTABLE) & (excess > 0)
     # A longer phrase wins where it is nearly as common as its words.
     merits = {phrase: more * 1.2 ** len(phrase.words) for phrase, more in zip(after, excess, strict=True)}
-    return sorted(compress(after, discoveries(chances)), key=lambda phrase: -merits[phrase])
+    return sorted(compress(after, has_risen), key=lambda phrase: -merits[phrase])
 
 
 class Uncovered:
@@ -80,10 +78,10 @@ class Uncovered:
         self._every_text: list[list[str]] = [[], []]
 
     def add(self, chunk: Chunk, is_new: np.ndarray) -> None:
-        rows, findings, groups, _ = chunk
+        rows, findings, groups = chunk.rows, chunk.findings, chunk.groups
         of_clause, clauses = findings.places[:, 0], defaultdict(list)
         for clause in np.flatnonzero(~findings.is_covered & is_new[of_clause]).tolist():
-            clauses[int(of_clause[clause])].append(findings.text(rows, clause))
+            clauses[int(of_clause[clause])].append(decoded(findings.text(rows, clause)))
         wholes = ["\n".join(texts) for texts in zip(*rows.inputs.values(), strict=True)]
         for side in (0, 1):
             is_here = groups[of_clause] == side
@@ -144,7 +142,7 @@ class Uncovered:
     def _counted_everywhere(self, phrase: _Phrase) -> dict[str, Any]:
         """As a search of the files would count: in any clause, and with copies."""
         longest = max(phrase.words, key=len)
-        likely = ((text for text in side if longest in text.lower()) for side in self._every_text)
+        likely = ((decoded(text) for text in side if longest in text.lower()) for side in self._every_text)
         before, after = (len(_holders([phrase], texts)[phrase]) for texts in likely)
         return {"phrase": phrase.written, "before": before, "after": after}
 

@@ -15,11 +15,13 @@ from ..inference.presence import find_present
 from ..models.configuration_concept import ConceptHeadConfig
 from ..progress import progress_bar
 from ..storage.training_rows import row_hashes
-from .findings import Finder, Findings
+from .findings import NO_CLAUSE, Finder, Findings
 from .questions import LEFT_OUT, Chunks
+from .statistics import Counts
 
 KEPT_EXAMPLES = 3
 PASSAGE_CHARACTERS = 130  # on either side of an example's clause
+LAST_RESORT = -1.0  # the merit of a clause as an example of a concept that does not lead in it
 
 
 class Example(NamedTuple):
@@ -27,16 +29,23 @@ class Example(NamedTuple):
     clause: str
     before: str  # the text around it
     after: str
+    source: int = 0  # the hash of its whole text
 
     @classmethod
-    def from_span(cls, text: str, start: int, end: int, merit: float = 0.0) -> "Example":
-        """A long text is cut at spaces, some way from the clause."""
-        before, after = text[:start], text[end:]
-        if len(before) > PASSAGE_CHARACTERS:
-            before = "…" + before[-PASSAGE_CHARACTERS:].split(" ", 1)[-1]
-        if len(after) > PASSAGE_CHARACTERS:
-            after = after[: PASSAGE_CHARACTERS + 1].rsplit(" ", 1)[0] + "…"
-        return cls(merit, text[start:end], before, after)
+    def from_span(cls, text: str, start: int, end: int, merit: float = 0.0, source: int = 0) -> "Example":
+        return cls(merit, text[start:end], text[:start], text[end:], source).cut(PASSAGE_CHARACTERS)
+
+    def cut(self, reach: int) -> "Example":
+        """A long text is cut at spaces, within `reach` characters of the clause."""
+        before, after = self.before, self.after
+        if len(before) > reach:
+            before = "…" + before[-reach:].split(" ", 1)[-1]
+        if len(after) > reach:
+            after = after[: reach + 1].rsplit(" ", 1)[0] + "…"
+        return self._replace(before=before, after=after)
+
+    def repeats(self, other: "Example") -> bool:
+        return self.source == other.source or self.clause.casefold() == other.clause.casefold()
 
     def as_passage(self) -> dict[str, Any]:
         """As the JSON has it: the text, and where the clause lies in it."""
@@ -51,6 +60,20 @@ class Chunk(NamedTuple):
     findings: Findings
     groups: np.ndarray  # (rows,)
     predictions: np.ndarray  # (rows, labels) true for a predicted label, or a regression's value
+    hashes: list[int]  # of each row's text
+
+    def merits(self, rows: np.ndarray, concepts: np.ndarray) -> np.ndarray:
+        """(rows,) how good an example each row is of its concept."""
+        findings = self.findings
+        clauses = findings.holders[rows, concepts]
+        # `NO_CLAUSE` indexes what is appended.
+        leading = np.append(np.where(findings.is_covered, findings.concepts, -1), -1)
+        return np.where(leading[clauses] == concepts, np.append(findings.merits, 0)[clauses], LAST_RESORT)
+
+    def example(self, row: int, concept: int, merit: float) -> Example:
+        clause = self.findings.holders[row, concept]
+        side, start, end = (0, 0, 0) if clause == NO_CLAUSE else self.findings.places[clause, 1:].tolist()
+        return Example.from_span(self.rows.inputs[SIDES[side]][row], start, end, merit, self.hashes[row])
 
 
 def read_chunks(finder: Finder, chunks: Chunks, groups: np.ndarray, label: int | None) -> Iterator[Chunk]:
@@ -72,7 +95,8 @@ def read_chunks(finder: Finder, chunks: Chunks, groups: np.ndarray, label: int |
             predictions = _predictions(findings.activations @ weight.T + bias, model.problem_type)
             if label is not None:
                 own_groups[~predictions[:, label]] = LEFT_OUT
-            yield Chunk(rows, findings, own_groups, predictions)
+            hashes = row_hashes(rows.inputs["text"], rows.inputs.get("text_pair")).tolist()
+            yield Chunk(rows, findings, own_groups, predictions, hashes)
             bar.update(len(rows))
         if not bar.n:
             raise InputError("Every text is empty.")
@@ -85,24 +109,42 @@ def _predictions(logits: np.ndarray, problem_type: str) -> np.ndarray:
 
 
 class Examples:
-    """The best few clauses for each of some keys."""
+    """The best few clauses for each of some keys, each from another text."""
 
     def __init__(self) -> None:
         self._best: dict[tuple[int, ...], list[Example]] = defaultdict(list)
 
-    def add(self, chunk: Chunk, clauses: np.ndarray, keys: np.ndarray) -> None:
-        """`keys` (clauses, any) has a key for each of these clauses of the chunk."""
-        merits = chunk.findings.merits[clauses].tolist()
-        for clause, key, merit in zip(clauses.tolist(), map(tuple, keys.tolist()), merits, strict=True):
-            best = self._best[key]
+    def add(self, chunk: Chunk, rows: np.ndarray, concepts: np.ndarray, keys: np.ndarray) -> None:
+        """Offers each of these rows as an example of its concept. `keys` (rows, any) has a key for each."""
+        merits = chunk.merits(rows, concepts).tolist()
+        for row, concept, key, merit in zip(rows.tolist(), concepts.tolist(), keys.tolist(), merits, strict=True):
+            best = self._best[tuple(key)]
             if len(best) < KEPT_EXAMPLES or merit > best[-1].merit:
-                row, side, start, end = chunk.findings.places[clause].tolist()
-                example = Example.from_span(chunk.rows.inputs[SIDES[side]][row], start, end, merit)
-                if all(example.clause.casefold() != other.clause.casefold() for other in best):
-                    best[:] = sorted([*best, example], reverse=True)[:KEPT_EXAMPLES]
+                best[:] = _best_of([*best, chunk.example(row, concept, merit)])
 
     def of(self, keys: Iterable[tuple[int, ...]]) -> list[Example]:
-        return sorted((example for key in keys for example in self._best.get(key, ())), reverse=True)[:KEPT_EXAMPLES]
+        return _best_of(example for key in keys for example in self._best.get(key, ()))
+
+
+def _best_of(examples: Iterable[Example]) -> list[Example]:
+    best: list[Example] = []
+    for example in sorted(examples, reverse=True):
+        if not any(map(example.repeats, best)):
+            best.append(example)
+    return best[:KEPT_EXAMPLES]
+
+
+class Holders:
+    """How many texts of each group hold each of some things, with their copies and without."""
+
+    def __init__(self, groups: int, things: int) -> None:
+        self.texts = np.zeros((groups, things), dtype=int)
+        self.distinct_texts = np.zeros_like(self.texts)
+
+    def add(self, groups: np.ndarray, holds: np.ndarray, is_new: np.ndarray) -> None:
+        """All three go by row. `holds` is true for each thing that a row holds."""
+        for counts, rows in ((self.texts, groups != LEFT_OUT), (self.distinct_texts, is_new)):
+            np.add.at(counts, groups[rows], holds[rows].astype(int))
 
 
 class Tally:
@@ -116,9 +158,8 @@ class Tally:
             self.topic_places[concepts] = at
         self._of_topic = np.eye(len(self.topics) + 1, dtype=np.float32)[self.topic_places, :-1]
         self.copies: list[Counter[int]] = [Counter() for _ in range(groups)]  # by a text's hash
-        self.concept_counts = np.zeros((groups, config.num_concepts), dtype=int)
-        self.topic_counts = np.zeros((groups, len(self.topics)), dtype=int)
-        self.distinct_topic_counts = np.zeros_like(self.topic_counts)
+        self.concept_holders = Holders(groups, config.num_concepts)
+        self.topic_holders = Holders(groups, len(self.topics))
         self.examples = Examples()  # by group and concept
 
     @property
@@ -129,25 +170,24 @@ class Tally:
     def distinct_texts(self) -> np.ndarray:
         return np.array(list(map(len, self.copies)))
 
+    def counts(self, holders: Holders) -> Counts:
+        """By group, and out of each one's texts."""
+        return Counts(holders.texts, self.texts[:, None], holders.distinct_texts, self.distinct_texts[:, None])
+
     def by_topic(self, values: np.ndarray) -> np.ndarray:
         """(..., concepts) -> the sums (..., topics)"""
         return values @ self._of_topic
 
     def add(self, chunk: Chunk) -> np.ndarray:
         """Returns (rows,), true where a row counts and is the first of its text in its group."""
-        rows, findings, groups, _ = chunk
-        counts, is_new = groups != LEFT_OUT, np.zeros(len(rows), dtype=bool)
-        hashes = row_hashes(rows.inputs["text"], rows.inputs.get("text_pair")).tolist()
-        for row, group in zip(np.flatnonzero(counts).tolist(), groups[counts].tolist(), strict=True):
-            is_new[row] = hashes[row] not in self.copies[group]
-            self.copies[group][hashes[row]] += 1
-        present = find_present(findings.activations, self._config)
-        has_topic = self.by_topic(present) > 0
-        np.add.at(self.concept_counts, groups[counts], present[counts].astype(int))
-        np.add.at(self.topic_counts, groups[counts], has_topic[counts].astype(int))
-        np.add.at(self.distinct_topic_counts, groups[is_new], has_topic[is_new].astype(int))
-
-        of_clause = findings.places[:, 0]
-        shown = np.flatnonzero(is_new[of_clause] & present[of_clause, findings.concepts] & findings.is_covered)
-        self.examples.add(chunk, shown, np.stack([groups[of_clause], findings.concepts], axis=1)[shown])
+        groups, is_new = chunk.groups, np.zeros(len(chunk.rows), dtype=bool)
+        for row, (group, text) in enumerate(zip(groups.tolist(), chunk.hashes, strict=True)):
+            if group != LEFT_OUT:
+                is_new[row] = text not in self.copies[group]
+                self.copies[group][text] += 1
+        present = find_present(chunk.findings.activations, self._config)
+        self.concept_holders.add(groups, present, is_new)
+        self.topic_holders.add(groups, self.by_topic(present) > 0, is_new)
+        rows, concepts = np.nonzero(present & (groups != LEFT_OUT)[:, None])
+        self.examples.add(chunk, rows, concepts, np.stack([groups[rows], concepts], axis=1))
         return is_new

@@ -1,7 +1,7 @@
 """Counting the texts that hold each topic and concept, in groups, and finding what sets a group apart."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
@@ -13,11 +13,18 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import list_topics
 from .findings import Finder
 from .questions import LEFT_OUT, ChosenRows, Key, Question, in_order
-from .statistics import chance_of_excess, discoveries, effective_size, wilson_interval
+from .statistics import CLEAR, clarity, effective_size, wilson_interval
 from .tally import Tally, read_chunks
 
 TOPIC_WORDS = 3
-LEAST_RATIO = 1.25  # between two shares, for a difference to be worth pointing out
+QUOTE_CHARACTERS = 40  # on either side of a typical clause
+
+
+class _Comparison(NamedTuple):
+    """What each group is set against, and further fields for its topics, each (groups, topics)."""
+
+    others: list[dict[str, Any] | None]
+    of_topics: dict[str, np.ndarray]
 
 
 def describe(model: ConceptPreTrainedModel, concept: int) -> dict[str, Any]:
@@ -75,66 +82,64 @@ def themes(
     return result | {"every": periods[time], "time_column": time, "groups": listed, "wholes": wholes_listed}
 
 
-def _differences(
-    tally: Tally, compared: np.ndarray, others: Callable[[np.ndarray], np.ndarray]
-) -> tuple[np.ndarray, ...]:
-    """Each (groups, topics): the share among the `others`, and where a group's own is clearly above it, and below.
-
-    `others` turns any counts by group into those of the texts that each is `compared` with (groups,).
-    """
-    counts, sizes = tally.distinct_topic_counts, tally.distinct_texts[:, None]
-    own, other = (counts, sizes), (others(counts), others(sizes))
-    chances = np.stack([chance_of_excess(*own, *other), chance_of_excess(*other, *own)])
-    is_real = np.zeros(chances.shape, dtype=bool)
-    is_real[:, compared] = discoveries(chances[:, compared])
-    texts = tally.texts[:, None]
-    shares = tally.topic_counts / texts.clip(min=1)
-    other_shares = others(tally.topic_counts) / others(texts).clip(min=1)
-    is_above, is_below = shares >= LEAST_RATIO * other_shares, LEAST_RATIO * shares <= other_shares
-    return np.where(compared[:, None], other_shares, np.array(None)), is_real[0] & is_above, is_real[1] & is_below
+def _against_the_rest(tally: Tally) -> _Comparison:
+    own = tally.counts(tally.topic_holders)
+    rest = own.map(lambda counts: counts.sum(0) - counts)
+    found = clarity(own, rest)
+    of_topics = {
+        "elsewhere": np.where(rest.total > 0, rest.shares, np.array(None)),
+        "stands_out": (found == CLEAR) & (own.shares > rest.shares),
+        "other_texts": rest.texts,
+        "clarity": found,
+    }
+    return _Comparison([{"texts": total} if total else None for total in rest.total[:, 0].tolist()], of_topics)
 
 
-def _against_the_rest(tally: Tally) -> dict[str, np.ndarray]:
-    compared = (tally.texts > 0) & (tally.texts < tally.texts.sum())
-    elsewhere, is_above, _ = _differences(tally, compared, lambda counts: counts.sum(0) - counts)
-    return {"elsewhere": elsewhere, "stands_out": is_above}
-
-
-def _against_the_period_before(tally: Tally, periods: list[str], series: list[Key]) -> dict[str, np.ndarray]:
+def _against_the_period_before(tally: Tally, periods: list[str], series: list[Key]) -> _Comparison:
     """That is the last one of its series with any text. A group such as "(blank)" is no period."""
-    earlier, last = np.full(len(periods), -1), dict[Key, int]()
-    for group in sorted(np.flatnonzero(tally.texts).tolist(), key=periods.__getitem__):
+    sizes, earlier, last = tally.texts.tolist(), np.full(len(periods), -1), dict[Key, int]()
+    for group in sorted(np.flatnonzero(sizes).tolist(), key=periods.__getitem__):
         if kind_of_period(periods[group]):
             earlier[group], last[series[group]] = last.get(series[group], -1), group
-    before, has_risen, has_fallen = _differences(tally, earlier >= 0, lambda counts: counts[earlier])
-    return {"before": before, "jump": has_risen.astype(int) - has_fallen}
+    own, has_earlier = tally.counts(tally.topic_holders), earlier[:, None] >= 0
+    before = own.map(lambda counts: counts[earlier] * has_earlier)
+    found = clarity(own, before)
+    of_topics = {
+        "before": np.where(has_earlier, before.shares, np.array(None)),
+        "jump": (found == CLEAR) * np.sign(own.shares - before.shares).astype(int),
+        "other_texts": before.texts,
+        "clarity": found,
+    }
+    others = [{"period": periods[group], "texts": sizes[group]} if group >= 0 else None for group in earlier.tolist()]
+    return _Comparison(others, of_topics)
 
 
 def _list_groups(
-    model: ConceptPreTrainedModel, tally: Tally, keys: list[Key], of_topics: dict[str, np.ndarray]
+    model: ConceptPreTrainedModel, tally: Tally, keys: list[Key], comparison: _Comparison
 ) -> list[dict[str, Any]]:
-    """`of_topics` has further fields for the topics, each (groups, topics)."""
-    sizes, further = tally.texts.tolist(), {name: values.tolist() for name, values in of_topics.items()}
+    sizes, further = tally.texts.tolist(), {name: values.tolist() for name, values in comparison.of_topics.items()}
     of_topic, evidence = describe_topics(model), list(map(effective_size, tally.copies))
     described = {concept: describe(model, concept) for concepts in tally.topics.values() for concept in concepts}
 
-    def figures(group: int, count: int, concepts: list[int]) -> dict[str, Any]:
+    def figures(group: int, count: int, concept: int) -> dict[str, Any]:
         low, high = wilson_interval(count / sizes[group], evidence[group])
-        examples = tally.examples.of((group, concept) for concept in concepts)
-        example = examples[0].clause if examples else None
+        example = next((each.clause for each in tally.examples.of([(group, concept)])), None)
         return {"texts": count, "share": count / sizes[group], "low": low, "high": high, "example": example}
 
+    def passage(group: int, concept: int) -> dict[str, Any] | None:
+        return next((each.cut(QUOTE_CHARACTERS).as_passage() for each in tally.examples.of([(group, concept)])), None)
+
     def listed(group: int) -> dict[str, Any]:
-        counts = tally.concept_counts[group].tolist()
-        concepts = [described[concept] | figures(group, counts[concept], [concept]) for concept in described]
+        counts, topic_counts = tally.concept_holders.texts[group].tolist(), tally.topic_holders.texts[group].tolist()
+        concepts = [described[concept] | figures(group, counts[concept], concept) for concept in described]
         topics = []
         for at, (topic, own) in enumerate(tally.topics.items()):
             commonest = max(own, key=counts.__getitem__)
-            more = {name: values[group][at] for name, values in further.items()}
-            topics.append(of_topic[topic] | figures(group, int(tally.topic_counts[group, at]), [commonest]) | more)
+            counted = figures(group, topic_counts[at], commonest) | {"passage": passage(group, commonest)}
+            topics.append(of_topic[topic] | counted | {name: values[group][at] for name, values in further.items()})
         concepts, topics = (sorted(found, key=lambda each: -each["texts"]) for found in (concepts, topics))
         values = list(keys[group])
         heading = {"name": " / ".join(values), "values": values, "texts": sizes[group]}
-        return heading | {"concepts": concepts, "topics": topics}
+        return heading | {"other": comparison.others[group], "concepts": concepts, "topics": topics}
 
     return [listed(group) for group, size in enumerate(sizes) if size]

@@ -3,77 +3,111 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .markup import name_of, render_counts
+from ..analysis.statistics import CLEAR, NOTABLE
+from .evidence import share_and_count, smallness_note
+from .markup import name_of, percent, render_counts, signed
 from .terminal import make_console, make_table, plain
 
-SHOWN_CHANGES = 5
+FEWEST_CHANGES = 5
+LARGEST_REST = 0.25  # of a difference may lie in the rows that have to be opened
 SHOWN_LABELS = 12
 
 Result = Mapping[str, Any]
 
 
-def _is_clear(change: Result) -> bool:
-    return change["low"] > 0 or change["high"] < 0
+def _shown_count(changes: Sequence[Result], adds_up: bool) -> int:
+    """How many of the largest are shown: down to the last that stands out, and until the rest add up to little."""
+    amounts = [each["change"] for each in changes]
+    standing_out = [rank + 1 for rank, each in enumerate(changes) if each["clarity"] in NOTABLE]
+    count = max([FEWEST_CHANGES, *standing_out])
+    # Where rises and falls cancel, the largest of them is the measure.
+    difference = max(map(abs, [sum(amounts), *amounts]))
+    while adds_up and abs(sum(amounts[count:])) > LARGEST_REST * difference:
+        count += 1
+    return count
 
 
-def _account(heading: str, changes: Sequence[Result], is_of_shares: bool = True) -> dict[str, Any]:
-    """Those that could be chance come last, whatever their size."""
-    ranked = sorted(changes, key=lambda change: not _is_clear(change))
-    leading = [{**each, "is_clear": _is_clear(each)} for each in ranked[:SHOWN_CHANGES]]
-    ends = [abs(each[end]) for each in leading for end in ("low", "high")]
-    rest = [each["change"] for each in ranked[SHOWN_CHANGES:]]
-    return {
-        "heading": heading,
-        "leading": leading,
-        "rest": rest,
-        "reach": max(ends, default=0) or 1,
-        "is_of_shares": is_of_shares,
-    }
+def _account(changes: Sequence[Result], adds_up: bool, is_of_shares: bool = True) -> dict[str, Any]:
+    """`changes` has the largest first."""
+    count, reach = _shown_count(changes, adds_up), max((abs(each["change"]) for each in changes), default=0) or 1
+
+    def amount(change: float) -> str:
+        return f"{100 * change:+z.1f} points".replace("-", "−") if is_of_shares else signed(change, reach)
+
+    rows = [{**each, "amount": amount(each["change"])} for each in changes]
+    rest_amount = amount(sum(each["change"] for each in changes[count:])) if adds_up else ""
+    return {"leading": rows[:count], "rest": rows[count:], "rest_amount": rest_amount, "reach": reach}
+
+
+def _figures(result: Result, change: Result) -> dict[str, str]:
+    return {side: share_and_count(change["texts"][side], total) for side, total in result["texts"].items()}
+
+
+def _in_each(result: Result, figures: Mapping[str, str]) -> list[str]:
+    """The sets go by their names, since they need not be times."""
+    return [f"{figures[side]} in {name}" for side, name in result["names"].items()]
 
 
 def _label_accounts(result: Result) -> list[dict[str, Any]]:
-    """The label that rose most comes first. Its causes add up to its change."""
-    topics, accounts = {topic["id"]: topic for topic in result["topics"]}, []
-    for label in sorted(result["labels"], key=lambda label: label["before"] - label["after"]):
-        name, before, after = label["label"], label["before"], label["after"]
+    """The label that rose most comes first, and then those that moved most. Its causes add up to its change."""
+    held, accounts = {concept["id"]: concept for concept in result["concepts"]}, []
+    by_rise = sorted(result["labels"], key=lambda label: label["before"] - label["after"])
+    for label in by_rise[:1] + sorted(by_rise[1:], key=lambda label: -abs(label["after"] - label["before"])):
         if result["is_regression"]:
-            no_examples: dict[str, Any] = {"examples": {"before": [], "after": []}}
-            concepts = [
-                each | {"examples": topics.get(each["topic"], no_examples)["examples"]} for each in label["concepts"]
-            ]
-            accounts.append(_account(f"{name}: from {before:,.4g} to {after:,.4g}", concepts, is_of_shares=False))
+            concepts = [held[each["id"]] | {"change": each["change"]} for each in label["concepts"]]
+            means = {side: f"{label[side]:,.4g}" for side in result["names"]}
+            heading = {"label": label["label"], "figures": _in_each(result, means), "clarity": None}
+            accounts.append(heading | _account(concepts, adds_up=True, is_of_shares=False))
         elif label["causes"]:
-            accounts.append(_account(f"{name}: from {before:.1%} to {after:.1%} of texts", label["causes"]))
+            figures = _in_each(result, _figures(result, label))
+            heading = {"label": label["label"], "figures": figures, "clarity": label["clarity"]}
+            accounts.append(heading | _account(label["causes"], adds_up=True))
     return accounts
 
 
+def _split_labels(accounts: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The first few and any that changed clearly; and the rest."""
+    rest = [account for account in accounts[SHOWN_LABELS:] if account["clarity"] != CLEAR]
+    return [account for account in accounts if account not in rest], rest
+
+
+def _smallness(result: Result) -> str:
+    return smallness_note(result["texts"]["after"], result["texts"]["before"], len(result["topics"]))
+
+
+def _uncovered_shares(result: Result) -> list[str]:
+    return _in_each(result, {side: percent(result["uncovered"][side]) for side in result["names"]})
+
+
 def print_changes(result: Result) -> None:
-    console, uncovered = make_console(), result["uncovered"]
-    for account in [
-        *_label_accounts(result)[:SHOWN_LABELS],
-        _account("Topics, whatever is said of them", result["topics"]),
-    ]:
-        shown = (lambda change: f"{100 * change:+.1f}") if account["is_of_shares"] else "{:+.3f}".format
-        figures = ("points" if account["is_of_shares"] else "adds", "before", "after")
-        table = make_table(*figures, "", "", "a later text", right=figures)
-        for each in account["leading"]:
-            quotes = [example["text"][example["start"] : example["end"]] for example in each["examples"]["after"][:1]]
-            note = "" if each["is_clear"] else "could be chance"
-            shares = f"{each['before']:.1%}", f"{each['after']:.1%}"
-            table.add_row(*map(plain, (shown(each["change"]), *shares, name_of(each), note, *quotes)))
-        if account["rest"]:
-            table.add_row(shown(sum(account["rest"])), "", "", f"{len(account['rest'])} more")
-        console.print(plain(account["heading"]), style="bold")
-        console.print(table, "")
-    console.print(
-        f"No concept covers {uncovered['after']:.1%} of the new text, against {uncovered['before']:.1%} before."
-    )
-    table = make_table("before", "after", "new in it, by texts", "a later text", right=("before", "after"))
-    for each in uncovered["clusters"]:
-        counts = (f"{count:,}" for count in each["texts"].values())
-        table.add_row(*counts, plain(each["name"]), plain(each["examples"][0]["text"]))
+    console, names = make_console(), list(result["names"].values())
+    shown, _ = _split_labels(_label_accounts(result))
+    for account in shown:
+        remark = f" ({account['clarity']})" if account["clarity"] else ""
+        _print_account(result, f"{account['label']}: {', '.join(account['figures'])}{remark}", account)
+    _print_account(result, "Topics, whatever is said of them", _account(result["topics"], adds_up=False))
+    if note := _smallness(result):
+        console.print(note)
+    console.print(plain(f"No concept covers this share of the words: {', '.join(_uncovered_shares(result))}."))
+    table = make_table(*names, "new subject", "such as", right=names)
+    for each in result["uncovered"]["clusters"]:
+        table.add_row(*map(plain, (*_figures(result, each).values(), each["name"], each["examples"][0]["text"])))
     if table.rows:
         console.print(table)
+
+
+def _print_account(result: Result, heading: str, account: Result) -> None:
+    console, figures = make_console(), ("change", *result["names"].values())
+    table = make_table(*figures, "", "", "such as", right=figures)
+    for each in account["leading"]:
+        examples = each["examples"]["after"] + each["examples"]["before"]
+        quotes = [example["text"][example["start"] : example["end"]] for example in examples[:1]]
+        remark = each["clarity"] if any(each["texts"].values()) else ""
+        table.add_row(*map(plain, (each["amount"], *_figures(result, each).values(), name_of(each), remark, *quotes)))
+    if account["rest"]:
+        table.add_row(account["rest_amount"], "", "", f"{len(account['rest'])} more")
+    console.print(plain(heading), style="bold")
+    console.print(table, "")
 
 
 def change_rows(result: Result) -> Iterator[list[Any]]:
@@ -89,8 +123,19 @@ def change_rows(result: Result) -> Iterator[list[Any]]:
 
 
 def changes_page(result: Result) -> str:
-    labels = _label_accounts(result)
-    if len(labels) > SHOWN_LABELS:  # those that rose most, and those that fell most
-        labels = labels[: SHOWN_LABELS // 2] + labels[-SHOWN_LABELS // 2 :]
-    title, topics = " to ".join(result["names"].values()), _account("Topics that moved", result["topics"])
-    return render_counts("changes.html.jinja", title=title, result=result, labels=labels, topics=topics)
+    labels, more_labels = _split_labels(_label_accounts(result))
+    topics = _account(result["topics"], adds_up=False)
+    largest_change = max(account["reach"] for account in [topics, *labels, *more_labels])
+    return render_counts(
+        "changes.html.jinja",
+        title="{after} compared with {before}".format_map(result["names"]),
+        result=result,
+        labels=labels,
+        more_labels=more_labels,
+        topics=topics,
+        moved_topics={topic["id"]: topic for topic in result["topics"] if topic["clarity"] in NOTABLE},
+        shared_reach=None if result["is_regression"] else largest_change,
+        in_each=lambda change: _in_each(result, _figures(result, change)),
+        smallness=_smallness(result),
+        uncovered_shares=_uncovered_shares(result),
+    )

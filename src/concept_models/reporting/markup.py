@@ -1,4 +1,4 @@
-"""What the report and the notebook view share: their templates, and the highlighting of words."""
+"""What the pages and the notebook view share: their templates, and the highlighting of words."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..inference.words import ENTITY, decoded
 from ..models.configuration_concept import MENTIONED, shown_name
 
 FAINTEST_WORD = 0.05  # as a share of the strongest word's effect; marking every word would mark nothing
@@ -37,7 +38,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"signed": signed, "percent": percent, "number": "{:,}".format}
+    environment.filters |= {"signed": signed, "percent": percent, "number": "{:,}".format, "pieces": passage_pieces}
     return environment
 
 
@@ -54,6 +55,19 @@ def signed(value: float, scale: float) -> str:
 def percent(share: float) -> str:
     """With a decimal only where the share is small."""
     return f"{share:.{1 if 0 < share < 0.0995 else 0}%}"
+
+
+def decoded_offset(text: str, offset: int) -> int:
+    """Where a place in `text` lies once each HTML entity is shown as its character."""
+    entities = (entity for entity in ENTITY.finditer(text) if entity.start() < offset)
+    return offset - sum(min(entity.end(), offset) - entity.start() - 1 for entity in entities)
+
+
+def passage_pieces(passage: Mapping[str, Any]) -> tuple[str, str, str]:
+    """What stands before its clause, the clause, and what follows, as a reader should see them."""
+    text = decoded(passage["text"])
+    start, end = (decoded_offset(passage["text"], passage[edge]) for edge in ("start", "end"))
+    return text[:start], text[start:end], text[end:]
 
 
 def name_of(concept: Mapping[str, Any]) -> str:

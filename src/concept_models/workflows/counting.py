@@ -53,6 +53,12 @@ def _title(data: Any, otherwise: str) -> str:
     return Path(data).name if isinstance(data, str) else otherwise
 
 
+def _names_of(first: Any, second: Any) -> dict[str, str]:
+    """The page tells the two sets apart by these alone, so files of one name keep their folders."""
+    names = {"before": _title(first, "the first set"), "after": _title(second, "the second set")}
+    return names if names["before"] != names["after"] else {"before": str(first), "after": str(second)}
+
+
 @workflow
 def themes(
     model: Name, data: Any, *, split: str | None = None, output: Name | None = None, overwrite: bool = False,
@@ -86,7 +92,7 @@ def compare(
     loaded, chunks, question = _prepare(model, sources, split, output, overwrite, options)
     if before is None or after is None:
         result = compare_texts(*loaded, chunks[0], chunks[1], cache=cache, **question)
-        result["names"] = {"before": _title(data, "before"), "after": _title(later_data, "after")}
+        result["names"] = _names_of(data, later_data)
     else:
         result = compare_texts(*loaded, before, after, within=chunks[0], cache=cache, **question)
         result["names"] = {"before": str(before), "after": str(after)}
