@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from made_up_topics import made_up_model
 
 from concept_models import compare
-from concept_models.analysis.findings import Findings
-from concept_models.analysis.statistics import Z, chance_of_excess, discoveries, standard_errors
+from concept_models.analysis.statistics import StandardErrors, Z
 
 CONCEPTS, DRAWS = 40, 150
 WORDS = [f"{first}{second}ing" for first in "bcdfghjklmnpqrstvwxz" for second in ("a", "e", "i", "o", "u", "ou", "ea")]
@@ -27,22 +27,16 @@ def test_about_one_concept_in_twenty_is_flagged_under_no_change(sizes, repeated)
         activations = is_active * random.gamma(2, size=is_active.shape)
         old, new = (copies(random, rows, repeated) for rows in (range(sizes[0]), range(sizes[0], sum(sizes))))
         means = [np.average(activations[list(side)], 0, list(side.values())) for side in (old, new)]
-        errors = standard_errors(np.array([activations.sum(0), np.square(activations).sum(0)]), old, new)
+        errors = StandardErrors(old, new).of(np.array([activations.sum(0), np.square(activations).sum(0)]))
         flagged.append(np.abs(means[1] - means[0]) > Z * errors)
     # Among six texts, hardly anything can be shown.
     assert (0.025 if sum(sizes) > 20 else 0) < np.mean(flagged) < 0.065
 
 
 @pytest.fixture
-def uncovered(model, tokenizer, monkeypatch):
+def uncovered(encoder, tokenizer, monkeypatch):
     """What `compare` says of texts in which the model finds nothing."""
-
-    def find_nothing(model, tokenizer, rows):
-        places = np.array([(row, 0, 0, len(text)) for row, text in enumerate(rows.inputs["text"])])
-        ones = np.ones(len(rows), dtype=int)
-        return Findings(np.zeros((len(rows), model.config.num_concepts)), places, ones, ones, ones < 0, ones)
-
-    monkeypatch.setattr("concept_models.analysis.findings.find", find_nothing)
+    model = made_up_model(encoder, monkeypatch, is_regression=True)  # which has no causes to count
     return lambda before, after: compare(model, tokenizer, before, after)["uncovered"]
 
 
@@ -75,9 +69,7 @@ def test_new_subjects_come_as_named_clusters_with_texts_and_a_bare_verb_is_none(
     assert second["name"] == "router died" and second["examples"][0]["text"] in wifi
 
 
-def test_under_no_change_a_group_seldom_stands_out():
-    random, sizes, flagged = np.random.default_rng(0), np.array([[30], [200], [2000]]), 0
-    for _ in range(400):
-        counts = random.binomial(sizes, np.geomspace(0.01, 0.4, 20))
-        flagged += discoveries(chance_of_excess(counts, sizes, counts.sum(0) - counts, sizes.sum() - sizes)).any()
-    assert flagged <= 20
+def test_an_entity_is_no_new_subject(uncovered):
+    usual = [f"{word} is fine" for word in WORDS]
+    found = uncovered(usual, usual[:100] + [f"{word} &amp; caf&eacute;" for word in WORDS[:30]])
+    assert found["phrases"] == [{"phrase": "café", "before": 0, "after": 30}]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 from scipy.stats import binomtest
 from tiny import reviews
 from transformers import AutoModel, pipeline
@@ -14,6 +15,7 @@ from concept_models import InputError, compare, grow_concepts, themes
 from concept_models.analysis.findings import topic_fits
 from concept_models.analysis.questions import Grouping
 from concept_models.concepts.editing import merge_in_place
+from concept_models.reporting.terminal import print_explanation
 
 
 def texts(loud, count=100):
@@ -130,3 +132,28 @@ def test_copies_do_not_narrow_an_interval(model, tokenizer):
     once, often = (themes(model, tokenizer, texts * times)["groups"][0]["topics"][0] for times in (1, 200))
     assert often["texts"] == 200 * once["texts"] and once["high"] - once["low"] > 0.5
     assert (often["low"], often["high"]) == pytest.approx((once["low"], once["high"]))
+
+
+def test_whatever_is_counted_has_an_example_even_if_it_leads_in_no_clause(model, tokenizer):
+    model.config.concept_thresholds = [0.0] * model.config.num_concepts
+    result = compare(model, tokenizer, ["loud room", "@ann"], ["calm room", "zebra, tasty food"])
+    changes = result["topics"] + [cause for label in result["labels"] for cause in label["causes"]]
+    for side in ("before", "after"):
+        assert [bool(each["examples"][side]) for each in changes] == [bool(each["texts"][side]) for each in changes]
+
+
+def test_an_example_marks_the_clause_of_its_topic(model, tokenizer):
+    clauses = ["the room was loud", "the food was tasty"]
+    alone = [themes(model, tokenizer, [clause])["groups"][0]["concepts"][0]["id"] for clause in clauses]
+    [group] = themes(model, tokenizer, ["slow service", ", ".join(clauses)])["groups"]
+    examples = {each["id"]: each["example"] for each in group["concepts"]}
+    assert [examples[concept] for concept in alone] == clauses
+
+
+def test_a_terminal_shows_an_entity_as_its_character_and_underlines_the_right_word():
+    concept = {"name": "noise", "contribution": 1, "present": True, "spans": [{"start": 15, "end": 19, "weight": 1}]}
+    explanation = {"text": "B&amp;B &lt;3: loud room", "label": "bad", "score": 1, "baseline": 0, "concepts": [concept]}
+    console = Console(force_terminal=True, color_system="standard", no_color=True)
+    with console.capture() as printed:
+        print_explanation(explanation, console)
+    assert "B&B <3: \x1b[1;4mloud\x1b[0m room" in printed.get()

@@ -1,6 +1,7 @@
 """Accounting for a change between two sets of texts: by topic in the share of texts, and by concept in the logits."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..models.modeling_concept import ConceptPreTrainedModel
 from .findings import Finder
 from .questions import LEFT_OUT, ChosenRows, Chunks, Question
 from .rising import Uncovered
-from .statistics import Z, clarity, standard_errors
+from .statistics import StandardErrors, Z, clarity
 from .tally import KEPT_EXAMPLES, Chunk, Example, Examples, Holders, Tally, read_chunks
 from .themes import describe, describe_topics
 
@@ -120,10 +121,14 @@ class _Changes:
             "uncovered": self.uncovered.summary(tally.distinct_texts.tolist()),
         }
 
+    @cached_property
+    def _errors(self) -> StandardErrors:
+        return StandardErrors(*self.tally.copies)
+
     def _labels(self, sizes: np.ndarray) -> list[dict[str, Any]]:
         config, tally = self.model.config, self.tally
         logit_changes = self.weight * np.diff(self.activations / sizes[:, None], axis=0)  # (labels, concepts)
-        logit_errors = np.abs(self.weight) * standard_errors(self.moments, *tally.copies)
+        logit_errors = np.abs(self.weight) * self._errors.of(self.moments)
         listed = []
         for label, move in enumerate(self._moves(self.label_holders)):
             concepts = _largest_first(
@@ -153,7 +158,7 @@ class _Changes:
     def _moves(self, holders: Holders) -> list[dict[str, Any]]:
         """For each thing that is held, how its share of the texts changed."""
         counts, distinct = self.tally.counts(holders), holders.distinct_texts.sum(0)
-        errors = standard_errors(np.array([distinct, distinct]), *self.tally.copies)  # 0 and 1 are their own squares
+        errors = self._errors.of(np.array([distinct, distinct]))  # 0 and 1 are their own squares
         found = clarity(counts.of(BEFORE), counts.of(AFTER)).tolist()
         return [
             _before_and_after(shares)

@@ -86,7 +86,7 @@ class Uncovered:
         for side in (0, 1):
             is_here = groups[of_clause] == side
             self._words[side] += findings.words[is_here].sum(), findings.words[is_here & ~findings.is_covered].sum()
-            self._every_text[side] += compress(wholes, groups == side)
+            self._every_text[side] += map(decoded, compress(wholes, groups == side))
         for row, found in clauses.items():
             self._texts[groups[row]].append(_Text(wholes[row], " . ".join(found)))
 
@@ -142,7 +142,7 @@ class Uncovered:
     def _counted_everywhere(self, phrase: _Phrase) -> dict[str, Any]:
         """As a search of the files would count: in any clause, and with copies."""
         longest = max(phrase.words, key=len)
-        likely = ((decoded(text) for text in side if longest in text.lower()) for side in self._every_text)
+        likely = ((text for text in side if longest in text.lower()) for side in self._every_text)
         before, after = (len(_holders([phrase], texts)[phrase]) for texts in likely)
         return {"phrase": phrase.written, "before": before, "after": after}
 

@@ -53,7 +53,8 @@ def clarity(one: Counts, other: Counts) -> np.ndarray:
     higher_total = np.where(is_higher, one.distinct_total, other.distinct_total)
     texts, total = one.distinct_texts + other.distinct_texts, one.distinct_total + other.distinct_total
     tail = hypergeom.sf(higher_texts - 1, total, texts, higher_total)
-    evidence = np.minimum(higher_texts, total - higher_total)
+    lower_without = (total - higher_total) - (texts - higher_texts)
+    evidence = np.minimum(higher_texts, lower_without)
     chances = np.where(evidence < LEAST_EVIDENCE, 1, 2 * tail).clip(max=1)
     rates = false_discovery_control(chances, axis=-1)
     is_slight = np.maximum(one.shares, other.shares) < LEAST_RATIO * np.minimum(one.shares, other.shares)
@@ -85,14 +86,19 @@ def wilson_interval(share: float, total: float) -> tuple[float, float]:
     return (low if count else 0.0), (high if share < 1 else 1.0)
 
 
-def standard_errors(moments: np.ndarray, old: Counter[int], new: Counter[int]) -> np.ndarray:
-    """(concepts,) of the difference between two means, from both sides' `moments` and each one's copies of its texts.
+class StandardErrors:
+    """Of a difference between two sides' means. `old` and `new` have each one's copies of its texts."""
 
-    The spread is that of both sides together, since a small side may lack a concept altogether and so show none.
-    """
-    different = len(old) + len(new)
-    variances = (moments[1] - moments[0] ** 2 / different).clip(min=0) / max(1, different - 1)
-    old_total, new_total = old.total(), new.total()
-    # Copies move together, so a text weighs by all of its copies at once. On both sides, they cancel.
-    weight = sum((new[text] / new_total - old[text] / old_total) ** 2 for text in old.keys() | new.keys())
-    return np.sqrt(variances * max(weight, 1 / old_total + 1 / new_total))
+    def __init__(self, old: Counter[int], new: Counter[int]) -> None:
+        old_total, new_total = old.total(), new.total()
+        # Copies move together, so a text weighs by all of its copies at once. On both sides, they cancel.
+        weight = sum((new[text] / new_total - old[text] / old_total) ** 2 for text in old.keys() | new.keys())
+        self._weight, self._different = max(weight, 1 / old_total + 1 / new_total), len(old) + len(new)
+
+    def of(self, moments: np.ndarray) -> np.ndarray:
+        """(2, concepts), the sums over the distinct texts and those of their squares -> (concepts,)
+
+        The spread is that of both sides together, since a small side may lack a concept altogether and so show none.
+        """
+        variances = (moments[1] - moments[0] ** 2 / self._different).clip(min=0) / max(1, self._different - 1)
+        return np.sqrt(variances * self._weight)
