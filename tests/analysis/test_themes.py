@@ -150,6 +150,13 @@ def test_an_example_marks_the_clause_of_its_topic(model, tokenizer):
     assert [examples[concept] for concept in alone] == clauses
 
 
+def test_a_topic_is_quoted_from_its_commonest_side(model, tokenizer):
+    calm, loud = ([f"{word} room @user{at}" for at in range(6)] for word in ("calm", "loud"))
+    topics = compare(model, tokenizer, calm[:5] + loud[5:], loud[:5] + calm[5:])["topics"]
+    examples = max(topics, key=lambda topic: sum(topic["texts"].values()))["examples"]
+    assert [{each["text"][:4] for each in examples[side]} for side in ("before", "after")] == [{"calm"}, {"loud"}]
+
+
 def test_a_terminal_shows_an_entity_as_its_character_and_underlines_the_right_word():
     concept = {"name": "noise", "contribution": 1, "present": True, "spans": [{"start": 15, "end": 19, "weight": 1}]}
     explanation = {"text": "B&amp;B &lt;3: loud room", "label": "bad", "score": 1, "baseline": 0, "concepts": [concept]}

@@ -173,7 +173,7 @@ def test_every_page_and_the_terminal_give_a_jump_the_same_verdict(ask, risen, ve
         assert (f"{verdict}: up from {before}" in printed) == is_found
     page, printed = ask("compare", groups, by="day", before="2026-03-01", after="2026-03-02", **alone)
     assert seen(page, "#topics .moved")[0] == f"{before} in 2026-03-01, {after} in 2026-03-02 {verdict}"
-    assert re.search(rf"whatever is said.*{re.escape(after)} +cancellations +{verdict}", printed, re.DOTALL)
+    assert re.search(rf"whatever is said.*70 texts.*\({risen}\) +cancellations +{verdict}", printed, re.DOTALL)
     two_groups = {day: groups["Southwest", f"2026-03-0{at}"] for at, day in enumerate(["Sunday", "Monday"], 1)}
     page, _ = ask("themes", two_groups, by="team")
     assert seen(page, ".remark") == [f"{after.split()[0]} here, against {before} elsewhere {verdict}"] * is_found

@@ -147,13 +147,16 @@ class _Changes:
     def _causes_of(self, label: int) -> list[dict[str, Any]]:
         names = [*(self.topics[topic] for topic in self.tally.topics), NO_TOPIC]
         return _largest_first(
-            names[at] | move | _examples([self.cause_examples.of([(group, label, at)]) for group in (BEFORE, AFTER)])
+            names[at] | move | _examples([self.cause_examples.of((group, label, at)) for group in (BEFORE, AFTER)])
             for at, move in enumerate(self._moves(self.causes[label]))
             if any(move["texts"].values())
         )
 
     def _examples_of(self, concepts: list[int]) -> dict[str, Any]:
-        return _examples([self.tally.examples.of((group, at) for at in concepts) for group in (BEFORE, AFTER)])
+        """Each group's are of its commonest concept, so that a rise in complaints is not shown by praise."""
+        counts = self.tally.concept_holders.texts
+        commonest = [(group, max(concepts, key=counts[group].__getitem__)) for group in (BEFORE, AFTER)]
+        return _examples([self.tally.examples.of(key) for key in commonest])
 
     def _moves(self, holders: Holders) -> list[dict[str, Any]]:
         """For each thing that is held, how its share of the texts changed."""

@@ -122,8 +122,8 @@ class Examples:
             if len(best) < KEPT_EXAMPLES or merit > best[-1].merit:
                 best[:] = _best_of([*best, chunk.example(row, concept, merit)])
 
-    def of(self, keys: Iterable[tuple[int, ...]]) -> list[Example]:
-        return _best_of(example for key in keys for example in self._best.get(key, ()))
+    def of(self, key: tuple[int, ...]) -> list[Example]:
+        return self._best.get(key, [])
 
 
 def _best_of(examples: Iterable[Example]) -> list[Example]:

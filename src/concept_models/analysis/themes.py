@@ -123,11 +123,11 @@ def _list_groups(
 
     def figures(group: int, count: int, concept: int) -> dict[str, Any]:
         low, high = wilson_interval(count / sizes[group], evidence[group])
-        example = next((each.clause for each in tally.examples.of([(group, concept)])), None)
+        example = next((each.clause for each in tally.examples.of((group, concept))), None)
         return {"texts": count, "share": count / sizes[group], "low": low, "high": high, "example": example}
 
     def passage(group: int, concept: int) -> dict[str, Any] | None:
-        return next((each.cut(QUOTE_CHARACTERS).as_passage() for each in tally.examples.of([(group, concept)])), None)
+        return next((each.cut(QUOTE_CHARACTERS).as_passage() for each in tally.examples.of((group, concept))), None)
 
     def listed(group: int) -> dict[str, Any]:
         counts, topic_counts = tally.concept_holders.texts[group].tolist(), tally.topic_holders.texts[group].tolist()

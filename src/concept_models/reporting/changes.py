@@ -97,13 +97,15 @@ def print_changes(result: Result) -> None:
 
 
 def _print_account(result: Result, heading: str, account: Result) -> None:
-    console, figures = make_console(), ("change", *result["names"].values())
+    sides = [f"{name}\n{result['texts'][side]:,} texts" for side, name in result["names"].items()]
+    console, figures = make_console(), ("change", *sides)
     table = make_table(*figures, "", "", "such as", right=figures)
     for each in account["leading"]:
         examples = each["examples"]["after"] + each["examples"]["before"]
         quotes = [example["text"][example["start"] : example["end"]] for example in examples[:1]]
         remark = each["clarity"] if any(each["texts"].values()) else ""
-        table.add_row(*map(plain, (each["amount"], *_figures(result, each).values(), name_of(each), remark, *quotes)))
+        shares = (f"{percent(each[side])} ({texts:,})" for side, texts in each["texts"].items())
+        table.add_row(*map(plain, (each["amount"], *shares, name_of(each), remark, *quotes)))
     if account["rest"]:
         table.add_row(account["rest_amount"], "", "", f"{len(account['rest'])} more")
     console.print(plain(heading), style="bold")
