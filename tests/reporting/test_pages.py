@@ -62,7 +62,7 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    page = browser.new_page(viewport=PHONE, has_touch=True)
+    page = browser.new_page(viewport=PHONE)
     yield page
     page.close()
 
@@ -83,7 +83,6 @@ def ask(encoder, tokenizer, tab, tmp_path, monkeypatch, capsys):
         result = getattr(workflows, command)("made-up", rows, output=path, overwrite=True, cache=False, **options)
         capsys.readouterr()
         (print_themes if command == "themes" else print_changes)(result)
-        tab.emulate_media(media="screen")
         tab.goto(path.as_uri())
         assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"] and not seen(tab, "img")
         return tab, capsys.readouterr().out
@@ -201,7 +200,7 @@ def test_the_rows_shown_account_for_most_of_a_difference_and_the_rest_are_smalle
     page, printed = compared(texts_about(300, "a", **before), texts_about(300, "b", **after))
     rows = ".label:first-child .figure"
     shown = points(page, rows)
-    page.tap(".label .more > summary")
+    page.click(".label .more > summary")
     every = points(page, rows)
     assert sum(every) == pytest.approx(88 / 3, abs=0.3) and len(shown) < len(every) == 13
     assert sum(shown) >= 0.75 * sum(every) and min(shown) >= max(every[len(shown) :])
@@ -247,18 +246,23 @@ def test_every_jump_is_listed_and_has_its_line(ask):
 
 
 @pytest.mark.parametrize("way", ["touch", "keyboard", "print"])
-def test_a_days_value_needs_no_mouse(ask, way):
+def test_a_days_value_needs_no_mouse(ask, browser, way):
+    if way != "keyboard" and browser.browser_type.name != "chromium":
+        pytest.skip("Only Chromium can be made to feign a touch screen or a printer.")
     groups = days("a", {"bags": 7}, {"bags": 13}, total=20) | days("b", {}, {}, total=10)
-    page, _ = ask("themes", groups, by=["team", "day"], every="day")
-    opener = page.get_by_text("The figures for each day").first
-    assert "65% (13)" not in seen(page, "td")
-    if way == "touch":
-        opener.tap(timeout=5000)
-    elif way == "keyboard":
-        opener.press("Enter", timeout=5000)
-    else:
-        page.emulate_media(media="print")
-    assert seen(page, ".group td")[:2] == ["35% (7)", "65% (13)"] and "2026-03-02 20 texts" in seen(page, ".group th")
+    address = ask("themes", groups, by=["team", "day"], every="day")[0].url
+    with browser.new_page(**({"has_touch": True} if way == "touch" else {})) as page:
+        page.goto(address)
+        opener = page.get_by_text("The figures for each day").first
+        assert "65% (13)" not in seen(page, "td")
+        if way == "touch":
+            opener.tap(timeout=5000)
+        elif way == "keyboard":
+            opener.press("Enter", timeout=5000)
+        else:
+            page.emulate_media(media="print")
+        assert seen(page, ".group td")[:2] == ["35% (7)", "65% (13)"]
+        assert "2026-03-02 20 texts" in seen(page, ".group th")
 
 
 def test_a_day_with_two_texts_sets_no_scale(ask):
