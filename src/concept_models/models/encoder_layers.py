@@ -13,6 +13,8 @@ from torch.nn import functional as F
 from .placement import Inputs, send
 
 PACKABLE = ("BertModel", "RobertaModel", "XLMRobertaModel")  # whose layers are built alike
+# On a CPU, torch keeps a kernel for each size that an activation meets. All sizes would cost a run a gigabyte.
+TOKENS_ROUNDED_TO = 32
 
 
 def find_stack(encoder: Any) -> str | None:
@@ -131,7 +133,8 @@ class _Packing:
             dropout_p=own.dropout.p if own.training else 0.0,
         )
         attended = layer.attention.output(asking.pack(mixed.transpose(1, 2).flatten(2)), askers)
-        return layer.output(layer.intermediate(attended), attended)
+        rounded = F.pad(attended, (0, 0, 0, -len(attended) % TOKENS_ROUNDED_TO))
+        return layer.output(layer.intermediate(rounded)[: len(attended)], attended)
 
 
 class _Given(nn.Module):
