@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from rich.console import Console
 from scipy.stats import binomtest
 from tiny import reviews
 from transformers import AutoModel, pipeline
@@ -15,7 +14,6 @@ from concept_models import InputError, compare, grow_concepts, themes
 from concept_models.analysis.findings import topic_fits
 from concept_models.analysis.questions import Grouping
 from concept_models.concepts.editing import merge_in_place
-from concept_models.reporting.terminal import print_explanation
 
 
 def texts(loud, count=100):
@@ -155,12 +153,3 @@ def test_a_topic_is_quoted_from_its_commonest_side(model, tokenizer):
     topics = compare(model, tokenizer, calm[:5] + loud[5:], loud[:5] + calm[5:])["topics"]
     examples = max(topics, key=lambda topic: sum(topic["texts"].values()))["examples"]
     assert [{each["text"][:4] for each in examples[side]} for side in ("before", "after")] == [{"calm"}, {"loud"}]
-
-
-def test_a_terminal_shows_an_entity_as_its_character_and_underlines_the_right_word():
-    concept = {"name": "noise", "contribution": 1, "present": True, "spans": [{"start": 15, "end": 19, "weight": 1}]}
-    explanation = {"text": "B&amp;B &lt;3: loud room", "label": "bad", "score": 1, "baseline": 0, "concepts": [concept]}
-    console = Console(force_terminal=True, color_system="standard", no_color=True)
-    with console.capture() as printed:
-        print_explanation(explanation, console)
-    assert "B&B <3: \x1b[1;4mloud\x1b[0m room" in printed.get()

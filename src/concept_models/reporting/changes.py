@@ -6,7 +6,7 @@ from typing import Any
 from ..analysis.statistics import CLEAR, NOTABLE
 from .evidence import share_and_count, smallness_note
 from .markup import name_of, percent, render_counts, signed
-from .terminal import make_console, make_table, plain
+from .terminal import as_read, make_console, make_table, plain
 
 FEWEST_CHANGES = 5
 LARGEST_REST = 0.25  # of a difference may lie in the rows that have to be opened
@@ -91,7 +91,7 @@ def print_changes(result: Result) -> None:
     console.print(plain(f"No concept covers this share of the words: {', '.join(_uncovered_shares(result))}."))
     table = make_table(*names, "new subject", "such as", right=names)
     for each in result["uncovered"]["clusters"]:
-        table.add_row(*map(plain, (*_figures(result, each).values(), each["name"], each["examples"][0]["text"])))
+        table.add_row(*map(as_read, (*_figures(result, each).values(), each["name"], each["examples"][0]["text"])))
     if table.rows:
         console.print(table)
 
@@ -105,7 +105,7 @@ def _print_account(result: Result, heading: str, account: Result) -> None:
         quotes = [example["text"][example["start"] : example["end"]] for example in examples[:1]]
         remark = each["clarity"] if any(each["texts"].values()) else ""
         shares = (f"{percent(each[side])} ({texts:,})" for side, texts in each["texts"].items())
-        table.add_row(*map(plain, (each["amount"], *shares, name_of(each), remark, *quotes)))
+        table.add_row(*map(as_read, (each["amount"], *shares, name_of(each), remark, *quotes)))
     if account["rest"]:
         table.add_row(account["rest_amount"], "", "", f"{len(account['rest'])} more")
     console.print(plain(heading), style="bold")

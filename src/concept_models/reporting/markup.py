@@ -57,7 +57,7 @@ def percent(share: float) -> str:
     return f"{share:.{1 if 0 < share < 0.0995 else 0}%}"
 
 
-def decoded_offset(text: str, offset: int) -> int:
+def _decoded_offset(text: str, offset: int) -> int:
     """Where a place in `text` lies once each HTML entity is shown as its character."""
     entities = (entity for entity in ENTITY.finditer(text) if entity.start() < offset)
     return offset - sum(min(entity.end(), offset) - entity.start() - 1 for entity in entities)
@@ -66,7 +66,7 @@ def decoded_offset(text: str, offset: int) -> int:
 def passage_pieces(passage: Mapping[str, Any]) -> tuple[str, str, str]:
     """What stands before its clause, the clause, and what follows, as a reader should see them."""
     text = decoded(passage["text"])
-    start, end = (decoded_offset(passage["text"], passage[edge]) for edge in ("start", "end"))
+    start, end = (_decoded_offset(passage["text"], passage[edge]) for edge in ("start", "end"))
     return text[:start], text[start:end], text[end:]
 
 

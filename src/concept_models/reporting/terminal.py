@@ -15,7 +15,7 @@ from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import ConceptPreTrainedModel
 from ..models.topic_list import ListedTopic, commonest_first, list_topics
 from .highlights import heading, is_highlight, levels, marked_spans
-from .markup import accounts_of, decoded_offset, has_no_label, name_of
+from .markup import accounts_of, has_no_label, name_of
 from .report import ConceptSummary, summarize_concepts
 
 PLAIN_WIDTH = 120  # where there is no terminal to ask
@@ -33,12 +33,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str) -> Text:
-    return Text(_CONTROL.sub(" ", decoded(text)))
+    return Text(_CONTROL.sub(" ", text))
 
 
-def _underline(shown: Text, text: str, start: int, end: int, colour: str) -> None:
-    """`shown` is `plain(text)`, and the offsets are into `text`."""
-    shown.stylize(f"bold underline {colour}", decoded_offset(text, start), decoded_offset(text, end))
+def as_read(cell: str) -> Text:
+    """For a table that quotes the data. An explanation shows its text as it was given."""
+    return plain(decoded(cell))
 
 
 def make_console() -> Console:
@@ -187,10 +187,10 @@ def _print_highlights(explanation: Mapping[str, Any], console: Console) -> None:
     table = make_table("weight", "word", right=("weight",))
     texts = {field: plain(explanation[field]) for field in ("text", "text_pair") if field in explanation}
     for rank, span in enumerate(marked_spans(explanation)):
-        field = span.get("field", "text")
-        _underline(texts[field], explanation[field], span["start"], span["end"], COLOURS[0])
+        text = texts[span.get("field", "text")]
+        text.stylize(f"bold underline {COLOURS[0]}", span["start"], span["end"])
         if rank < SHOWN_WORDS:
-            table.add_row(f"{span['weight']:.0%}", plain(explanation[field][span["start"] : span["end"]]))
+            table.add_row(f"{span['weight']:.0%}", plain(text.plain[span["start"] : span["end"]]))
     for text in texts.values():
         console.print(text, soft_wrap=True)
     for row in levels(explanation.get("patches", []), len(SHADES)):
@@ -231,7 +231,7 @@ def _print_account(explanation: Mapping[str, Any], account: Mapping[str, Any], c
     if is_labelled:
         table.add_row(f"{account['baseline']:+.2f}", "baseline")
     for (field, start, end), (_, colour) in marks.items():
-        _underline(texts[field], explanation[field], start, end, colour)
+        texts[field].stylize(f"bold underline {colour}", start, end)
     score = f"{account['score']:.0%}" if "scores" in explanation else f"{account['score']:.3g}"
     for text in texts.values():
         console.print(text, soft_wrap=True)

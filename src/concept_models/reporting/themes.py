@@ -10,7 +10,7 @@ from ..data.periods import first_day, kind_of_period
 from ..models.configuration_concept import VERDICT_TOPIC
 from .evidence import share_and_count, smallness_note
 from .markup import name_of, render_counts
-from .terminal import make_console, make_table, plain
+from .terminal import as_read, make_console, make_table, plain
 
 LEADING_TOPICS = 5
 GROUPS_WITH_CARDS = 8
@@ -33,7 +33,7 @@ def print_themes(result: Result) -> None:
         for each in (each for each in group["topics"] if each in leading or _is_notable(each)):
             figures = f"{each['texts']:,}", f"{each['share']:.1%}", f"{each['low']:.1%} to {each['high']:.1%}"
             remark = f"{each['clarity']}: {_remark(each, group)}" if _is_notable(each) else ""
-            table.add_row(*map(plain, (str(each["id"]), name_of(each), *figures, remark, each["example"] or "")))
+            table.add_row(*map(as_read, (str(each["id"]), name_of(each), *figures, remark, each["example"] or "")))
         console.print(plain(f"{group['name']}: {group['texts']:,} texts"), style="bold")
         console.print(table, "")
     if note := _smallness(groups):
