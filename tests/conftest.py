@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -11,6 +13,12 @@ from concept_models_cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # tiny models lose more to thread hand-offs than they gain
+
+
+def pytest_runtest_setup():
+    """Trainer collects garbage at every run, which would search all that earlier tests imported and left."""
+    gc.collect(1)
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
