@@ -13,7 +13,7 @@ from ..storage.folders import GITIGNORE_NAME, RUN_NAME, read_config
 from ..storage.writing import is_draft
 
 STATE_NAME = "trainer_state.json"
-RUN_FORMAT_VERSION = 4  # raise it whenever the method changes, since half of each would be neither
+RUN_FORMAT_VERSION = 5  # raise it whenever the method changes, since half of each would be neither
 HEAD_SHAPE = (
     "num_concepts",
     "concept_sides",
