@@ -12,11 +12,10 @@ def shown(page, selector):
     return of_each(page, selector, "node.textContent")
 
 
-def visible(page, selector):
-    """The text of each element that is drawn, wherever the page is scrolled."""
-    return [
-        text for text in of_each(page, selector, "node.checkVisibility() ? node.innerText : null") if text is not None
-    ]
+def visible(page, selector, expression="node.innerText"):
+    """For each element that is drawn, wherever the page is scrolled, its text or another expression of `node`."""
+    drawn = "[...document.querySelectorAll(selector)].filter(node => node.checkVisibility())"
+    return page.evaluate(f"selector => {drawn}.map(node => {expression})", selector)
 
 
 def on_screen(page, selector):

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from browsing import visible
 from made_up_topics import TOPICS, made_up_model, texts_about
 from playwright.sync_api import expect
 from tiny import CODEBOOK, make_trainer, reviews, varied
@@ -99,9 +100,8 @@ def compared(ask):
 
 
 def seen(page, selector, expression=r"node.innerText.replace(/\s+/g, ' ').trim()"):
-    """For each element that is drawn, its text or some other expression of `node`."""
-    drawn = "[...document.querySelectorAll(selector)].filter(node => node.checkVisibility())"
-    return page.evaluate(f"selector => {drawn}.map(node => {expression})", selector)
+    """As `visible`, but by default with the text on one line."""
+    return visible(page, selector, expression)
 
 
 def open_all(page):
