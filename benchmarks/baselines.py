@@ -8,36 +8,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from common import (
-    linear_probe,
-    load,
-    make_trainer,
-    parser,
-    print_table,
-    remembered,
-    score_head,
-    tf_idf,
-    train_black_box,
-)
+from common import linear_probe, load, parser, print_table, remembered, tf_idf
 from fine_tuning import stock_trainer
 
-# The encoder's rate and the head's. The first is the concept model's own, for an encoder of width 384.
-BLACK_BOX_RATES = [(6e-4, 1e-2), (6e-4, 1e-3), (2e-4, 1e-3)]
 STOCK_RATE = 1e-4  # twice the default, since MiniLM is narrow
 STOCK_EPOCHS = {"hwu": 6}  # or else 3; a random head with 64 labels needs longer
-
-
-def black_box(options: argparse.Namespace, name: str) -> dict:
-    """The concept model's layer, epochs and schedule, on whole texts, with the rates that do best on validation."""
-    splits, task = load(options.data / name, options.train_rows)
-    tried = []
-    for encoder_rate, head_rate in BLACK_BOX_RATES:
-        rates = {"learning_rate": encoder_rate, "head_learning_rate": head_rate}
-        trainer = make_trainer(splits, task, options.model, context="text", **rates)
-        head = train_black_box(trainer)
-        tried.append((score_head(trainer, head, splits["validation"])["accuracy"], trainer, head))
-    _, trainer, head = max(tried, key=lambda each: each[0])
-    return score_head(trainer, head, splits[options.split]) | {"validation": [each[0] for each in tried]}
 
 
 def stock(options: argparse.Namespace, name: str) -> dict:
@@ -60,7 +35,6 @@ def _splits(options: argparse.Namespace, name: str) -> list:
 BASELINES = {
     "TF-IDF": lambda options, name: tf_idf(*_splits(options, name)),
     "probe": lambda options, name: linear_probe(options.model, *_splits(options, name)),
-    "black-box": black_box,
     "stock": stock,
 }
 

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import RUNS, load, make_trainer, parser, print_table, remembered
+from hard_cases import moved_by_greetings, short_cases_right
 from measures import calibration_error, themes_of, topic_f1
 
 from concept_models import ConceptTrainer
@@ -36,6 +37,7 @@ TRAIN_ROWS = {
     "agnews": 1500,
     "hwu": None,
     "bugs": None,
+    "tweets_es": None,
 }
 VALIDATION_ROWS, MOST_SCORED_ROWS = 500, 3000
 WITH_THEMES = ("airline", "cebab", "complaints")
@@ -46,9 +48,6 @@ PARTS = {
     "stock-text": ("training.lesson.Lesson.is_stock", lambda _, roles, __: torch.zeros_like(roles.votes).bool()),
     "short-texts": ("concepts.discovery.building.short_text_length", lambda _: 1),
 }
-# None of these is among the greetings that training puts before its clauses.
-GREETINGS = ("Dear Brightwell team ", "Hiya Priyanka, ", "Morning folks ", "To the people at Oakhurst: ")
-GREETED_TEXTS = 300
 COLUMNS = [
     "accuracy",
     "without word pairs",
@@ -69,15 +68,6 @@ def given(folder: Path, way: str) -> dict:
     if way == "definitions":
         return {"codebook": [Entry(entry.name, entry.definition) for entry in read_codebook(folder / "codebook.yaml")]}
     return {}
-
-
-def moved_by_greetings(trainer: ConceptTrainer, texts: list[str]) -> float:
-    """The share of texts whose leading topic changes when one greeting takes the place of another."""
-    leading = []
-    for shift in (0, 1):
-        greeted = [GREETINGS[(row + shift) % len(GREETINGS)] + text for row, text in enumerate(texts)]
-        leading.append(np.array(leading_topics(trainer._reader, trainer.processing_class, greeted)))
-    return float(np.mean(leading[0] != leading[1]))
 
 
 def measure(trainer: ConceptTrainer, name: str, rows: pd.DataFrame, audit: pd.DataFrame | None) -> dict:
@@ -107,21 +97,10 @@ def measure(trainer: ConceptTrainer, name: str, rows: pd.DataFrame, audit: pd.Da
     if audit is not None:
         result["agreement"] = float(np.mean(audit.topic == leading_topics(trainer._reader, tokenizer, audit.text)))
     if name in ("airline", "cebab"):
-        result["moved by a greeting"] = moved_by_greetings(trainer, list(rows.text[:GREETED_TEXTS]))
+        result["moved by a greeting"] = moved_by_greetings(trainer, list(rows.text))
+    if name in ("airline", "complaints"):
+        result["short cases right"] = short_cases_right(trainer, name)
     return result
-
-
-def short_cases_right(trainer: ConceptTrainer, name: str, folder: Path) -> int | None:
-    """Of a few words each: complaints in rare words for airline, and one-line ones for complaints."""
-    if name == "airline":
-        texts = (folder / "rare-complaints.txt").read_text(encoding="utf-8").splitlines()
-        cases = pd.DataFrame({"text": texts, "label": "negative"})
-    elif name == "complaints":
-        cases = pd.read_csv(folder / "one-line-complaints.csv")
-    else:
-        return None
-    logits = survey(trainer.model, trainer.processing_class, list(cases.text), None).logits
-    return int((logits.argmax(1) == cases.label.map(trainer.model.config.label2id)).sum())
 
 
 def run(options: argparse.Namespace, name: str, way: str, without: str | None, seed: int, folder: Path) -> dict:
@@ -136,14 +115,12 @@ def run(options: argparse.Namespace, name: str, way: str, without: str | None, s
     rows = pd.read_parquet(options.data / name / f"{options.split}.parquet")
     rows = rows.sample(MOST_SCORED_ROWS, random_state=0) if len(rows) > MOST_SCORED_ROWS else rows
     audit = None if way == "keyless" else pd.read_csv(options.codebooks / name / "audit.csv")
-    short_cases = options.cases and short_cases_right(trainer, name, options.cases)
-    return measure(trainer, name, rows, audit) | {"short cases right": short_cases}
+    return measure(trainer, name, rows, audit)
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--codebooks", type=Path, required=True, help="a folder with one folder per set")
-    arguments.add_argument("--cases", type=Path, help="a folder with the files that short_cases_right reads")
+    arguments.add_argument("--codebooks", type=Path, default=Path(), help="a folder with one folder per set")
     arguments.add_argument("--sets", nargs="+", default=WITH_THEMES, choices=TRAIN_ROWS)
     arguments.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
     arguments.add_argument("--without", nargs="+", default=[], choices=[*LOSSES, *PARTS], help="each in turn")

@@ -18,15 +18,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from concept_models import ConceptTrainer, ConceptTrainingArguments
+from concept_models import ConceptTrainer, ConceptTrainingArguments, Judge
 from concept_models.concepts.fitting import fit_linear, task_scale
 from concept_models.data.labelling import label_settings
 from concept_models.data.labels import Task
-from concept_models.data.loading import load_training_data, read_inputs
+from concept_models.data.loading import load_training_data
 from concept_models.inference.tokenized import TokenizedTexts
 from concept_models.judging.small_models import Embedder
 from concept_models.metrics.task import task_metrics
-from concept_models.models.modeling_concept import task_loss
+from concept_models.models.modeling_concept import ConceptPreTrainedModel, task_loss
 from concept_models.training.recipes import RECIPES
 from concept_models.training.sampling import LengthGroupedSampler
 from concept_models.workflows.loading import load_untrained
@@ -42,10 +42,10 @@ transformers.logging.disable_progress_bar()
 datasets.disable_progress_bars()
 
 
-def parser(description: str) -> argparse.ArgumentParser:
+def parser(description: str, encoder: str = MINILM) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="a folder with one folder of Parquet splits per set")
-    parser.add_argument("--model", default=MINILM)
+    parser.add_argument("--model", default=encoder)
     parser.add_argument("--split", default="test", choices=["validation", "test"], help="tune on validation only")
     return parser
 
@@ -67,15 +67,29 @@ def make_trainer(
     context: str | None = None,
     **arguments,
 ) -> ConceptTrainer:
-    """Every run on the same encoder and texts shares one cache of the frozen layers."""
+    """With a new model."""
     transformers.set_seed(seed)
     model, tokenizer = load_untrained(encoder, num_concepts=num_concepts, context=context, **label_settings(task))
+    return trainer_of(model, tokenizer, splits, seed, **arguments)
+
+
+def trainer_of(
+    model: ConceptPreTrainedModel,
+    tokenizer: transformers.PreTrainedTokenizerBase,
+    splits: datasets.DatasetDict,
+    seed: int = 0,
+    judge: Judge | None = None,
+    task_description: str | None = None,
+    **arguments,
+) -> ConceptTrainer:
+    """Every run on the same encoder and texts shares one cache of the frozen layers."""
     quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
     arguments = {"frozen_cache_dir": str(RUNS / "cache"), **quiet, **arguments}
     args = ConceptTrainingArguments(tempfile.mkdtemp(), seed=seed, **arguments)
     trainer = ConceptTrainer(
-        model, args, train_dataset=splits["train"], eval_dataset=splits["validation"], processing_class=tokenizer
-    )
+        model, args, train_dataset=splits["train"], eval_dataset=splits["validation"], processing_class=tokenizer,
+        judge=judge, task_description=task_description,
+    )  # fmt: skip
     trainer.remove_callback(transformers.PrinterCallback)
     return trainer
 
@@ -86,16 +100,19 @@ def freeze_and_cache(trainer: ConceptTrainer) -> None:
     trainer._new_recipe().cache_frozen_layers()
 
 
-def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_rate: float | None = None) -> None:
-    """Train another head on the mean token state, with the trainer's encoder, context, layers and schedule.
+def train_black_box(trainer: ConceptTrainer) -> nn.Linear:
+    """A linear head on the mean token state, with the trainer's encoder, context, layers and schedule.
 
-    `loss` is given those means (batch, hidden), their labels, and their rows in the training data.
+    The head starts as the concept model's does, from a convex fit to the untrained encoder's states.
     """
     model, args, reader = trainer.model, trainer.args, trainer._reader
     freeze_and_cache(trainer)
     train = trainer._texts.of(trainer.train_dataset)
+    head = fit_linear(mean_states(trainer, train), train.labels, model.config.num_labels, model.problem_type, 1.0)
+    scale = task_scale(train.labels, model.problem_type)
+    head.requires_grad_(True)
     encoder = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
-    groups = [{"params": encoder}, {"params": head.parameters(), "lr": head_rate or args.head_learning_rate}]
+    groups = [{"params": encoder}, {"params": head.parameters(), "lr": args.head_learning_rate}]
     optimizer = torch.optim.AdamW(
         groups, RECIPES[args.recipe].rates.encoder(model, args), weight_decay=args.weight_decay, fused=True
     )
@@ -103,62 +120,41 @@ def train_head(trainer: ConceptTrainer, head: nn.Module, loss: Callable, head_ra
     steps = epochs * -(-len(train) // size)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, args.get_warmup_steps(steps), steps)
     model.train()
+    model.base_model.eval()  # no dropout, as in the default recipe
     for epoch in range(epochs):
         sampler = LengthGroupedSampler(train.lengths, size, args.seed, lambda epoch=epoch: epoch)
-        model.base_model.eval()  # no dropout, as in the default recipe
         for batch in torch.tensor(list(sampler)).split(size):
             inputs = train.inputs(batch.tolist())
             with reader.autocast():
                 tokens = model.read(model.encoder_inputs(**inputs), reader.frozen_states)
             real = inputs["attention_mask"][..., None]
             labels = torch.tensor([train[row]["labels"] for row in batch.tolist()])  # or a classifier's probabilities
-            loss((tokens * real).sum(1) / real.sum(1), labels, batch).backward()
+            logits = head((tokens * real).sum(1) / real.sum(1))
+            (scale * task_loss(logits, labels, model.problem_type)).backward()
             nn.utils.clip_grad_norm_([*encoder, *head.parameters()], args.max_grad_norm)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-
-
-def train_black_box(trainer: ConceptTrainer, random_head: bool = False) -> nn.Linear:
-    """By default its head starts as the concept model's does, from a convex fit to the untrained encoder's states."""
-    model, train = trainer.model, trainer._texts.of(trainer.train_dataset)
-    freeze_and_cache(trainer)
-    head = fit_linear(mean_states(trainer, train), train.labels, model.config.num_labels, model.problem_type, 1.0)
-    if random_head:
-        nn.init.normal_(head.weight, std=0.02)
-    scale = task_scale(train.labels, model.problem_type)
-    head.requires_grad_(True)
-    train_head(trainer, head, lambda means, labels, _: scale * task_loss(head(means), labels, model.problem_type))
     return head
 
 
-def score_head(trainer: ConceptTrainer, head: nn.Linear, rows: datasets.Dataset) -> dict[str, float]:
-    texts = trainer._texts.of(rows)
+def black_box(trainer: ConceptTrainer, held_out: datasets.Dataset) -> dict[str, float]:
+    """Train the black box, and score it."""
+    head, texts = train_black_box(trainer), trainer._texts.of(held_out)
+    trainer._frozen.cache_too(texts)
     logits = head(mean_states(trainer, texts)).detach().numpy()
     return task_metrics(logits, np.array(texts.labels), trainer.model.problem_type)
 
 
-def token_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> list[torch.Tensor]:
+def token_states(trainer: ConceptTrainer, texts: TokenizedTexts) -> list[torch.Tensor]:
     """Each text's (tokens, hidden)."""
-    if isinstance(texts, list):
-        texts = TokenizedTexts(read_inputs(texts), trainer.processing_class)
     states = trainer._reader.states(texts, range(len(texts)))
     return [states[index].float() for index in range(len(texts))]
 
 
-def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts | list[str]) -> torch.Tensor:
+def mean_states(trainer: ConceptTrainer, texts: TokenizedTexts) -> torch.Tensor:
     """(texts, hidden)"""
     return torch.stack([states.mean(0) for states in token_states(trainer, texts)])
-
-
-def black_box(
-    trainer: ConceptTrainer, held_out: datasets.Dataset, folder: Path | None = None, random_head: bool = False
-) -> dict[str, float]:
-    """Train and score the black box. `folder` gets the concept model that holds its encoder."""
-    head = train_black_box(trainer, random_head)
-    if folder:
-        trainer.save_model(folder)
-    return score_head(trainer, head, held_out)
 
 
 def tf_idf(train: datasets.Dataset, validation: datasets.Dataset, held_out: datasets.Dataset) -> dict[str, float]:

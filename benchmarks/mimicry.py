@@ -42,7 +42,7 @@ def run(options, name: str, student: str) -> dict:
     if student == "black box":
         trainer = make_trainer(splits, task, options.model, context="text")
         return {"agreement": black_box(trainer, splits["test"])["accuracy"]}
-    trainer = make_trainer(splits, task, options.model, num_concepts=None, context=student)
+    trainer = make_trainer(splits, task, options.model, context=student)
     trainer.train()
     result = measure_agreement(trainer.predict(splits["test"]).predictions, splits["test"], task)
     config = trainer.model.config
@@ -56,8 +56,8 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--classifier", required=True)
     arguments.add_argument("--set", default="cebab")
-    arguments.add_argument("--train-rows", type=int, default=100_000)
-    arguments.add_argument("--test-rows", type=int, default=100_000)
+    arguments.add_argument("--train-rows", type=int, default=2000)
+    arguments.add_argument("--test-rows", type=int, default=800)
     students = ["clause", "text", "black box"]
     arguments.add_argument(
         "--students", nargs="+", default=students, choices=students, help="a context, or no concepts"

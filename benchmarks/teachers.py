@@ -1,8 +1,6 @@
 """The teachers of the simulability benchmark, scaled to two cores. Each is trained once, and kept in `runs/`.
 
-As in the paper, a teacher predicts from a learned mix of all its layers.
-
-python benchmarks/teachers.py --data DIR imdb
+As in the paper, a teacher predicts from a learned mix of all its layers. "imdb-concepts" is a concept model instead.
 """
 
 import tempfile
@@ -10,7 +8,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from common import MINILM, MULTILINGUAL, RUNS, parser
+from common import MINILM, MULTILINGUAL, RUNS, make_trainer
 from datasets import Dataset, DatasetDict
 from torch import nn
 from transformers import (
@@ -26,12 +24,16 @@ from transformers import (
 from transformers import initialization as init
 from transformers.modeling_outputs import SequenceClassifierOutput
 
+from concept_models.data.labels import SINGLE_LABEL, Task
 from concept_models.models.modeling_concept import task_loss
+from concept_models.workflows.loading import load_trained
 
 TOKENS = 96
 PIXELS = 98
 IMAGE_CLASSES = 20  # every fifth of the hundred
-TEACHER_ROWS = {"imdb": 2400, "mlqe_pe": 2000, "cifar100": 1000}
+CONCEPT_TEACHER = "imdb-concepts"
+CALIBRATION_ROWS = 200
+TEACHER_ROWS = {"imdb": 2400, CONCEPT_TEACHER: 2400, "mlqe_pe": 2000, "cifar100": 1000}
 TRAINED_LAYERS = 3
 
 
@@ -88,8 +90,9 @@ class MixedDinov2ForImageClassification(_WithLayerMix, Dinov2PreTrainedModel):
 
 def load_rows(data: Path, name: str) -> tuple[Dataset, DatasetDict]:
     """The rows that the teacher learns from, and the splits for its students, which share none of them."""
+    folder = data / name.removesuffix("-concepts")
     splits = DatasetDict(
-        {s: Dataset.from_parquet(str(data / name / f"{s}.parquet")) for s in ("train", "validation", "test")}
+        {s: Dataset.from_parquet(str(folder / f"{s}.parquet")) for s in ("train", "validation", "test")}
     )
     if name == "mlqe_pe":
         splits = splits.rename_columns({"source": "text", "translation": "text_pair", "score": "label"})
@@ -122,7 +125,24 @@ def fine_tune(model, rows: list[dict], epochs: int, rate: float, processor=None)
         Trainer(model, args, train_dataset=rows, processing_class=processor, optimizers=optimizers).train()
 
 
+def train_concept_teacher(rows: Dataset) -> tuple:
+    """By the default recipe, on as much of each review as the other teacher reads."""
+    tokenizer = AutoTokenizer.from_pretrained(MINILM, model_max_length=TOKENS)
+
+    def opening(text: str) -> dict[str, str]:
+        offsets = tokenizer(text, truncation=True, return_offsets_mapping=True).offset_mapping
+        return {"text": text[: max(end for _, end in offsets)]}
+
+    parts = rows.map(opening, input_columns="text").train_test_split(CALIBRATION_ROWS, seed=0)
+    task = Task(SINGLE_LABEL, tuple(rows.features["label"].names))
+    trainer = make_trainer(DatasetDict(train=parts["train"], validation=parts["test"]), task, MINILM)
+    trainer.train()
+    return trainer.model, trainer.processing_class
+
+
 def train_teacher(name: str, rows: Dataset) -> tuple:
+    if name == CONCEPT_TEACHER:
+        return train_concept_teacher(rows)
     if name == "cifar100":
         size = {"size": {"shortest_edge": PIXELS}, "crop_size": {"height": PIXELS, "width": PIXELS}}
         processor = AutoImageProcessor.from_pretrained("facebook/dinov2-small", **size)
@@ -149,16 +169,8 @@ def load_teacher(data: Path, name: str) -> tuple:
         model, processor = train_teacher(name, load_rows(data, name)[0])
         processor.save_pretrained(folder)
         model.save_pretrained(folder)
+    if name == CONCEPT_TEACHER:
+        return load_trained(str(folder))
     if name == "cifar100":
         return MixedDinov2ForImageClassification.from_pretrained(folder), AutoImageProcessor.from_pretrained(folder)
     return MixedBertForSequenceClassification.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
-
-
-if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("sets", nargs="+", choices=TEACHER_ROWS)
-    options = arguments.parse_args()
-    for name in options.sets:
-        print(
-            name, "layer shares:", load_teacher(options.data, name)[0].mix.shares.softmax(0).round(decimals=2).tolist()
-        )

@@ -51,7 +51,7 @@ def judged_metrics(
         **names_alone(model, sample, labels, judge, task),
         **semantics_and_distinctiveness(evidence, judge, task),
         **name_fit(model, readings, judge, task),
-        "intruder_accuracy": intruder_accuracy(model, readings, judge, task),
+        "intruder_accuracy": intruder_accuracy(config.live_concepts, readings, judge, task),
         "simulation_accuracy": simulation_accuracy(model, names, readings, judge, task),
         "simulation_accuracy_control": simulation_accuracy(model, shuffled(names), readings, judge, task),
     }
@@ -186,12 +186,10 @@ def semantics_and_distinctiveness(
     }
 
 
-def intruder_accuracy(
-    model: ConceptPreTrainedModel, readings: Sequence[Reading], judge: Judge, task: str
-) -> float | None:
+def intruder_accuracy(concepts: Sequence[int], readings: Sequence[Reading], judge: Judge, task: str) -> float | None:
     """Among three exemplars of one concept and one of another, how often the judge finds the other. Chance is .25."""
     random = np.random.default_rng(0)
-    pools = [[p.exemplar for p in top_passages(readings, concept, 20)] for concept in model.config.live_concepts]
+    pools = [[p.exemplar for p in top_passages(readings, concept, 20)] for concept in concepts]
     pools = [pool for pool in pools if len(pool) >= 3]
     groups, places = [], []
     for own, pool in enumerate(pools if len(pools) > 1 else []):
