@@ -9,6 +9,7 @@ use_directory_urls: false  # so that the site opens from the disk
 theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from another host
+hooks: [tools/add_docstrings.py]
 plugins:
   - search
   - mkdocstrings:
@@ -43,6 +44,7 @@ nav:
       - api.md
       - metrics.md
       - method.md
+      - research.md
       - benchmarks.md
       - speed.md
       - concepts.md

@@ -59,7 +59,7 @@ SHARED = {
     "--num-topics": _value("N", "by default about 20", type=int),
     "--topic-column": _value("NAME", "your own categories, for some of the rows"),
     "--seed-concept": _values("NAME", "a topic to look for, or NAME=PHRASE;...", dest="seed_concepts"),
-    "--context": _value("UNIT", "read each clause (the default), sentence or text alone", choices=CONTEXTS),
+    "--context": _value("UNIT", "read each clause, sentence or text alone (clause; text for pairs)", choices=CONTEXTS),
     "--max-length": _value("N", "tokens read at once (256); no text is cut", type=int),
     "--ignore": _values("REGEX", "what matches has no effect"),
     "--keep": _values("KIND", "read handles, links, markup, capitals or all"),

@@ -46,9 +46,21 @@ def test_a_label_that_is_the_other_two_together_gets_no_side(middle, expected):
     assert len(find_sides(clauses, labels, 3, SINGLE, 20, 0)) == expected
 
 
-def test_pairs_are_told_that_their_texts_cannot_see_each_other(encoder, tmp_path, caplog):
+def test_the_two_texts_of_a_pair_see_each_other_unless_the_user_parts_them(encoder, tmp_path, caplog):
     pairs = reviews(32).add_column("text_pair", reviews(32, 1)["text"][:])
-    make_trainer(encoder, tmp_path, pairs, trainer={"eval_dataset": None}, max_steps=1).train()
+
+    def first_text_depends_on_second(trainer):
+        trainer.train()
+        inputs = trainer.processing_class(["great food"] * 2, ["great food", "rude staff"], return_tensors="pt")
+        first, second = trainer.model.eval().read(trainer.model.encoder_inputs(**inputs))[:, 1]
+        return not torch.allclose(first, second, atol=1e-5)
+
+    quickly = {"trainer": {"eval_dataset": None}, "max_steps": 1}
+    assert first_text_depends_on_second(make_trainer(encoder, tmp_path / "default", pairs, **quickly))
+    assert "cannot compare the two texts" not in caplog.text
+    parted = make_trainer(encoder, tmp_path / "parted", pairs, **quickly)
+    parted.model.config.context = "clause"
+    assert not first_text_depends_on_second(parted)
     assert "cannot compare the two texts" in caplog.text
 
 

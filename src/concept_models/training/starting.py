@@ -59,7 +59,9 @@ def start_topics(
 ) -> tuple[Sample, LearnedTopics]:  # fmt: skip
     """The default recipe. `cache` computes the frozen layers, for the context that the model has when it is called."""
     model, config, given = reader.model, reader.model.config, given_topics(texts, args)
-    config.context = config.context or "clause"
+    # A label may rest on how the two texts of a pair relate, which no clause shows alone.
+    labels_pairs = config.has_labels and texts.train.pairs is not None
+    config.context = config.context or ("text" if labels_pairs else "clause")
     config.token_kinds = describe_vocabulary(texts.tokenizer)
     silence_fillers(model, texts.train, args.seed)
     cache()
