@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 
 from concept_models import ConceptTrainer, ConceptTrainingArguments, InputError, LocalJudge, workflows
 from concept_models.data import loading
+from concept_models.training.new_model import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, choose_encoder
 
 SUBJECTS = ("food", "service", "room")
 
@@ -207,3 +208,20 @@ def test_the_encoder_is_chosen_by_the_script_of_the_texts(cli, tmp_path, monkeyp
     )
     for command in ("discover", "train"):
         assert "no model at ./chosen" in cli(command, data, "--output", tmp_path / "out", status=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("texts", "chosen"),
+    [
+        (["el paquete llegó tarde y nadie contesta", "quiero cancelar mi suscripción"], MULTILINGUAL_ENCODER),
+        (["das Paket kam viel zu spät", "ich möchte mein Abo kündigen"], MULTILINGUAL_ENCODER),
+        (["le colis est arrivé en retard", "je veux résilier mon abonnement"], MULTILINGUAL_ENCODER),
+        (["paczka dotarła za późno", "chcę anulować subskrypcję"], MULTILINGUAL_ENCODER),
+        (["Parcel late", "Login fails", "Refund missing", "Battery drains overnight"], DEFAULT_ENCODER),
+        (["the kubectl initContainer is OOMKilled", "myfunc segfaults with valgrind"], DEFAULT_ENCODER),
+        (["404", "500"], DEFAULT_ENCODER),
+    ],
+)
+def test_another_language_gets_the_multilingual_encoder_but_terse_english_does_not(texts, chosen):
+    assert choose_encoder(None, texts) == chosen

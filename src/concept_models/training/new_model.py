@@ -1,4 +1,4 @@
-"""A new concept model, on a pretrained encoder that can read the texts' script."""
+"""A new concept model, on a pretrained encoder that can read the texts."""
 
 import logging
 import os
@@ -10,12 +10,14 @@ from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 
 from ..data.labelling import adopt_task
 from ..errors import InputError
+from ..inference.words import is_english, lower_words
 from ..models.configuration_concept import ConceptHeadConfig
 from ..models.modeling_concept import (
     ConceptPreTrainedModel,
     ModelForConceptClassification,
     RobertaForConceptClassification,
 )
+from ..models.saving import find_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 1000, 1000
 # An English vocabulary has single letters of many scripts: BERT's has about 1,700 such tokens among 30,000.
 LEAST_TOKENS, LEAST_SHARE = 2500, 0.1
+LEAST_KNOWN_SHARE = 0.6  # English sets have .75 or more, and Spanish, German and Romanian ones under .5
 
 _LATIN = regex.compile(r"\p{Latin}")
 _NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
@@ -56,9 +59,9 @@ def _with_labels(name: str, settings: dict[str, Any]) -> ConceptPreTrainedModel:
 def choose_encoder(given: str | os.PathLike | None, texts: Sequence[str]) -> str:
     if given is not None:
         return str(given)
-    if _in_another_script(texts) is None:
+    if _in_another_script(texts) is None and not _in_another_language(texts):
         return DEFAULT_ENCODER
-    logger.info(f"Most texts are not in the Latin script, so the encoder is {MULTILINGUAL_ENCODER}.")
+    logger.info(f"Most texts are not in English, so the encoder is {MULTILINGUAL_ENCODER}.")
     return MULTILINGUAL_ENCODER
 
 
@@ -74,9 +77,23 @@ def require_script(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> 
         )
 
 
+def _sample(texts: Sequence[str]) -> list[str]:
+    spaced = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
+    return [text[:SAMPLE_CHARACTERS] for text in spaced if isinstance(text, str)]
+
+
+def _in_another_language(texts: Sequence[str]) -> bool:
+    """Terse English lacks words such as "the" too, but the default encoder still knows most of its words whole."""
+    sample = _sample(texts)
+    words = [word for text in sample for word in lower_words(text) if word.isalpha()]
+    if not words or is_english(sample) or (tokenizer := find_tokenizer(DEFAULT_ENCODER)) is None:
+        return False
+    known = sum(len(tokenizer.tokenize(f" {word}")) == 1 for word in words)
+    return known < LEAST_KNOWN_SHARE * len(words)
+
+
 def _in_another_script(texts: Sequence[str]) -> str | None:
     """One of the texts, if most are not in the Latin script."""
-    spaced = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
-    sample = [text[:SAMPLE_CHARACTERS] for text in spaced if isinstance(text, str)]
+    sample = _sample(texts)
     foreign = [text for text in sample if len(_NOT_LATIN.findall(text)) > len(_LATIN.findall(text))]
     return foreign[0] if len(foreign) > len(sample) / 2 else None

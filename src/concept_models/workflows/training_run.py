@@ -73,7 +73,7 @@ class RunOptions:
         self.data, self.judging, self._model, self.args = sort_options(settled, *kinds)
 
     def new_model(self, rows: EncodedDataset, task: Task, **settings: Any) -> Loaded:
-        """On the encoder that was named, or else on one for the script of these rows."""
+        """On the encoder that was named, or else on one for the language of these rows."""
         set_seed(self.args.seed)
         settings |= vars(self._model) | label_settings(task)
         settings["window_length"] = settings.pop("max_length")
