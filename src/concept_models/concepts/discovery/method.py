@@ -15,7 +15,7 @@ from ...models.configuration_concept import MAX_TOPICS, OTHER, VERDICT_TOPIC, To
 from ..evidence import NAMING_EXEMPLARS
 from ..notes import Notes
 from .headings import Chosen, Headings
-from .proposing import centre_of, describe_group, form_letters, groups_of
+from .proposing import LETTER_DEFINITION, centre_of, describe_group, form_letters, groups_of
 from .prototypes import (
     ExampleClauses,
     Part,
@@ -177,7 +177,10 @@ def _fit(
 
     # A clause that speaks for no label, such as a line of a log, has no label's topic, however near it lies to one.
     of_labels = [topic for topic, each in zip(grouped, chosen, strict=True) if each.is_of_label]
-    guesses = nearest_topics(pool.features, directions.index_fill(0, torch.tensor(of_labels).long(), 0), other)
+    # Nor is a clause part of a form letter for being on the same subject.
+    letters = [topic for topic, entry in enumerate(codebook) if entry.definition == LETTER_DEFINITION]
+    guessable = directions.index_fill(0, torch.tensor([*of_labels, *letters]).long(), 0)
+    guesses = nearest_topics(pool.features, guessable, other)
     is_guessed = ~torch.isin(pool.keys, in_groups.keys)
     known = [stock.sort(directions), in_groups, left_open, own.sort(directions)]
     parts: list[Part] = [

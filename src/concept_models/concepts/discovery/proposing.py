@@ -19,6 +19,7 @@ SHOWN_WORDS = 6
 LEAST_COPIES = 10
 LEAST_COPY_SHARE = 0.02  # of the texts
 LEAST_LETTER_CLAUSES = 3
+LETTER_DEFINITION = "Near copies of one text."
 SIGNATURES = 300  # or whatever else the copies add. As examples, they swell no other topic.
 LETTER_PART = 0.7  # of a copy's words are the letter's; the rest is a signature, or a line of the sender's own
 
@@ -91,5 +92,5 @@ def form_letters(sample: Sample) -> list[Entry]:
             added = clauses[(in_copies & ~is_common).nonzero()[:SIGNATURES, 0]]
             written = [*sample.written(common[torch.tensor(found[0])]), *sample.written(added)]
             logger.warning(f"{len(found):,} texts are near copies of {written[0][:80]!r}. Their topic is {name!r}.")
-            letters.append(Entry(name, "Near copies of one text.", tuple(written)))
+            letters.append(Entry(name, LETTER_DEFINITION, tuple(written)))
     return letters
