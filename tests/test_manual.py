@@ -118,11 +118,11 @@ def test_letters_refrains_and_non_answers_get_their_due_from_a_real_encoder(tmp_
 @pytest.mark.slow
 def test_a_form_letter_does_not_take_the_texts_on_its_subject(tmp_path):
     reviews = list(pd.read_csv(ROOT / "src/concept_models/data/sample_reviews.csv").text[:200])
-    letter = "Please turn the music down. Your prices are too high already. We will eat elsewhere until you do."
+    letter = "Please bring back the old menu. The new dishes taste of nothing. The old chef cooked far better food."
     copies = [f"{letter} Guest {number}" for number in range(40)]
     workflows.discover(reviews + copies, tmp_path, model=MINILM)
     is_letter = [
         any(concept["name"] == "form letter" and concept["present"] for concept in each["concepts"])
         for each in workflows.load(tmp_path)(reviews + copies)
     ]
-    assert all(is_letter[len(reviews) :]) and sum(is_letter[: len(reviews)]) <= 0.05 * len(reviews)
+    assert all(is_letter[len(reviews) :]) and sum(is_letter[: len(reviews)]) <= 0.02 * len(reviews)
