@@ -1,13 +1,10 @@
-"""The stock way to train a classifier: `Trainer` on every layer, with batches grouped by length.
-
-python benchmarks/fine_tuning.py --data DIR --model NAME --target 0.7
-"""
+"""The stock way to train a classifier: `Trainer` on every layer, with batches grouped by length."""
 
 import json
 from pathlib import Path
 
 import transformers
-from common import CLOCKS, RUNS, load, parser, print_table
+from common import CLOCKS, RUNS, load
 from datasets import DatasetDict
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_utils import get_last_checkpoint
@@ -78,12 +75,3 @@ def fine_tune_until(data: Path, encoder: str, target: float) -> dict:
         trainer.save_model()
     best = max(check["validation_accuracy"] for check in stopwatch.checks)
     return (stopwatch.reached or stopwatch.checks[-1]) | {"reached": stopwatch.reached is not None, "best": best}
-
-
-if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("--target", type=float, default=1.0, help="the validation accuracy to stop at")
-    arguments.add_argument("--set", default="cebab")
-    options = arguments.parse_args()
-    result = fine_tune_until(options.data / options.set, options.model, options.target)
-    print_table([result], list(result))
