@@ -10,14 +10,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import RUNS, make_trainer, parser, print_table, remembered, trainer_of
+from common import RUNS, freeze_and_cache, make_trainer, parser, print_table, remembered, trainer_of
+from datasets import DatasetDict
 from k_means import GROUPS, read_with_k_means
 from paper_models import cut_splits, run_name, trained
 from recorded_judge import RecordedJudge
 
 from concept_models import ConceptTrainer, OpenAIJudge
 from concept_models.concepts.evidence import WordCounts, gather_evidence
-from concept_models.inference.clause_table import cut_clauses, find_clauses
+from concept_models.data.labels import Task
+from concept_models.inference.clause_table import find_clauses
 from concept_models.inference.reading import Reading
 from concept_models.metrics import judged
 from concept_models.metrics.evaluation import coherence
@@ -53,14 +55,13 @@ def recorded(options: argparse.Namespace, name: str, role: str) -> RecordedJudge
 def scrambled(reading: Reading, live: list[int], random: np.random.Generator) -> Reading:
     """Concepts with no meaning: in each clause, they trade places at random."""
     attention = reading.attention.copy()
-    for clause, _ in cut_clauses({0: reading}):
-        words = attention[clause.words.start : clause.words.stop]
+    for clause in reading.clauses:
+        words = attention[clause.start : clause.stop]
         words[:, live] = words[:, random.permutation(live)]
     return replace(reading, attention=attention, activations=attention.sum(0))
 
 
-def find_concepts(options: argparse.Namespace, name: str, method: str) -> Concepts:
-    splits, task = cut_splits(options, name)
+def find_concepts(options: argparse.Namespace, name: str, method: str, splits: DatasetDict, task: Task) -> Concepts:
     held_out, writer = splits[options.split], recorded(options, name, "writer")
     if method == "k-means":
         trainer = make_trainer(splits, task, options.model, context="clause")
@@ -73,8 +74,7 @@ def find_concepts(options: argparse.Namespace, name: str, method: str) -> Concep
         trained(options, name, recipe)
         model, tokenizer = load_trained(str(RUNS / run_name(options, name, recipe, 0)))
         trainer = trainer_of(model, tokenizer, splits, recipe=recipe, **PAPER_ROUNDS)
-        trainer._texts.use(trainer.train_dataset, [trainer.eval_dataset])
-        trainer._new_recipe().cache_frozen_layers()
+        freeze_and_cache(trainer)
     if method == "paper-judged":
         trainer.enhance(writer, TASKS[name])
     texts, live = trainer._texts.of(held_out), trainer.model.config.live_concepts
@@ -87,7 +87,8 @@ def find_concepts(options: argparse.Namespace, name: str, method: str) -> Concep
 
 
 def measure(options: argparse.Namespace, name: str, method: str) -> dict:
-    found, task = find_concepts(options, name, method), TASKS[name]
+    splits, labelling = cut_splits(options, name)
+    found, task = find_concepts(options, name, method, splits, labelling), TASKS[name]
     model, readings, live = found.trainer.model, found.readings, found.live
     by_row = dict(enumerate(readings))
     evidence = list(gather_evidence(by_row, find_clauses(by_row), live).values())
@@ -96,7 +97,7 @@ def measure(options: argparse.Namespace, name: str, method: str) -> dict:
         names = [naming.name if naming and naming.name else "no clear meaning" for naming in namings]
     else:
         names = [model.config.concept_names[concept] for concept in live]
-    labels = cut_splits(options, name)[0][options.split]["label"][:]
+    labels = splits[options.split]["label"][:]
     scorer = recorded(options, name, "scorer")
     simulate = partial(judged.simulation_accuracy, model, dict(zip(live, names, strict=True)), judge=scorer, task=task)
     unexplained = [replace(reading, activations=np.zeros_like(reading.activations)) for reading in readings]
